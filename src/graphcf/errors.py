@@ -1,0 +1,25 @@
+"""Mistakes that a user can put right. The command line prints them without a traceback."""
+
+
+class GraphCFError(Exception):
+    """The message gives the value, the rule and the fix."""
+
+
+class DataError(GraphCFError, ValueError):
+    """Interactions, ids or a catalogue cannot be read or used."""
+
+
+class ConfigError(GraphCFError, ValueError):
+    """A setting or argument is unknown or impossible."""
+
+
+class ModelFileError(GraphCFError, ValueError):
+    """A model or checkpoint file is missing, damaged, foreign or too new."""
+
+
+class OutputError(GraphCFError):
+    """A result cannot be written where it was asked for."""
+
+
+class TrainingError(GraphCFError):
+    """Training cannot go on, for example because the loss is no longer finite."""
