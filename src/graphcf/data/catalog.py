@@ -1,0 +1,90 @@
+"""Item names and attributes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from graphcf.data.ids import slice_text
+from graphcf.errors import DataError
+
+
+class Catalog:
+    """Text columns with one row per item, in the items' order. An absent value is empty."""
+
+    def __init__(self, columns: Sequence[str], text: np.ndarray, offsets: np.ndarray) -> None:
+        self._columns = list(columns)
+        self._text = text
+        self._offsets = offsets
+
+    @classmethod
+    def from_columns(
+        cls, names: Sequence[str], attributes: Mapping[str, Sequence[str]] | None = None
+    ) -> Catalog:
+        attributes = attributes or {}
+        cells = [cell.encode() for column in (names, *attributes.values()) for cell in column]
+        if len(cells) != len(names) * (1 + len(attributes)):
+            raise DataError(f"Each attribute needs {len(names)} values, one for every name.")
+        offsets = np.cumsum([0, *map(len, cells)], dtype=np.int64)
+        return cls(list(attributes), np.frombuffer(b"".join(cells), dtype=np.uint8), offsets)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Catalog:
+        """The inverse of `to_arrays`. Raises DataError for arrays that it cannot have written."""
+        try:
+            text, offsets = arrays["text"], arrays["offsets"]
+            columns = json.loads(arrays["attributes"].tobytes())
+        except (KeyError, ValueError, RecursionError) as error:
+            raise DataError("The stored catalogue is incomplete.") from error
+        if not (
+            isinstance(columns, list)
+            and all(isinstance(column, str) for column in columns)
+            and (text.dtype, text.ndim, offsets.dtype, offsets.ndim) == (np.uint8, 1, np.int64, 1)
+            and len(offsets) > 0
+            and (len(offsets) - 1) % (1 + len(columns)) == 0
+            and (offsets[0], offsets[-1]) == (0, len(text))
+            and (offsets[1:] >= offsets[:-1]).all()
+        ):
+            raise DataError("The stored catalogue does not match its lengths.")
+        return cls(columns, np.ascontiguousarray(text), offsets)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        attributes = np.frombuffer(json.dumps(self._columns).encode(), dtype=np.uint8)
+        return {"text": self._text, "offsets": self._offsets, "attributes": attributes}
+
+    def __len__(self) -> int:
+        return (len(self._offsets) - 1) // (1 + len(self._columns))
+
+    def __repr__(self) -> str:
+        return f"Catalog({len(self):,} items, attributes={self._columns})"
+
+    @property
+    def attributes(self) -> list[str]:
+        """The names of the columns other than the id and the name."""
+        return list(self._columns)
+
+    def names(self, indices: Sequence[int] | np.ndarray) -> list[str]:
+        return self._cells(0, indices)
+
+    def values(self, attribute: str, indices: Sequence[int] | np.ndarray) -> list[str]:
+        if attribute not in self._columns:
+            raise DataError(f"The catalogue has no {attribute!r}. Choose from {self._columns}.")
+        return self._cells(1 + self._columns.index(attribute), indices)
+
+    def select(self, keep: np.ndarray) -> Catalog:
+        """The items where the boolean array `keep` is true."""
+        kept_cells = np.tile(keep, 1 + len(self._columns))
+        lengths = np.diff(self._offsets)
+        offsets = np.concatenate([[0], lengths[kept_cells].cumsum()])
+        return Catalog(self._columns, self._text[np.repeat(kept_cells, lengths)], offsets)
+
+    def _cells(self, column: int, indices: Sequence[int] | np.ndarray) -> list[str]:
+        size = len(self)
+        wanted = np.asarray(indices, dtype=np.intp)
+        offsets = self._offsets[column * size : (column + 1) * size + 1]
+        if len(wanted) > size:
+            # Long lists repeat the same items, so decode each once.
+            return np.array(self._cells(column, np.arange(size)), dtype=object)[wanted].tolist()
+        return slice_text(self._text, offsets, wanted)

@@ -1,0 +1,257 @@
+"""The translation between the user's own ids and dense indices."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from graphcf.errors import DataError
+
+# Whole numbers that print back as they were written, and fit in 64 bits.
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_DIGITS = re.compile(r"[0-9]+")
+_INT64 = np.iinfo(np.int64)
+
+
+class IdMap:
+    """Distinct ids in a fixed order, held in arrays that need no loading.
+
+    Whole numbers are in numeric order. Text is ordered by length and then by bytes, which is also
+    numeric order for digits, and lets the ids of each length be searched in place.
+    """
+
+    @staticmethod
+    def from_integers(numbers: np.ndarray, *, as_text: bool = False) -> IdMap:
+        """From distinct integers in increasing order; `as_text` if a text file spelled them."""
+        return _NumberIds(np.ascontiguousarray(numbers, dtype=np.int64), as_text)
+
+    @staticmethod
+    def factorize(ids: Sequence[str] | np.ndarray) -> tuple[IdMap, np.ndarray]:
+        """The map of the distinct `ids` (text, or an integer array), and the index of each."""
+        if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu":
+            numbers, indices = _factorize_integers(ids)
+            return IdMap.from_integers(numbers), indices
+        if all(map(_PLAIN_INTEGER.fullmatch, ids)):
+            values = list(map(int, ids))
+            if not values or (min(values) >= _INT64.min and max(values) <= _INT64.max):
+                numbers, indices = _factorize_integers(np.array(values, dtype=np.int64))
+                return IdMap.from_integers(numbers, as_text=True), indices
+        return _factorize_text(list(map(str.encode, ids)))
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> IdMap:
+        """The inverse of `to_arrays`. Raises DataError for arrays that it cannot have written."""
+        if set(arrays) in ({"integers"}, {"digits"}):
+            ((name, numbers),) = arrays.items()
+            _require(numbers.dtype == np.int64 and numbers.ndim == 1, "are not 64-bit integers")
+            _require(bool((numbers[1:] > numbers[:-1]).all()), "are out of order")
+            return _NumberIds(np.asarray(numbers), as_text=name == "digits")
+        _require(set(arrays) == {"text", "widths", "counts"}, f"have parts {sorted(arrays)}")
+        text, widths, counts = arrays["text"], arrays["widths"], arrays["counts"]
+        _require(
+            (text.dtype, widths.dtype, counts.dtype) == (np.uint8, np.int64, np.int64)
+            and text.ndim == widths.ndim == 1
+            and widths.shape == counts.shape
+            and bool((np.diff(widths, prepend=0) > 0).all() and (counts > 0).all())
+            and sum(map(int.__mul__, widths.tolist(), counts.tolist())) == len(text),
+            "do not match their lengths",
+        )
+        ids = _TextIds(np.ascontiguousarray(text), widths, counts)
+        for _, block in ids.blocks.values():
+            _require(bool((block[1:] > block[:-1]).all()), "are out of order")
+        return ids
+
+    def encode(self, ids: Iterable[Any]) -> np.ndarray:
+        """The int32 index of each id, or -1. `17850`, "17850" and "17850.0" are one id."""
+        if isinstance(ids, str):
+            ids = [ids]
+        texts = [_as_text(one) for one in (ids.tolist() if isinstance(ids, np.ndarray) else ids)]
+        indices = self._find(texts)
+        if len(indices) and indices.min() < 0:
+            unknown = np.flatnonzero(indices < 0)
+            indices[unknown] = self._find([_other_spelling(texts[at]) for at in unknown.tolist()])
+        return indices
+
+    def decode(self, indices: Sequence[int] | np.ndarray) -> list[Any]:
+        """The ids as they were written: text, or integers if a frame or matrix gave integers."""
+        wanted = np.asarray(indices, dtype=np.intp)
+        if len(wanted) > len(self):
+            return self._all[wanted].tolist()
+        return self._decode(wanted)
+
+    @cached_property
+    def _all(self) -> np.ndarray:
+        """Every id as an object, so that long lists share them instead of rebuilding each."""
+        return np.array(self._decode(np.arange(len(self))), dtype=object)
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"IdMap({len(self):,} ids)"
+
+    def select(self, keep: np.ndarray) -> IdMap:
+        """The ids where the boolean array `keep` is true, in the same order."""
+        raise NotImplementedError
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Numeric arrays that `from_arrays` can use straight from a memory-mapped file."""
+        raise NotImplementedError
+
+    def _find(self, texts: list[str]) -> np.ndarray:
+        raise NotImplementedError
+
+    def _decode(self, indices: np.ndarray) -> list[Any]:
+        raise NotImplementedError
+
+
+class _NumberIds(IdMap):
+    def __init__(self, numbers: np.ndarray, as_text: bool) -> None:
+        self.numbers = numbers
+        self.as_text = as_text
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def encode(self, ids: Iterable[Any]) -> np.ndarray:
+        if isinstance(ids, np.ndarray) and ids.dtype.kind == "i":
+            return _search(self.numbers, ids)
+        return super().encode(ids)
+
+    def select(self, keep: np.ndarray) -> IdMap:
+        return _NumberIds(self.numbers[keep], self.as_text)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"digits" if self.as_text else "integers": self.numbers}
+
+    def _find(self, texts: list[str]) -> np.ndarray:
+        numbers = [int(text) if _PLAIN_INTEGER.fullmatch(text) else None for text in texts]
+        fits = [number is not None and -(2**63) <= number < 2**63 for number in numbers]
+        wanted = np.array([n if ok else 0 for n, ok in zip(numbers, fits, strict=True)], np.int64)
+        indices = _search(self.numbers, wanted)
+        if not all(fits):
+            indices[~np.array(fits)] = -1
+        return indices
+
+    def _decode(self, indices: np.ndarray) -> list[Any]:
+        numbers = self.numbers[indices].tolist()
+        return list(map(str, numbers)) if self.as_text else numbers
+
+
+class _TextIds(IdMap):
+    """UTF-8 ids end to end: `counts[n]` sorted ids of `widths[n]` bytes each."""
+
+    def __init__(self, text: np.ndarray, widths: np.ndarray, counts: np.ndarray) -> None:
+        self.text, self.widths, self.counts = text, widths, counts
+        self.blocks: dict[int, tuple[int, np.ndarray]] = {}
+        first = start = 0
+        for width, count in zip(widths.tolist(), counts.tolist(), strict=True):
+            self.blocks[width] = first, text[start : start + width * count].view(f"S{width}")
+            first += count
+            start += width * count
+        self._size = first
+
+    def __len__(self) -> int:
+        return self._size
+
+    def select(self, keep: np.ndarray) -> IdMap:
+        kept = (block[keep[first : first + len(block)]] for first, block in self.blocks.values())
+        return _from_blocks([block for block in kept if len(block)])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"text": self.text, "widths": self.widths, "counts": self.counts}
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return np.concatenate([[0], np.repeat(self.widths, self.counts).cumsum()])
+
+    def _find(self, texts: list[str]) -> np.ndarray:
+        encoded = [text.encode(errors="surrogatepass") for text in texts]
+        widths = list(map(len, encoded))
+        indices = np.full(len(texts), -1, dtype=np.int32)
+        for width, group in groupby(
+            sorted(range(len(texts)), key=widths.__getitem__), widths.__getitem__
+        ):
+            if width in self.blocks:
+                first, block = self.blocks[width]
+                positions = list(group)
+                wanted = np.array([encoded[at] for at in positions], dtype=block.dtype)
+                indices[positions] = _search(block, wanted, first)
+        return indices
+
+    def _decode(self, indices: np.ndarray) -> list[Any]:
+        return slice_text(self.text, self._offsets, indices)
+
+
+def slice_text(text: np.ndarray, offsets: np.ndarray, indices: np.ndarray) -> list[str]:
+    """Strings number `indices` out of UTF-8 `text`, where string n starts at `offsets[n]`."""
+    view = text.data
+    spans = zip(offsets[:-1][indices].tolist(), offsets[1:][indices].tolist(), strict=True)
+    return [str(view[start:end], "utf-8", "replace") for start, end in spans]
+
+
+def _factorize_integers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if len(values) and values.min() >= 0 and values.max() < 4 * len(values):
+        # Small numbers are ranked through a table, many times faster than by sorting.
+        present = np.zeros(int(values.max()) + 1, dtype=bool)
+        present[values] = True
+        return np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1)[values]
+    numbers, indices = np.unique(values, return_inverse=True)
+    return numbers, indices.astype(np.int32)
+
+
+def _factorize_text(encoded: list[bytes]) -> tuple[IdMap, np.ndarray]:
+    widths = np.fromiter(map(len, encoded), dtype=np.int64, count=len(encoded))
+    if not widths.all():
+        raise DataError("An id is empty. Ids need at least one character; leave that row out.")
+    texts = np.array(encoded, dtype=object)
+    order = np.argsort(widths, kind="stable")
+    indices = np.empty(len(encoded), dtype=np.int32)
+    blocks, first = [], 0
+    for group in np.split(order, np.flatnonzero(np.diff(widths[order])) + 1):
+        block, ranks = np.unique(texts[group].astype(f"S{widths[group[0]]}"), return_inverse=True)
+        indices[group] = first + ranks
+        first += len(block)
+        blocks.append(block)
+    return _from_blocks(blocks), indices
+
+
+def _from_blocks(blocks: list[np.ndarray]) -> _TextIds:
+    return _TextIds(
+        np.concatenate([np.empty(0, np.uint8), *(block.view(np.uint8) for block in blocks)]),
+        np.array([block.itemsize for block in blocks], dtype=np.int64),
+        np.array([len(block) for block in blocks], dtype=np.int64),
+    )
+
+
+def _search(ordered: np.ndarray, wanted: np.ndarray, first: int = 0) -> np.ndarray:
+    if not len(ordered):
+        return np.full(len(wanted), -1, dtype=np.int32)
+    at = ordered.searchsorted(wanted)
+    return np.where(ordered.take(at, mode="clip") == wanted, at + first, -1).astype(np.int32)
+
+
+def _as_text(one: Any) -> str:
+    if isinstance(one, str):
+        return one.strip()
+    if isinstance(one, float | np.floating) and float(one).is_integer():
+        return str(int(one))
+    return "" if one is None else str(one)
+
+
+def _other_spelling(text: str) -> str:
+    """`17850` for `17850.0` and the reverse: a data frame adds the suffix to a column with gaps."""
+    digits = text.removesuffix(".0")
+    if not _DIGITS.fullmatch(digits):
+        return ""
+    return f"{text}.0" if digits == text else digits
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise DataError(f"The stored ids {problem}.")

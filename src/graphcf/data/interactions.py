@@ -1,0 +1,170 @@
+"""Who interacted with what: the input of every model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from graphcf.data import splits
+from graphcf.data.catalog import Catalog
+from graphcf.data.ids import IdMap
+from graphcf.data.pairs import Events, Pairs
+from graphcf.data.report import ReadReport
+from graphcf.errors import ConfigError, DataError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interactions:
+    """Distinct user-item pairs over dense indices. Every user and item has at least one pair."""
+
+    users: IdMap
+    items: IdMap
+    pairs: Pairs
+    catalog: Catalog | None = None
+    weights_requested: bool = False
+    """Whether models should use `pairs.weights`."""
+    report: ReadReport = field(default_factory=ReadReport)
+    rated: bool = False
+    """The weights are ratings rather than counts."""
+    log: Events | None = None
+    """The unmerged events, kept only if they have times and some pair repeats."""
+
+    @classmethod
+    def from_events(
+        cls,
+        users: IdMap,
+        items: IdMap,
+        events: Events,
+        *,
+        catalog: Catalog | None = None,
+        weights_requested: bool = False,
+        report: ReadReport | None = None,
+    ) -> Interactions:
+        """Merge `events`, which index `users` and `items`, and drop the ids that have none."""
+        has_user, user_indices = _compact(events.users, len(users))
+        has_item, item_indices = _compact(events.items, len(items))
+        events = replace(events, users=user_indices, items=item_indices)
+        users, items = users.select(has_user), items.select(has_item)
+        pairs = events.merge(len(users), len(items))
+        return cls(
+            users,
+            items,
+            pairs,
+            None if catalog is None else catalog.select(has_item),
+            weights_requested,
+            report or ReadReport(rows=len(events)),
+            events.rated,
+            events if events.times is not None and len(events) > len(pairs) else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __repr__(self) -> str:
+        return (
+            f"Interactions({len(self.users):,} users, {len(self.items):,} items, "
+            f"{len(self.pairs):,} pairs)"
+        )
+
+    def events(self) -> Events:
+        """Every event if there are times; otherwise one for each pair."""
+        if self.log is not None:
+            return self.log
+        pairs = self.pairs
+        return Events(pairs.user_indices(), pairs.indices, pairs.weights, pairs.times, self.rated)
+
+    def split(
+        self,
+        method: str | None = None,
+        *,
+        test_share: float = 0.2,
+        at: splits.Moment | None = None,
+        seed: int = 0,
+    ) -> tuple[Interactions, Interactions]:
+        """A training and a test half, each with its own id maps.
+
+        - "time", the default when times differ: one cut-off for everyone, `at` or the one that
+          leaves `test_share` of the events. A pair that recurs after it is in both halves.
+        - "random", the default otherwise: `test_share` of each user's pairs, never all of them.
+        - "last": each user's latest event or basket, unless it is their only one.
+        """
+        method = self.split_method(method, at)
+        if not 0 < test_share < 1:
+            raise ConfigError(f"The test share is {test_share}; it must lie between 0 and 1.")
+        if seed < 0:
+            raise ConfigError(f"The seed is {seed}; it must be 0 or more.")
+        events = self.events()
+        if method == "random":
+            is_test = splits.random_per_user(self.pairs, test_share, seed)
+            if self.log is not None:
+                is_test = is_test[self._pair_of(events)]
+            problem = "no user has two items"
+        elif events.times is None:
+            raise DataError(
+                f"A split by {method!r} needs times, and the data has none. "
+                "Name the column with --time-col, or use --method random."
+            )
+        elif method == "last":
+            is_test = splits.last_per_user(events.users, events.times, len(self.users))
+            problem = "no user has events at two different times"
+        else:
+            times = events.times
+            cut = splits.cut_off(times, test_share) if at is None else splits.to_microseconds(at)
+            is_test = times >= cut
+            first, last = splits.format_time(times.min()), splits.format_time(times.max())
+            problem = f"the cut-off {at} must be after {first} and no later than {last}"
+        if is_test.all() or not is_test.any():
+            raise DataError(f"The split leaves one half empty: {problem}.")
+        return self._of(events.select(~is_test)), self._of(events.select(is_test))
+
+    def split_method(self, method: str | None = None, at: splits.Moment | None = None) -> str:
+        """The method that `split` takes for these arguments."""
+        if method is None:
+            times = self.events().times if self.pairs.times is not None else None
+            timed = times is not None and times.min() < times.max()
+            return "time" if timed or at is not None else "random"
+        if method not in splits.METHODS:
+            raise ConfigError(f"{method!r} is not a split method. Choose from {splits.METHODS}.")
+        if at is not None and method != "time":
+            raise ConfigError(f"A cut-off applies to the method 'time', not {method!r}. Drop one.")
+        return method
+
+    def core(self, min_degree: int) -> Interactions:
+        """The k-core: the largest part in which every user and item has `min_degree` pairs."""
+        users, items = self.pairs.user_indices(), self.pairs.indices
+        while True:
+            good_user = np.bincount(users, minlength=len(self.users)) >= min_degree
+            good_item = np.bincount(items, minlength=len(self.items)) >= min_degree
+            keep = good_user[users] & good_item[items]
+            if keep.all():
+                break
+            users, items = users[keep], items[keep]
+        if not len(users):
+            raise DataError(
+                f"No user and item both keep {min_degree} pairs. Lower --min-degree, or drop it."
+            )
+        events = self.events()
+        return self._of(events.select(good_user[events.users] & good_item[events.items]))
+
+    def _of(self, events: Events) -> Interactions:
+        return Interactions.from_events(
+            self.users,
+            self.items,
+            events,
+            catalog=self.catalog,
+            weights_requested=self.weights_requested,
+        )
+
+    def _pair_of(self, events: Events) -> np.ndarray:
+        keys = self.pairs.user_indices().astype(np.int64) << 32 | self.pairs.indices
+        return keys.searchsorted(events.users.astype(np.int64) << 32 | events.items)
+
+
+def _compact(indices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `size` ids occur, and `indices` renumbered over those alone."""
+    present = np.zeros(size, dtype=bool)
+    present[indices] = True
+    if present.all():
+        return present, indices
+    return present, (present.cumsum(dtype=np.int32) - 1)[indices]

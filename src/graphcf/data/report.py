@@ -1,0 +1,41 @@
+"""What reading understood, and what it left out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class ReadReport:
+    rows: int = 0
+    """Rows read, before any were skipped. Each item of an adjacency list is a row."""
+    formats: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)
+    """The column that was taken for each role: user, item, time, weight and so on."""
+    skipped: dict[str, int] = field(default_factory=dict)
+    """Rows left out, by reason. A row counts under its first reason only."""
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, reason: str, rows: int) -> None:
+        if rows:
+            self.skipped[reason] = self.skipped.get(reason, 0) + int(rows)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def lines(self) -> list[str]:
+        """The report as sentences, safe to print on a terminal."""
+        lines = [f"Read {self.rows:,} rows ({'; '.join(dict.fromkeys(self.formats))})."]
+        if self.columns:
+            chosen = ", ".join(f"{role} = {name}" for role, name in self.columns.items())
+            lines.append(f"Columns: {chosen}.")
+        lines += [f"Skipped {rows:,}: {reason}." for reason, rows in self.skipped.items()]
+        return [printable(line) for line in (*lines, *self.notes)]
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a terminal does not obey them."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
