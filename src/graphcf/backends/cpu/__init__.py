@@ -1,0 +1,1 @@
+"""The CPU backend: serial Numba kernels, run on a pool of threads."""

@@ -1,0 +1,171 @@
+"""The primitives of `Backend`, which documents them, on NumPy arrays."""
+
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from graphcf.backends.cpu import losses, ngcf, sampling, selection, sparse, tables
+from graphcf.backends.cpu.arrays import NO_TABLE, NO_VALUES, aligned, listed
+from graphcf.backends.cpu.dense import TILE
+from graphcf.backends.cpu.lanes import LANES
+from graphcf.backends.cpu.pool import Pool
+from graphcf.backends.protocol import Sparse
+
+_FUSED = {each.__name__: each for each in (*losses.FUSED, *ngcf.FUSED, *tables.FUSED)}
+_ALL_ELIGIBLE = np.empty(0, np.bool_)
+
+
+def _gather_cost(matrix: Sparse, rows: int, width: int) -> float:
+    share = rows / max(1, len(matrix.indptr) - 1)
+    return (len(matrix.indices) * share + 4 * rows) * (1 + width / 32)
+
+
+def _empty_lists(rows: int, k: int) -> tuple[ndarray, ndarray]:
+    return np.full((rows, k), -1, np.int32), np.full((rows, k), -np.inf, np.float32)
+
+
+class CpuBackend:
+    """With `fused=False`, layers and losses run in their plain NumPy form."""
+
+    xp: ModuleType = np
+
+    def __init__(self, threads: int | None = None, *, fused: bool = True) -> None:
+        self.pool = Pool(threads)
+        self.fused: Mapping[str, Callable[..., Any]] = _FUSED if fused else {}
+
+    def array(self, host: ndarray) -> ndarray:
+        return np.require(host, requirements="CW")
+
+    def to_numpy(self, array: ndarray) -> ndarray:
+        return array
+
+    def zeros(self, rows: int, width: int) -> ndarray:
+        return aligned(rows, width)
+
+    def clear(self, table: ndarray, rows: ndarray | None = None) -> None:
+        if rows is None:
+            self.pool.run(lambda a, b: table[a:b].fill(0), (), len(table), table.size / 8)
+        else:
+            table[rows] = 0
+
+    def repeat(self, values: ndarray, counts: ndarray) -> ndarray:
+        return np.repeat(values, counts)
+
+    def bincount(self, ids: ndarray, weights: ndarray, size: int) -> ndarray:
+        out = np.zeros(size, np.float32)
+        sparse.bincount(ids, weights, out)
+        return out
+
+    def product(
+        self,
+        matrix: Sparse,
+        table: ndarray,
+        out: ndarray,
+        *,
+        rows: ndarray | None = None,
+        add: ndarray | None = None,
+        add_weights: ndarray | None = None,
+        scale: float = 1.0,
+    ) -> None:
+        chosen, count = listed(rows, len(out))
+        terms = NO_TABLE if add is None else add, NO_VALUES if add_weights is None else add_weights
+        self.pool.run(
+            sparse.product,
+            (*matrix, table, out, chosen, *terms, float(scale)),
+            count,
+            _gather_cost(matrix, count, out.shape[1]),
+            offsets=matrix.indptr if rows is None else None,
+        )
+
+    def add_transposed(
+        self, matrix: Sparse, table: ndarray, out: ndarray, rows: ndarray | None = None
+    ) -> None:
+        chosen, count = listed(rows, len(table))
+        cost = _gather_cost(matrix, count, out.shape[1])
+        # Each thread owns a range of output rows; a sample of the entries evens the ranges out.
+        sample = np.sort(matrix.indices[:: 1 + len(matrix.indices) // 509])
+        bounds = [0, *sample[1:].tolist(), len(out)]
+
+        def add_range(start: int, stop: int) -> None:
+            sparse.add_transposed(*matrix, table, out, chosen, count, bounds[start], bounds[stop])
+
+        self.pool.run(add_range, (), len(bounds) - 1, cost)
+
+    def pair_dots(self, pairs: Sparse, left: ndarray, right: ndarray) -> ndarray:
+        out = np.empty(len(pairs.indices), np.float32)
+        arguments = pairs.indptr, pairs.indices, left, right, out
+        cost = _gather_cost(pairs, *left.shape)
+        self.pool.run(sparse.pair_dots, arguments, len(left), cost, offsets=pairs.indptr)
+        return out
+
+    def take_rows(self, matrix: Sparse, rows: ndarray) -> Sparse:
+        indptr = np.zeros(len(rows) + 1, np.int64)
+        np.cumsum(matrix.indptr[1:].take(rows) - matrix.indptr.take(rows), out=indptr[1:])
+        out = Sparse(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32))
+        self.pool.run(sparse.take_rows, (*matrix, rows, *out), len(rows), indptr[-1])
+        return out
+
+    def uniform(self, key: int, ids: ndarray, count: int) -> ndarray:
+        out = np.empty((len(ids), count), np.float32)
+        arguments = key, ids.astype(np.int64, copy=False), out
+        self.pool.run(sampling.uniform, arguments, len(ids), 5 * len(ids) + out.size / 4)
+        return out
+
+    def sample_entries(self, key: int, ids: ndarray, matrix: Sparse, count: int) -> Sparse:
+        shape = len(ids), count
+        indices, values = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        arguments = key, ids, *matrix, indices, values
+        self.pool.run(sampling.sample_entries, arguments, len(ids), 2 * indices.size)
+        return Sparse(np.arange(len(ids) + 1) * count, indices.ravel(), values.ravel())
+
+    def sample_absent(
+        self, key: int, ids: ndarray, matrix: Sparse, rows: ndarray, columns: int, count: int
+    ) -> ndarray:
+        out = np.empty((len(ids), count), np.int32)
+        arguments = key, ids, matrix.indptr, matrix.indices, rows, columns, out
+        cost = out.size * (10 if len(matrix.indices) else 0.5)
+        self.pool.run(sampling.sample_absent, arguments, len(ids), cost)
+        return out
+
+    def top_cooccurrences(
+        self, matrix: Sparse, transposed: Sparse, scale: ndarray, k: int, keep_self: bool
+    ) -> tuple[ndarray, ndarray]:
+        size = len(matrix.indptr) - 1
+        lists = _empty_lists(size, k)
+        visits = np.concatenate([[0], np.cumsum(transposed.row_sizes[matrix.indices])])
+        cost = 4 * float(visits[-1])
+        counts, met = np.zeros((2, self.pool.workers(cost), size + 1), np.int32)
+        arguments = *matrix[:2], *transposed[:2], scale, keep_self, *lists
+        offsets, private = visits[matrix.indptr], (counts, met)
+        self.pool.run(
+            selection.top_cooccurrences, arguments, size, cost, offsets=offsets, private=private
+        )
+        return lists
+
+    def top_k(
+        self,
+        queries: ndarray,
+        items: ndarray,
+        k: int,
+        seen_indptr: ndarray,
+        seen_indices: ndarray,
+        rows: ndarray,
+        eligible: ndarray | None = None,
+    ) -> tuple[ndarray, ndarray]:
+        lists = _empty_lists(len(rows), k)
+        if k == 0:
+            return lists
+        eligible = _ALL_ELIGIBLE if eligible is None else eligible
+        # Fresh and memory-mapped models then share one compiled kernel.
+        inputs = [each.view() for each in (queries, items, seen_indptr, seen_indices, rows, eligible)]
+        for each in inputs:
+            each.flags.writeable = False
+        cost = len(rows) * (items.size / 100 + 100 * k)
+        workers = self.pool.workers(cost)
+        private = aligned(workers, items.shape[1], LANES), aligned(workers, TILE, LANES)
+        blocks = -(-len(rows) // LANES)
+        self.pool.run(selection.top_k, (*inputs, *lists), blocks, cost, private=private)
+        return lists

@@ -1,0 +1,90 @@
+"""Kernels over CSR matrices. An empty `rows` stands for every row."""
+
+import numpy as np
+from numpy import ndarray, uint64
+
+from graphcf.backends.cpu.dense import dot
+from graphcf.backends.cpu.jit import kernel
+from graphcf.backends.cpu.lanes import LANES, broadcast, load, prefetch, store
+
+_AHEAD = 12  # entries between asking for a row and using it
+_QUEUE = 1024
+
+
+@kernel
+def product(
+    indptr: ndarray, indices: ndarray, values: ndarray, table: ndarray, out: ndarray,
+    rows: ndarray, add: ndarray, add_weights: ndarray, scale: float, start: int, stop: int,
+) -> None:  # fmt: skip
+    last = indices.size - 1
+    for at in range(start, stop):
+        row = rows[at] if rows.size else at
+        for column in range(0, table.shape[1], LANES):
+            sums = broadcast(0.0)
+            for entry in range(indptr[row], indptr[row + 1]):
+                prefetch(table, indices[uint64(min(entry + _AHEAD, last))], column)
+                sums += values[uint64(entry)] * load(table, indices[uint64(entry)], column)
+            if add_weights.size:
+                sums += add_weights[row] * load(add, row, column)
+            elif add.size:
+                sums += load(add, row, column)
+            store(out, row, column, sums * scale)
+
+
+@kernel
+def add_transposed(
+    indptr: ndarray, indices: ndarray, values: ndarray, table: ndarray, out: ndarray,
+    rows: ndarray, count: int, low: int, high: int,
+) -> None:  # fmt: skip
+    """Add to the rows of `out` from `low` to `high` only, so that threads never collide."""
+    # Queueing the entries in range costs less than a branch that cannot be predicted.
+    entries, sources = np.empty(_QUEUE + 1, np.int64), np.empty(_QUEUE + 1, np.int64)
+    at, entry, end, row = 0, 0, 0, 0
+    while at < count or entry < end:
+        queued = 0
+        while queued < _QUEUE and (at < count or entry < end):
+            if entry == end:
+                row = rows[at] if rows.size else at
+                entry, end, at = indptr[row], indptr[row + 1], at + 1
+            until = min(end, entry + _QUEUE - queued)
+            for each in range(entry, until):
+                entries[uint64(queued)], sources[uint64(queued)] = each, row
+                queued += uint64(indices[uint64(each)] - low) < uint64(high - low)
+            entry = until
+        for column in range(0, table.shape[1], LANES):
+            for place in range(queued):
+                coming = entries[uint64(min(place + _AHEAD, queued - 1))]
+                prefetch(out, indices[uint64(coming)], column)
+                each = uint64(entries[uint64(place)])
+                term = values[each] * load(table, sources[uint64(place)], column)
+                store(out, indices[each], column, load(out, indices[each], column) + term)
+
+
+@kernel
+def pair_dots(
+    indptr: ndarray, indices: ndarray, left: ndarray, right: ndarray, out: ndarray,
+    start: int, stop: int,
+) -> None:  # fmt: skip
+    last = indices.size - 1
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            prefetch(right, indices[uint64(min(entry + _AHEAD, last))], 0)
+            out[uint64(entry)] = dot(left, row, right, indices[uint64(entry)])
+
+
+@kernel
+def take_rows(
+    indptr: ndarray, indices: ndarray, values: ndarray, rows: ndarray,
+    out_indptr: ndarray, out_indices: ndarray, out_values: ndarray, start: int, stop: int,
+) -> None:  # fmt: skip
+    for at in range(start, stop):
+        shift = indptr[rows[at]] - out_indptr[at]
+        for entry in range(out_indptr[at], out_indptr[at + 1]):
+            out_indices[uint64(entry)] = indices[uint64(entry + shift)]
+            out_values[uint64(entry)] = values[uint64(entry + shift)]
+
+
+@kernel
+def bincount(ids: ndarray, weights: ndarray, out: ndarray) -> None:
+    for at in range(ids.size):
+        out[uint64(ids[at])] += weights[at]

@@ -1,0 +1,138 @@
+"""What encoders, objectives and the optimiser ask of a device."""
+
+import functools
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""An array of the backend: float32 for values, int32 for ids, int64 for offsets."""
+
+Rows: TypeAlias = Array | None
+"""Sorted, distinct row numbers, or None for every row."""
+
+
+class Sparse(NamedTuple):
+    """A CSR matrix. A column may occur more than once in a row."""
+
+    indptr: Array
+    indices: Array
+    values: Array
+
+    def with_values(self, values: Array) -> "Sparse":
+        return Sparse(self.indptr, self.indices, values)
+
+    @property
+    def row_sizes(self) -> Array:
+        return self.indptr[1:] - self.indptr[:-1]
+
+
+class Backend(Protocol):
+    """The primitives. Tables are C-contiguous float32, and no index is checked here.
+
+    A random draw is a pure function of a key, an id and a counter, so that it does not depend on
+    how the work is divided.
+    """
+
+    xp: ModuleType
+    """The array namespace. Code outside a backend keeps to what NumPy and torch share."""
+
+    fused: Mapping[str, Callable[..., Any]]
+    """Kernels that stand in for `fusable` operations, by name."""
+
+    def array(self, host: np.ndarray) -> Array:
+        """The array on this device, copied only if need be."""
+
+    def to_numpy(self, array: Array) -> np.ndarray:
+        """The array on the host, copied only if need be."""
+
+    def zeros(self, rows: int, width: int) -> Array:
+        """A new table."""
+
+    def clear(self, table: Array, rows: Rows = None) -> None:
+        """table[rows] = 0."""
+
+    def repeat(self, values: Array, counts: Array) -> Array:
+        """Each value, as many times as its count says."""
+
+    def bincount(self, ids: Array, weights: Array, size: int) -> Array:
+        """The sum of the weights of each id below `size`."""
+
+    def product(
+        self,
+        matrix: Sparse,
+        table: Array,
+        out: Array,
+        *,
+        rows: Rows = None,
+        add: Array | None = None,
+        add_weights: Array | None = None,
+        scale: float = 1.0,
+    ) -> None:
+        """out[rows] = scale · (matrix @ table + add_weights[:, None] · add)[rows].
+
+        `add` may be `out`.
+        """
+
+    def add_transposed(self, matrix: Sparse, table: Array, out: Array, rows: Rows = None) -> None:
+        """out += matrix[rows].T @ table[rows]."""
+
+    def pair_dots(self, pairs: Sparse, left: Array, right: Array) -> Array:
+        """left[r] · right[c] for each stored entry (r, c) of `pairs`."""
+
+    def take_rows(self, matrix: Sparse, rows: Array) -> Sparse:
+        """matrix[rows], where rows may repeat."""
+
+    def uniform(self, key: int, ids: Array, count: int) -> Array:
+        """`count` draws from [0, 1) for each id."""
+
+    def sample_entries(self, key: int, ids: Array, matrix: Sparse, count: int) -> Sparse:
+        """`count` entries of each row, with replacement. `ids` seeds the rows; none is empty."""
+
+    def sample_absent(
+        self, key: int, ids: Array, matrix: Sparse, rows: Array, columns: int, count: int
+    ) -> Array:
+        """For each of `rows`, `count` columns that the row lacks, with replacement.
+
+        The matrix has sorted, distinct columns. A row that lacks none gets column 0.
+        """
+
+    def top_cooccurrences(
+        self, matrix: Sparse, transposed: Sparse, scale: Array, k: int, keep_self: bool
+    ) -> tuple[Array, Array]:
+        """Columns and values of the k largest G[r, c] · scale[c] in each row, padded with -1.
+
+        G = B Bᵀ for the pattern B of `matrix`. It is never held whole.
+        """
+
+    def top_k(
+        self,
+        queries: Array,
+        items: Array,
+        k: int,
+        seen_indptr: Array,
+        seen_indices: Array,
+        rows: Array,
+        eligible: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """The k best unseen, eligible items for each of queries[rows], and their inner products.
+
+        Ties go to the lower item. Short lists are padded with -1.
+        """
+
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def fusable(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Let a backend, the first argument, run its own kernel of the same name instead."""
+
+    @functools.wraps(plain)
+    def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        backend = cast(Backend, args[0])
+        return backend.fused.get(plain.__name__, plain)(*args, **kwargs)
+
+    return dispatch

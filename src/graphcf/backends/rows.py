@@ -1,0 +1,62 @@
+"""Operations on chosen rows of a table, in the array operations that every backend has."""
+
+from graphcf.backends.protocol import Array, Backend, Rows, Sparse, fusable
+
+SMALLEST_NORM = 1e-12
+
+
+def at(rows: Rows) -> Array:
+    """`rows` as an index."""
+    return slice(None) if rows is None else rows
+
+
+def regular(backend: Backend, indices: Array, values: Array) -> Sparse:
+    """The matrix whose row r has values[r] in the columns indices[r]."""
+    rows, count = indices.shape
+    return Sparse(backend.xp.arange(rows + 1) * count, indices.reshape(-1), values.reshape(-1))
+
+
+def selection(backend: Backend, ids: Array, weights: Array | None = None) -> Sparse:
+    """The matrix that picks the rows `ids` from a table, and scales them."""
+    if weights is None:
+        weights = backend.xp.ones_like(ids, dtype=backend.xp.float32)
+    return regular(backend, ids[:, None], weights)
+
+
+def multiplied(backend: Backend, matrix: Sparse, table: Array) -> Array:
+    """matrix @ table, as a new table."""
+    out = backend.zeros(len(matrix.indptr) - 1, table.shape[1])
+    backend.product(matrix, table, out)
+    return out
+
+
+@fusable
+def add_rows(
+    backend: Backend,
+    out: Array,
+    source: Array,
+    rows: Rows,
+    weights: Array | None = None,
+    scale: float = 1.0,
+) -> None:
+    """out[rows] += scale · (weights[:, None] · source)[rows]."""
+    factor = scale if weights is None else scale * weights[at(rows)][:, None]
+    out[at(rows)] += factor * source[at(rows)]
+
+
+@fusable
+def inverse_norms(backend: Backend, table: Array, rows: Rows) -> Array:
+    """1 / ‖table[r]‖ for r in `rows`, and 0 for the other rows."""
+    xp, chosen = backend.xp, table[at(rows)]
+    out = xp.zeros_like(table[:, 0])
+    out[at(rows)] = 1 / xp.clip(xp.sqrt((chosen * chosen).sum(1)), SMALLEST_NORM, None)
+    return out
+
+
+@fusable
+def remove_radial(
+    backend: Backend, gradient: Array, table: Array, inverse: Array, rows: Rows
+) -> None:
+    """Take from each gradient its part along the row itself, which a cosine cannot feel."""
+    unit = table[at(rows)] * inverse[at(rows)][:, None]
+    gradient[at(rows)] -= (gradient[at(rows)] * unit).sum(1)[:, None] * unit
