@@ -1,0 +1,131 @@
+"""The model file: which arrays and facts it holds, and the checks on them when it is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphcf.data.catalog import Catalog
+from graphcf.data.ids import IdMap
+from graphcf.data.interactions import Interactions
+from graphcf.data.pairs import Pairs
+from graphcf.errors import ModelFileError
+from graphcf.files import PathLike
+from graphcf.ranking.scorers import SCORERS, Scorer
+from graphcf.tensorfile import damaged, read_tensors, write_tensors
+
+# The two scorers that every model has. Their names are also a list's `source`.
+MODEL = "model"
+POPULAR = "popular"
+
+_HISTORY = {"indptr": np.int64, "indices": np.int32, "weights": np.float32, "times": np.int64}
+
+
+@dataclass(frozen=True, eq=False)
+class ModelContents:
+    """Everything that a trained model is."""
+
+    data: Interactions
+    scorers: dict[str, Scorer]
+    parameters: dict[str, np.ndarray]
+    recipe: dict[str, Any]
+
+
+def write_model(path: PathLike, contents: ModelContents) -> None:
+    data = contents.data
+    history = {name: getattr(data.pairs, name) for name in _HISTORY}
+    groups = {
+        "users": data.users.to_arrays(),
+        "items": data.items.to_arrays(),
+        "history": {name: array for name, array in history.items() if array is not None},
+        "catalog": {} if data.catalog is None else data.catalog.to_arrays(),
+        "parameters": contents.parameters,
+    } | {f"scorers/{name}": scorer.to_arrays() for name, scorer in contents.scorers.items()}
+    tensors = {
+        f"{group}/{name}": array
+        for group, arrays in groups.items()
+        for name, array in arrays.items()
+    }
+    meta = {
+        "recipe": contents.recipe,
+        "scorers": {name: scorer.kind for name, scorer in contents.scorers.items()},
+        "weights_requested": data.weights_requested,
+        "rated": data.rated,
+    }
+    write_tensors(path, "model", tensors, meta)
+
+
+def read_model(path: PathLike) -> ModelContents:
+    """Checksums catch accidents. These checks also stop a crafted file from reaching a kernel."""
+    tensors, meta = read_tensors(path, "model")
+    try:
+        data = _read_data(tensors, meta)
+        scorers = {}
+        for name in dict.fromkeys([MODEL, POPULAR, *meta["scorers"]]):
+            kind = meta["scorers"][name]
+            if kind not in SCORERS:
+                raise ModelFileError(
+                    f"{path} needs the scorer {kind!r}, which this graphcf lacks. Upgrade graphcf."
+                )
+            scorers[name] = SCORERS[kind].from_arrays(_group(tensors, f"scorers/{name}"))
+            scorers[name].check(data.pairs)
+        _require(meta["scorers"][POPULAR] == "popularity", "it has no fallback for unknown users")
+        return ModelContents(data, scorers, _group(tensors, "parameters"), dict(meta["recipe"]))
+    except ModelFileError:
+        raise
+    except KeyError as error:
+        raise damaged(path, f"its part {error} is missing") from error
+    except (ValueError, TypeError) as error:
+        cause = str(error).rstrip(".")
+        raise damaged(path, cause[:1].lower() + cause[1:]) from error
+
+
+def _read_data(tensors: Mapping[str, np.ndarray], meta: Mapping[str, Any]) -> Interactions:
+    users = IdMap.from_arrays(_group(tensors, "users"))
+    items = IdMap.from_arrays(_group(tensors, "items"))
+    pairs = _read_history(_group(tensors, "history"), len(users), len(items))
+    stored = _group(tensors, "catalog")
+    catalog = Catalog.from_arrays(stored) if stored else None
+    _require(catalog is None or len(catalog) == len(items), "its catalogue does not fit its items")
+    return Interactions(
+        users,
+        items,
+        pairs,
+        catalog,
+        weights_requested=bool(meta["weights_requested"]),
+        rated=bool(meta["rated"]),
+    )
+
+
+def _read_history(arrays: Mapping[str, np.ndarray], n_users: int, n_items: int) -> Pairs:
+    indptr, indices = arrays["indptr"], arrays["indices"]
+    for name, dtype in _HISTORY.items():
+        length = n_users + 1 if name == "indptr" else indices.size
+        _require(
+            name not in arrays or (arrays[name].dtype, arrays[name].shape) == (dtype, (length,)),
+            f"its history's {name} have the wrong type or shape",
+        )
+    _require(
+        indptr[0] == 0 and indptr[-1] == len(indices) > 0 and (indptr[1:] > indptr[:-1]).all(),
+        "its history's offsets are out of order",
+    )
+    _require(indices.min() >= 0 and indices.max() < n_items, "its history has an item out of range")
+    rises = indices[1:] > indices[:-1]
+    rises[indptr[1:-1] - 1] = True  # a new user starts again
+    _require(rises.all(), "its history's items are out of order")
+    return Pairs(indptr, indices, n_items, arrays.get("weights"), arrays.get("times"))
+
+
+def _group(tensors: Mapping[str, np.ndarray], group: str) -> dict[str, np.ndarray]:
+    prefix = f"{group}/"
+    return {
+        name.removeprefix(prefix): array
+        for name, array in tensors.items()
+        if name.startswith(prefix)
+    }
+
+
+def _require(condition: object, cause: str) -> None:
+    if not condition:
+        raise ValueError(cause)
