@@ -1,0 +1,1 @@
+"""Full-ranking evaluation on held-out interactions."""

@@ -1,0 +1,134 @@
+"""The evaluation protocol: which test pairs count, and ranking every item for their users."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphcf.errors import ConfigError, DataError
+from graphcf.evaluation.metrics import MetricTotals
+from graphcf.ranking.arguments import as_list, checked_k
+from graphcf.ranking.scorers import Scorer, user_chunks
+
+if TYPE_CHECKING:
+    from graphcf.backends import Backend
+    from graphcf.data.ids import IdMap
+    from graphcf.data.interactions import Interactions
+    from graphcf.data.pairs import Pairs
+
+MAX_CUTOFFS = 1000
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    """What became of the test set. The last four numbers add up to `test_pairs`."""
+
+    test_users: int
+    scored_users: int
+    unknown_users: int
+    test_pairs: int
+    scored_pairs: int
+    unknown_item_pairs: int
+    seen_pairs: int
+    unknown_user_pairs: int
+
+
+class Evaluator:
+    """Scores rankings against a test set, whose ids it aligns with the training set's once.
+
+    - A user who is not in `train` is left out: their list would say nothing about the model.
+    - A pair that is also in `train` is left out: lists never hold seen items.
+    - An item that is not in `train` stays, as a miss: the model could not offer what was wanted.
+    - A user with no test pair left is left out of the means.
+
+    Past `max_users`, one fixed sample of users is scored; `counts` still covers them all.
+    """
+
+    def __init__(
+        self, train: Interactions, test: Interactions, max_users: int | None = None
+    ) -> None:
+        self._history = history = train.pairs
+        user_of = _translate(test.users, train.users)
+        users = user_of[test.pairs.user_indices()]
+        items = _translate(test.items, train.items)[test.pairs.indices]
+
+        known = (users >= 0) & (items >= 0)
+        keys = np.sort(users[known] * np.int64(history.n_items) + items[known])
+        keys = keys[np.diff(keys, prepend=-1) > 0]  # two spellings may name one id
+        self._truth = keys[~_contains(_pair_keys(history), keys)]
+        missed = users[(users >= 0) & (items < 0)]
+        self._n_relevant = np.bincount(
+            np.concatenate([self._truth // history.n_items, missed]), minlength=history.n_users
+        )
+        self._rows = np.flatnonzero(self._n_relevant).astype(np.int32)
+
+        self.counts = PairCounts(
+            test_users=len(user_of),
+            scored_users=len(self._rows),
+            unknown_users=int(np.count_nonzero(user_of < 0)),
+            test_pairs=len(users),
+            scored_pairs=len(self._truth),
+            unknown_item_pairs=len(missed),
+            seen_pairs=int(np.count_nonzero(known)) - len(self._truth),
+            unknown_user_pairs=int(np.count_nonzero(users < 0)),
+        )
+        if not self.counts.scored_pairs:
+            raise _nothing_to_score(self.counts)
+        if max_users is not None and len(self._rows) > max_users:
+            sample = np.random.default_rng(0).choice(self._rows, max_users, replace=False)
+            self._rows = np.sort(sample)
+
+    @property
+    def n_users(self) -> int:
+        """The number of users that `measure` averages over."""
+        return len(self._rows)
+
+    def measure(
+        self, scorer: Scorer, backend: Backend, ks: int | Iterable[int]
+    ) -> dict[str, float]:
+        """Every metric at every k, from one ranking of each user."""
+        cutoffs = checked_cutoffs(ks)
+        n_items = self._history.n_items
+        depth = min(cutoffs[-1], n_items)
+        totals = MetricTotals(cutoffs, n_items)
+        for chunk in user_chunks(self.n_users, n_items, depth):
+            rows = self._rows[chunk]
+            top, _ = scorer.top_k(backend, self._history, rows, depth)
+            keys = rows[:, None] * np.int64(n_items) + top
+            totals.add(top, _contains(self._truth, keys) & (top >= 0), self._n_relevant[rows])
+        return totals.means()
+
+
+def checked_cutoffs(ks: int | Iterable[int]) -> list[int]:
+    """One or several values of k, in rising order."""
+    cutoffs = sorted({checked_k(k) for k in as_list(ks)})
+    if not 1 <= len(cutoffs) <= MAX_CUTOFFS:
+        raise ConfigError(f"{len(cutoffs):,} values of k were given. Give 1 to {MAX_CUTOFFS:,}.")
+    return cutoffs
+
+
+def _translate(source: IdMap, target: IdMap) -> np.ndarray:
+    """For each index of `source`, the same id's index in `target`, or -1."""
+    return target.encode(source.decode(np.arange(len(source))))
+
+
+def _pair_keys(pairs: Pairs) -> np.ndarray:
+    """One rising 64-bit number per pair."""
+    return pairs.user_indices() * np.int64(pairs.n_items) + pairs.indices
+
+
+def _contains(rising: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return rising.take(np.searchsorted(rising, keys), mode="clip") == keys
+
+
+def _nothing_to_score(counts: PairCounts) -> DataError:
+    return DataError(
+        f"None of the {counts.test_pairs:,} held-out pairs can be scored: "
+        f"{counts.seen_pairs:,} are in the training data, "
+        f"{counts.unknown_user_pairs:,} have an unknown user and "
+        f"{counts.unknown_item_pairs:,} an unknown item. Give interactions of the same users and "
+        "items that were left out of training, as `graphcf split` writes them."
+    )
