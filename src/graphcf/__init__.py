@@ -1,0 +1,82 @@
+"""Graph collaborative filtering: from a log of interactions to top-k recommendations.
+
+data = graphcf.read("orders.csv")
+train, test = data.split()
+model = graphcf.LightGCN().fit(train)
+graphcf.evaluate(model, test, k=20)
+model.recommend(["17850"], k=10)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from graphcf import errors
+from graphcf.errors import (
+    ConfigError,
+    DataError,
+    GraphCFError,
+    ModelFileError,
+    OutputError,
+    TrainingError,
+)
+
+if TYPE_CHECKING:
+    from graphcf.data import read
+    from graphcf.data.fetch import fetch
+    from graphcf.data.interactions import Interactions
+    from graphcf.evaluation.report import evaluate
+    from graphcf.models import MF, NGCF, LightGCN, Popular, UltraGCN
+    from graphcf.ranking.recommendations import Recommendations
+    from graphcf.ranking.recommender import Recommender, load
+
+    __version__: str
+
+__all__ = [
+    "MF",
+    "NGCF",
+    "ConfigError",
+    "DataError",
+    "GraphCFError",
+    "Interactions",
+    "LightGCN",
+    "ModelFileError",
+    "OutputError",
+    "Popular",
+    "Recommendations",
+    "Recommender",
+    "TrainingError",
+    "UltraGCN",
+    "__version__",
+    "errors",
+    "evaluate",
+    "fetch",
+    "load",
+    "read",
+]
+
+# Imported on first use, so that a program pays only for the parts that it needs.
+_HOMES = {
+    "read": "data",
+    "fetch": "data.fetch",
+    "Interactions": "data.interactions",
+    "evaluate": "evaluation.report",
+    "Recommendations": "ranking.recommendations",
+    "Recommender": "ranking.recommender",
+    "load": "ranking.recommender",
+} | dict.fromkeys(("MF", "NGCF", "LightGCN", "Popular", "UltraGCN"), "models")
+
+if not TYPE_CHECKING:  # a type checker should still catch a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            value = import_module("importlib.metadata").version(__name__)
+        elif name in _HOMES:
+            value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        else:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__
