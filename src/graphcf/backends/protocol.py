@@ -49,12 +49,15 @@ class Backend(Protocol):
         """The array on the host, copied only if need be."""
 
     def zeros(self, rows: int, width: int) -> Array:
-        """A new table."""
+        """A new table of zeros."""
+
+    def empty(self, rows: int, width: int) -> Array:
+        """A new table that holds anything."""
 
     def clear(self, table: Array, rows: Rows = None) -> None:
         """table[rows] = 0."""
 
-    def repeat(self, values: Array, counts: Array) -> Array:
+    def repeat(self, values: Array, counts: Array | int) -> Array:
         """Each value, as many times as its count says."""
 
     def bincount(self, ids: Array, weights: Array, size: int) -> Array:

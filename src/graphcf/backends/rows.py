@@ -25,9 +25,26 @@ def selection(backend: Backend, ids: Array, weights: Array | None = None) -> Spa
 
 def multiplied(backend: Backend, matrix: Sparse, table: Array) -> Array:
     """matrix @ table, as a new table."""
-    out = backend.zeros(len(matrix.indptr) - 1, table.shape[1])
+    out = backend.empty(len(matrix.indptr) - 1, table.shape[1])
     backend.product(matrix, table, out)
     return out
+
+
+@fusable
+def rescaled(
+    backend: Backend,
+    matrix: Sparse,
+    row_scale: Array,
+    column_scale: Array | None = None,
+    row_offset: Array | None = None,
+) -> Sparse:
+    """Each entry (r, c) times row_offset[r] + row_scale[r] · column_scale[c]."""
+    factor = backend.repeat(row_scale, matrix.row_sizes)
+    if column_scale is not None:
+        factor = factor * column_scale[matrix.indices]
+    if row_offset is not None:
+        factor = factor + backend.repeat(row_offset, matrix.row_sizes)
+    return matrix.with_values(matrix.values * factor)
 
 
 @fusable

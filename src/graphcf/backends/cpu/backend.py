@@ -45,13 +45,16 @@ class CpuBackend:
     def zeros(self, rows: int, width: int) -> ndarray:
         return aligned(rows, width)
 
+    def empty(self, rows: int, width: int) -> ndarray:
+        return aligned(rows, width, zeroed=False)
+
     def clear(self, table: ndarray, rows: ndarray | None = None) -> None:
         if rows is None:
             self.pool.run(lambda a, b: table[a:b].fill(0), (), len(table), table.size / 8)
         else:
             table[rows] = 0
 
-    def repeat(self, values: ndarray, counts: ndarray) -> ndarray:
+    def repeat(self, values: ndarray, counts: ndarray | int) -> ndarray:
         return np.repeat(values, counts)
 
     def bincount(self, ids: ndarray, weights: ndarray, size: int) -> ndarray:

@@ -26,6 +26,6 @@ def softplus_and_sigmoid(x: Any) -> tuple[Any, Any]:
     """ln(1 + eˣ) and its derivative, finite for every finite x."""
     size = absolute(x)
     e = exp(0.0 - where_less(size, _SATURATED, size, _SATURATED))
-    tail = -0.234367256 + e * (0.149434584 + e * (-0.0665804994 + e * 0.0142028256))
-    log1p = e * (0.999998697 + e * (-0.499871916 + e * (0.331205191 + e * tail)))
+    tail = -0.234545201 + e * (0.148294134 + e * (-0.0655903064 + e * 0.0138744845))
+    log1p = e * (0.999998574 + e * (-0.499858994 + e * (0.330975258 + e * tail)))
     return where_less(x, 0.0, 0.0, x) + log1p, where_less(x, 0.0, e, 1.0) / (1.0 + e)

@@ -148,6 +148,7 @@ def _place(
     part: ndarray, normalize: bool, rows: ndarray, offset: int, whole: ndarray,
     start: int, stop: int,
 ) -> None:  # fmt: skip
+    """Zeros may spill into the columns to the right, which are placed later."""
     for at in range(start, stop):
         row = rows[at] if rows.size else at
         scale = 1 / max(np.sqrt(dot(part, row, part, row)), SMALLEST_NORM) if normalize else 1.0

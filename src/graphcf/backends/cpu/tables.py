@@ -18,6 +18,7 @@ from graphcf.backends.cpu.lanes import (
     total,
     where_less,
 )
+from graphcf.backends.protocol import Sparse
 from graphcf.backends.rows import SMALLEST_NORM
 
 if TYPE_CHECKING:
@@ -111,4 +112,27 @@ def remove_radial(
     backend.pool.run(_remove_radial, arguments, count, count * table.shape[1] / 2)
 
 
-FUSED = adam_update, add_rows, inverse_norms, remove_radial
+@kernel
+def _rescaled(
+    indptr: ndarray, indices: ndarray, values: ndarray, row_scale: ndarray, column_scale: ndarray,
+    row_offset: ndarray, out: ndarray, start: int, stop: int,
+) -> None:  # fmt: skip
+    for row in range(start, stop):
+        scale, offset = row_scale[row], row_offset[row] if row_offset.size else np.float32(0)
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            factor = scale * column_scale[np.uint64(indices[entry])] if column_scale.size else scale
+            out[entry] = values[entry] * (offset + factor)
+
+
+def rescaled(
+    backend: "CpuBackend", matrix: Sparse, row_scale: ndarray, column_scale: ndarray | None = None,
+    row_offset: ndarray | None = None,
+) -> Sparse:  # fmt: skip
+    out = np.empty_like(matrix.values)
+    optional = (NO_VALUES if each is None else each for each in (column_scale, row_offset))
+    arguments = *matrix, row_scale, *optional, out
+    backend.pool.run(_rescaled, arguments, len(row_scale), len(out), offsets=matrix.indptr)
+    return matrix.with_values(out)
+
+
+FUSED = adam_update, rescaled, add_rows, inverse_norms, remove_radial

@@ -1,0 +1,207 @@
+"""The user-item graph, and propagation over it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from graphcf.backends.keys import derive
+from graphcf.backends.protocol import Array, Backend, Rows, Sparse
+from graphcf.backends.rows import add_rows, rescaled
+from graphcf.data.pairs import Pairs
+
+T = TypeVar("T")
+USERS, ITEMS = SIDES = 0, 1
+
+
+class Sides(NamedTuple, Generic[T]):
+    """One value for the users and one for the items."""
+
+    users: T
+    items: T
+
+
+def sides(values: Iterable[T]) -> Sides[T]:
+    return Sides(*values)
+
+
+EVERY_ROW: Sides[Rows] = Sides(None, None)
+
+
+class Graph:
+    """A weighted users × items matrix on a backend.
+
+    `reduce` completes an item-side sum in place, for a process that holds only some users.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        pairs: Pairs,
+        weights: np.ndarray | None = None,
+        reduce: Callable[[Array], None] | None = None,
+    ) -> None:
+        self.backend, self.pairs, self.reduce = backend, pairs, reduce
+        self.sizes = Sides(pairs.n_users, pairs.n_items)
+        self._weights = np.ones(len(pairs), np.float32) if weights is None else weights
+        self.by_user = Sparse(*map(backend.array, (pairs.indptr, pairs.indices, self._weights)))
+
+    @cached_property
+    def edges(self) -> Sides[Sparse]:
+        """Each user's items, and each item's users."""
+        arrays = self._weights, self.pairs.indices, self.pairs.indptr
+        back = scipy.sparse.csr_matrix(arrays, self.sizes).tocsc()
+        arrays = back.indptr.astype(np.int64), back.indices.astype(np.int32, copy=False), back.data
+        return Sides(self.by_user, Sparse(*map(self.backend.array, arrays)))
+
+    @cached_property
+    def degrees(self) -> Sides[Array]:
+        """How many edges each node has, whatever their weights."""
+        return self.sums(self.backend.xp.ones_like(self.by_user.values))
+
+    def sums(self, values: Array) -> Sides[Array]:
+        """For each node, the sum of `values` over its edges, given in the order of `by_user`."""
+        nodes = self.backend.array(self.pairs.user_indices()), self.by_user.indices
+        sums = sides(self.backend.bincount(nodes[s], values, self.sizes[s]) for s in SIDES)
+        if self.reduce:
+            self.reduce(sums.items)
+        return sums
+
+    def tables(self, width: int) -> Sides[Array]:
+        """A table of zeros for each side."""
+        return sides(self.backend.zeros(size, width) for size in self.sizes)
+
+    def propagation(
+        self, row_power: float = 0.5, column_power: float = 0.5, *, self_loops: bool = False
+    ) -> "Propagation":
+        """D^-row_power · A · D^-column_power, with A + I and D + I for `self_loops`."""
+        xp = self.backend.xp
+        degrees = [each + self_loops for each in self.sums(self.by_user.values)]
+        degrees = [xp.where(each > 0, each, 1.0) for each in degrees]
+
+        def scaled(left: float, right: float) -> Sides[Sparse]:
+            return sides(
+                rescaled(self.backend, self.edges[s], degrees[s] ** -left, degrees[1 - s] ** -right)
+                for s in SIDES
+            )
+
+        forward = scaled(row_power, column_power)
+        backward = forward if row_power == column_power else scaled(column_power, row_power)
+        loops = sides(d ** -(row_power + column_power) for d in degrees) if self_loops else None
+        return Propagation(self, forward, backward, loops)
+
+    def edge_ids(self, side: int) -> Array:
+        """user · items + item for each entry of `edges[side]`, in 64 bits."""
+        xp, matrix = self.backend.xp, self.edges[side]
+        rows = self.backend.repeat(xp.arange(self.sizes[side]), matrix.row_sizes)
+        columns = xp.asarray(matrix.indices, dtype=xp.int64)
+        users, items = (rows, columns) if side == USERS else (columns, rows)
+        return users * self.sizes.items + items
+
+
+@dataclass(frozen=True)
+class Propagation:
+    """A matrix M over all nodes, held as its users ← items and items ← users blocks."""
+
+    graph: Graph
+    blocks: Sides[Sparse]
+    transposed: Sides[Sparse]
+    """The same two blocks of Mᵀ."""
+    loops: Sides[Array] | None
+    """The diagonal."""
+
+    def apply(
+        self,
+        source: Sides[Array],
+        out: Sides[Array],
+        *,
+        rows: Sides[Rows] = EVERY_ROW,
+        add: Sides[Array] | None = None,
+        scale: float = 1.0,
+    ) -> None:
+        """out[rows] = scale · (M source + add)[rows]. `add` may be `out`."""
+        backend = self.graph.backend
+        for side in SIDES:
+            terms = [] if add is None else [(add[side], None)]
+            if self.loops is not None:
+                terms.append((source[side], self.loops[side]))
+            operands = self.blocks[side], source[1 - side]
+            if side == ITEMS and self.graph.reduce:
+                # Only the sum over users is partial; every process holds the other terms whole.
+                partial = backend.zeros(*out[side].shape)
+                backend.product(*operands, partial, rows=rows[side])
+                self.graph.reduce(partial)
+                for table, weights in terms:
+                    add_rows(backend, partial, table, rows[side], weights)
+                backend.clear(out[side], rows[side])
+                add_rows(backend, out[side], partial, rows[side], scale=scale)
+                continue
+            first, weights = terms[0] if terms else (None, None)
+            backend.product(
+                *operands, out[side], rows=rows[side], add=first, add_weights=weights, scale=scale
+            )
+            for table, weights in terms[1:]:
+                add_rows(backend, out[side], table, rows[side], weights, scale)
+
+    def add_transposed(self, source: Sides[Array], out: Sides[Array], rows: Sides[Rows]) -> None:
+        """out += Mᵀ source, where the source is zero outside `rows` and is not read there."""
+        backend = self.graph.backend
+        if rows.users is None and rows.items is None:
+            return Propagation(self.graph, self.transposed, self.blocks, self.loops).apply(
+                source, out, add=out
+            )
+        for side in SIDES:
+            shared = side == USERS and self.graph.reduce
+            target = backend.zeros(*out.items.shape) if shared else out[1 - side]
+            if rows[side] is None:
+                backend.product(self.transposed[1 - side], source[side], target, add=target)
+            else:
+                backend.add_transposed(self.blocks[side], source[side], target, rows[side])
+            if shared:
+                shared(target)
+                add_rows(backend, out.items, target, None)
+            if self.loops is not None:
+                add_rows(backend, out[side], source[side], rows[side], self.loops[side])
+        return None
+
+    def without_edges(self, key: int, rate: float) -> "Propagation":
+        """Drop each entry of M with probability `rate`, and scale the rest by 1 / (1 − rate)."""
+        if not rate:
+            return self
+        ids = [self.graph.edge_ids(side) for side in SIDES]
+
+        def thinned(block: Sparse, side: int, receiver: int) -> Sparse:
+            kept = self._kept(derive(key, receiver), ids[side], rate)
+            return block.with_values(block.values * kept)
+
+        loops = self.loops and sides(
+            self.loops[s] * self._kept_nodes(derive(key, "loops"), s, rate) for s in SIDES
+        )
+        blocks = sides(thinned(self.blocks[s], s, s) for s in SIDES)
+        transposed = sides(thinned(self.transposed[s], s, 1 - s) for s in SIDES)
+        return Propagation(self.graph, blocks, transposed, loops)
+
+    def without_nodes(self, key: int, rate: float) -> "Propagation":
+        """Silence each node with probability `rate`, except to itself, and rescale the rest."""
+        if not rate:
+            return self
+        backend = self.graph.backend
+        kept = [self._kept_nodes(key, side, rate) for side in SIDES]
+        ones = [backend.xp.ones_like(each) for each in kept]
+        return replace(
+            self,
+            blocks=sides(rescaled(backend, self.blocks[s], ones[s], kept[1 - s]) for s in SIDES),
+            transposed=sides(rescaled(backend, self.transposed[s], kept[s]) for s in SIDES),
+        )
+
+    def _kept_nodes(self, key: int, side: int, rate: float) -> Array:
+        nodes = self.graph.backend.xp.arange(self.graph.sizes[side])
+        return self._kept(derive(key, side), nodes, rate)
+
+    def _kept(self, key: int, ids: Array, rate: float) -> Array:
+        backend = self.graph.backend
+        kept = backend.uniform(key, ids, 1)[:, 0] >= rate
+        return backend.xp.asarray(kept, dtype=backend.xp.float32) / (1 - rate)

@@ -1,0 +1,1 @@
+"""Encoders map parameters to user and item vectors, and gradients back."""

@@ -1,0 +1,60 @@
+"""LightGCN (He et al., SIGIR 2020)."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from graphcf.backends.graph import EVERY_ROW, SIDES, Graph, Sides
+from graphcf.backends.protocol import Array, Rows
+from graphcf.backends.rows import add_rows
+from graphcf.encoders.embedding import Embedding, EmbeddingSettings
+from graphcf.settings import MAX_LAYERS
+
+
+class LightGCNSettings(EmbeddingSettings):
+    layers: Annotated[int, Field(ge=1, le=MAX_LAYERS)] = 3
+    self_loops: bool = False
+
+
+class LightGCNEncoder(Embedding):
+    """vectors = mean of E⁽⁰⁾ … E⁽ᴸ⁾, where E⁽ˡ⁾ = L E⁽ˡ⁻¹⁾ and L = D^-½ A D^-½.
+
+    Horner's rule, E + L(E + L(E + …)), needs no stored layers. L is symmetric, so the gradient is
+    the same polynomial applied to the vectors' gradient.
+    """
+
+    propagates = True
+
+    def __init__(self, settings: LightGCNSettings, graph: Graph, key: int) -> None:
+        super().__init__(settings, graph, key)
+        self._layers = settings.layers
+        self._propagation = graph.propagation(self_loops=settings.self_loops)
+        self._buffers = graph.tables(self.width), graph.tables(self.width)
+
+    def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
+        return self._polynomial(self.tables, EVERY_ROW, rows)
+
+    def backward(self, gradient: Sides[Array], rows: Sides[Rows]) -> dict[str, Array]:
+        return self._polynomial(gradient, rows, EVERY_ROW)._asdict()
+
+    def _polynomial(
+        self, source: Sides[Array], nonzero: Sides[Rows], wanted: Sides[Rows]
+    ) -> Sides[Array]:
+        """A small batch wants few rows of the last product, and feeds few into the first."""
+        sparse = all(rows is not None for rows in nonzero)
+        partial = source
+        for layer in range(1, self._layers + 1):
+            out, last = self._buffers[layer % 2], layer == self._layers
+            scale = 1 / (self._layers + 1) if last else 1
+            if sparse and layer == 1 and not last:
+                for table in out:
+                    self.backend.clear(table)
+                self._propagation.add_transposed(source, out, nonzero)
+            else:
+                rows, add = wanted if last else EVERY_ROW, None if sparse else source
+                self._propagation.apply(partial, out, rows=rows, add=add, scale=scale)
+            if sparse:
+                for side in SIDES:
+                    add_rows(self.backend, out[side], source[side], nonzero[side], scale=scale)
+            partial = out
+        return partial

@@ -1,0 +1,154 @@
+"""NGCF (Wang et al., SIGIR 2019)."""
+
+from itertools import accumulate, pairwise
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from graphcf.backends.graph import EVERY_ROW, SIDES, Graph, Propagation, Sides
+from graphcf.backends.keys import derive
+from graphcf.backends.protocol import Array, Rows
+from graphcf.encoders.embedding import Embedding, EmbeddingSettings
+from graphcf.encoders.ngcf_layer import (
+    Form,
+    Layer,
+    ngcf_layer,
+    ngcf_layer_backward,
+    place_columns,
+    place_columns_backward,
+)
+from graphcf.encoders.start import xavier
+from graphcf.settings import MAX_LAYERS, Rate, Width
+
+
+class NGCFSettings(EmbeddingSettings):
+    """The defaults are the paper's. In each choice, the second is that of the authors' code."""
+
+    layers: Annotated[tuple[Width, ...], Field(min_length=1, max_length=MAX_LAYERS)] = (64, 64, 64)
+    adjacency: Literal["symmetric", "mean"] = "symmetric"
+    activation: Literal["sum", "branch"] = "sum"
+    slope: Annotated[float, Field(ge=0, le=1)] = 0.2
+    bias: bool = False
+    normalize_layers: bool = False
+    message_dropout: Rate = 0.0
+    message_dropout_on: Literal["edges", "outputs"] = "edges"
+    node_dropout: Rate = 0.0
+    node_dropout_on: Literal["nodes", "edges"] = "nodes"
+
+
+class _Pass(NamedTuple):
+    """What the backward pass needs to know of one layer's forward pass."""
+
+    propagation: Propagation
+    rows: Sides[Rows]
+    memos: list[Any]
+
+
+class NGCFEncoder(Embedding):
+    """vectors = E⁽⁰⁾ ‖ … ‖ E⁽ᴸ⁾, where, with L = D^-½ A D^-½,
+
+    E⁽ˡ⁾ = LeakyReLU((L + I) E⁽ˡ⁻¹⁾ W₁⁽ˡ⁾ + (L E⁽ˡ⁻¹⁾ ⊙ E⁽ˡ⁻¹⁾) W₂⁽ˡ⁾).
+    """
+
+    propagates = True
+
+    def __init__(self, settings: NGCFSettings, graph: Graph, key: int) -> None:
+        super().__init__(settings, graph, key)
+        self._settings = settings
+        mean = settings.adjacency == "mean"
+        self._propagation = graph.propagation(1, 0, self_loops=True) if mean else graph.propagation()
+        form = Form(float(not mean), settings.activation == "branch", settings.slope)
+        widths = settings.dim, *settings.layers
+        self._layers = [
+            self._new_layer(number, narrow, wide, form, derive(key, "layer", number))
+            for number, (narrow, wide) in enumerate(pairwise(widths), 1)
+        ]
+        *self._offsets, self.width = accumulate(widths, initial=0)
+        self._outputs = [self.tables, *map(graph.tables, widths[1:])]
+        self._gathered = [graph.tables(width) for width in widths[:-1]]
+        self._vectors = graph.tables(self.width)
+        self._spare: dict[tuple[int, int], Sides[Array]] = {}
+        self._passes: list[_Pass] = []
+
+    def _new_layer(self, number: int, narrow: int, wide: int, form: Form, key: int) -> Layer:
+        weights = xavier(self.backend, key, 2 * narrow, wide, narrow + wide)
+        self.parameters[f"layer{number}.weights"] = weights
+        bias = self.backend.zeros(2, wide)
+        if self._settings.bias:
+            bias += xavier(self.backend, derive(key, "bias"), 2, wide, 1 + wide)
+            self.parameters[f"layer{number}.bias"] = bias
+        return Layer(weights, bias, form)
+
+    def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
+        self._passes = []
+        for depth, layer in enumerate(self._layers):
+            own, out = self._outputs[depth : depth + 2]
+            gathered = self._gathered[depth]
+            # No later layer reads the last one, so it is needed for the batch alone.
+            needed = rows if layer is self._layers[-1] else EVERY_ROW
+            propagation, dropout = self._with_dropout(key, depth)
+            propagation.apply(own, gathered, rows=needed)
+            keys = [derive(key or 0, "outputs", depth, side) for side in SIDES]
+            memos = [
+                ngcf_layer(
+                    self.backend, layer, own[s], gathered[s], keys[s], dropout, needed[s], out[s]
+                )
+                for s in SIDES
+            ]
+            self._passes.append(_Pass(propagation, needed, memos))
+        for depth in range(len(self._outputs)):
+            for side in SIDES:
+                place_columns(*self._placement(depth, side, rows), self._vectors[side])
+        return self._vectors
+
+    def backward(self, gradient: Sides[Array], rows: Sides[Rows]) -> dict[str, Array]:
+        """The gradient of a layer's gathered messages overwrites them, to save a table."""
+        backend, gradients = self.backend, {}
+        upstream = self._gradient_tables(len(self._layers))
+        for side in SIDES:
+            backend.clear(upstream[side], rows[side])
+        for depth in reversed(range(len(self._outputs))):
+            for s in SIDES:
+                place_columns_backward(*self._placement(depth, s, rows), gradient[s], upstream[s])
+            if depth == 0:
+                break
+            layer, (propagation, needed, memos) = self._layers[depth - 1], self._passes[depth - 1]
+            own, gathered = self._outputs[depth - 1], self._gathered[depth - 1]
+            d_own = self._gradient_tables(depth - 1)
+            shares = []
+            for s in SIDES:
+                if needed[s] is not None:
+                    backend.clear(d_own[s])
+                inputs = own[s], gathered[s], memos[s], needed[s], upstream[s]
+                shares.append(ngcf_layer_backward(backend, layer, *inputs, d_own[s], gathered[s]))
+            propagation.add_transposed(gathered, d_own, needed)
+            for name, from_users, from_items in zip(("weights", "bias"), *shares, strict=True):
+                gradients[f"layer{depth}.{name}"] = from_users + from_items
+            upstream = d_own
+        return gradients | upstream._asdict()
+
+    def _gradient_tables(self, depth: int) -> Sides[Array]:
+        """Layers of one width take turns with two sets of tables."""
+        slot = depth % 2, self._outputs[depth].users.shape[1]
+        if slot not in self._spare:
+            self._spare[slot] = self.graph.tables(slot[1])
+        return self._spare[slot]
+
+    def _placement(
+        self, depth: int, side: int, rows: Sides[Rows]
+    ) -> tuple[Any, Array, bool, Rows, int]:
+        normalize = self._settings.normalize_layers and depth > 0
+        return self.backend, self._outputs[depth][side], normalize, rows[side], self._offsets[depth]
+
+    def _with_dropout(self, key: int | None, depth: int) -> tuple[Propagation, float]:
+        """This layer's matrix, and the dropout rate of its outputs."""
+        settings, propagation = self._settings, self._propagation
+        if key is None:
+            return propagation, 0.0
+        if settings.node_dropout_on == "nodes":
+            propagation = propagation.without_nodes(derive(key, "nodes", depth), settings.node_dropout)
+        else:  # the authors' code draws once for all layers
+            propagation = propagation.without_edges(derive(key, "nodes"), settings.node_dropout)
+        if settings.message_dropout_on == "outputs":
+            return propagation, settings.message_dropout
+        return propagation.without_edges(derive(key, "edges", depth), settings.message_dropout), 0.0

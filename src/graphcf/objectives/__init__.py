@@ -1,0 +1,1 @@
+"""Objectives draw what a batch needs, and map vectors to a loss and its gradient."""

@@ -1,0 +1,76 @@
+"""Bayesian personalised ranking (Rendle et al., UAI 2009)."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from graphcf.backends.graph import Graph, Sides
+from graphcf.backends.keys import derive
+from graphcf.backends.protocol import Array, Backend, Rows, fusable
+from graphcf.backends.rows import multiplied, regular, selection
+from graphcf.objectives.batches import Batch
+from graphcf.objectives.objective import Objective, ObjectiveSettings, Power, Sample, Use
+from graphcf.objectives.terms import softplus_and_sigmoid
+
+Draws = Annotated[int, Field(ge=1, le=1024)]
+
+
+class BPRSettings(ObjectiveSettings):
+    positives: Draws = 1
+    negatives: Draws = 1
+    activity_power: Power = 0.0
+
+
+class BPR(Objective):
+    """loss = Σ_rows n^q · mean_{i,j} −ln σ(s(u,i) − s(u,j))
+
+    i runs over `positives` draws from the row's n items, j over `negatives` draws from the items
+    that u has not seen, and q is `activity_power`. With one pair a row and one draw of each, this
+    is the papers' loss. A user who has seen every item adds nothing.
+    """
+
+    def __init__(self, settings: BPRSettings, graph: Graph, key: int) -> None:
+        super().__init__(settings, graph, key)
+        self._settings = settings
+        self._has_unseen = graph.degrees.users < graph.sizes.items
+
+    def sample(self, batch: Batch, step: int, key: int) -> Sample:
+        backend, graph, settings = self.backend, self.graph, self._settings
+        count, negatives = len(batch.users), settings.negatives
+        weights = self.row_weights(batch, settings.activity_power) * self._has_unseen[batch.users]
+        liked = backend.sample_entries(key, batch.ids, batch.positives, settings.positives)
+        liked = self.shared_out(weights, liked)
+        unseen = backend.sample_absent(
+            derive(key, "unseen"), batch.ids, graph.by_user, batch.users, graph.sizes.items, negatives
+        )
+        other = regular(backend, unseen, backend.repeat(weights / negatives, negatives))
+
+        def loss(vectors: Sides[Array], gradient: Sides[Array], rows: Sides[Rows]) -> Array:
+            chosen = selection(backend, batch.users)
+            users = multiplied(backend, chosen, vectors.users)
+            scores = (backend.pair_dots(each, users, vectors.items) for each in (liked, other))
+            value, *slopes = ranking_softplus(
+                backend,
+                *(each.reshape(count, -1) for each in scores),
+                liked.values.reshape(count, -1) / negatives,
+            )
+            d_users = backend.empty(*users.shape)
+            for pairs, slope, add in zip((liked, other), slopes, (None, d_users), strict=True):
+                pairs = pairs.with_values(slope.reshape(-1))
+                backend.product(pairs, vectors.items, d_users, add=add)
+                backend.add_transposed(pairs, users, gradient.items)
+            backend.add_transposed(chosen, d_users, gradient.users)
+            return value
+
+        items = [Use(each.indices, each.values) for each in (liked, other)]
+        return Sample(Sides([Use(batch.users, weights)], items), loss)
+
+
+@fusable
+def ranking_softplus(
+    backend: Backend, liked: Array, other: Array, weights: Array
+) -> tuple[Array, Array, Array]:
+    """Σ weights[r, i] · softplus(other[r, j] − liked[r, i]), and its slopes in both scores."""
+    value, slope = softplus_and_sigmoid(backend, other[:, None, :] - liked[:, :, None])
+    slope = slope * weights[:, :, None]
+    return (value * weights[:, :, None]).sum(), -slope.sum(2), slope.sum(1)

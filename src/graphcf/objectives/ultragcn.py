@@ -1,0 +1,200 @@
+"""UltraGCN's loss (Mao et al., CIKM 2021)."""
+
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from graphcf.backends.graph import ITEMS, USERS, Graph, Sides
+from graphcf.backends.protocol import Array, Backend, Rows, Sparse, fusable
+from graphcf.backends.rows import multiplied, regular, rescaled, selection
+from graphcf.objectives.batches import Batch
+from graphcf.objectives.neighbours import Omega, top_neighbours
+from graphcf.objectives.objective import (
+    Negatives,
+    Objective,
+    ObjectiveSettings,
+    Power,
+    Sample,
+    Use,
+)
+from graphcf.objectives.terms import SharedNegatives, softplus_and_sigmoid
+from graphcf.settings import Weight
+
+
+class UltraGCNSettings(ObjectiveSettings):
+    w1: Weight = 1.0
+    w2: Weight = 1.0
+    w3: Weight = 1.0
+    w4: Weight = 1.0
+    negatives: Negatives = 64
+    negative_weight: Weight = 64.0
+    unseen_negatives: bool = False
+    sampling_power: Power = 0.0
+    item_weight: Weight = 1.0
+    user_weight: Weight = 0.0
+    neighbours: Annotated[int, Field(ge=1, le=1000)] = 10
+    omega: Omega = "paper"
+    offset: Annotated[float, Field(ge=0, le=10)] = 0.0
+
+
+class _Term(NamedTuple):
+    """Σ pairs[r, c] · softplus(sign · s(user of row r, c))."""
+
+    pairs: Sparse
+    sign: float
+
+
+class _Shared(NamedTuple):
+    """Σ_{r,j} (user_weights @ item_weights.T)[r, j] · softplus(s(user of row r, items[j]))."""
+
+    items: Array
+    user_weights: Array
+    item_weights: Array
+
+
+class _Group(NamedTuple):
+    """Terms over one list of users."""
+
+    users: Array
+    terms: list[_Term]
+    shared: _Shared | None = None
+
+
+class UltraGCNLoss(Objective):
+    """For each positive pair (u, i), with β(u,i) = √((d_u + 1) / (d_i + 1)) / d_u:
+
+      (w1 + w2 β(u,i)) softplus(−s(u,i))                    L_O and L_C, positives
+    + W mean_j (w3 + w4 β(u,j)) softplus(s(u,j))            L_O and L_C, uniform negatives j
+    + γ Σ_{k∈S(i)} ω(i,k) softplus(−s(u,k))                 L_I
+    + γ′ Σ_{v∈S(u)} ω′(u,v) softplus(−s(v,i))               L_U
+
+    W is `negative_weight`, γ `item_weight` and γ′ `user_weight`. In batches of pairs each pair
+    draws its own negatives. In batches of users, all share one set, which estimates the same mean.
+    """
+
+    def __init__(self, settings: UltraGCNSettings, graph: Graph, key: int) -> None:
+        super().__init__(settings, graph, key)
+        self._settings = settings
+        backend, degrees, xp = self.backend, graph.degrees, self.backend.xp
+        self._beta = Sides(
+            xp.sqrt(degrees.users + 1) / xp.clip(degrees.users, 1, None),
+            1 / xp.sqrt(degrees.items + 1),
+        )
+        choice = settings.neighbours, settings.omega
+        self._similar_items = top_neighbours(graph, ITEMS, *choice) if settings.item_weight else None
+        self._similar_users = top_neighbours(graph, USERS, *choice) if settings.user_weight else None
+        # What a user's negatives must avoid, and how many items that leaves.
+        self._avoided = seen = graph.by_user
+        if not settings.unseen_negatives:
+            self._avoided = Sparse(xp.zeros_like(seen.indptr), seen.indices[:0], seen.values[:0])
+        self._candidates = graph.sizes.items - self.row_sizes(self._avoided)
+        appeal = backend.to_numpy((degrees.items + 1) ** settings.sampling_power)
+        self._negatives = SharedNegatives(backend, appeal, settings.negatives, key)
+
+    def start(self, tables: Sides[Array]) -> None:
+        """Nearly all scores must end up very negative; starting them there skips a long plateau."""
+        if self._settings.offset:
+            tables.users[:, 0] = self._settings.offset
+            tables.items[:, 0] = -self._settings.offset
+
+    def sample(self, batch: Batch, step: int, key: int) -> Sample:
+        backend, settings = self.backend, self._settings
+        liked = self.shared_out(self.row_weights(batch, 1), batch.positives)
+        weights = self.row_sums(liked)
+        ones = backend.xp.ones_like(weights)
+        positive = self._constrained(liked, batch.users, settings.w1 * ones, settings.w2 * ones)
+        push = settings.negative_weight * weights * (self._candidates[batch.users] > 0)
+        own = self._with_shared(batch, push, step) if self.grouped else self._with_own(batch, push, key)
+        own.terms.append(_Term(positive, -1))
+        if self._similar_items:
+            near = backend.take_rows(self._similar_items, liked.indices)
+            near = rescaled(backend, near, settings.item_weight * liked.values)
+            own.terms.append(_Term(near._replace(indptr=near.indptr[liked.indptr]), -1))
+        groups = [own]
+        if self._similar_users:
+            near = backend.take_rows(self._similar_users, batch.users)
+            rows = backend.xp.arange(len(weights), dtype=backend.xp.int32)
+            theirs = backend.take_rows(liked, backend.repeat(rows, near.row_sizes))
+            theirs = rescaled(backend, theirs, settings.user_weight * near.values)
+            groups.append(_Group(near.indices, [_Term(theirs, -1)]))
+
+        users = [Use(batch.users, weights), *(Use(group.users) for group in groups[1:])]
+        items = [Use(liked.indices, liked.values)]
+        items += [Use(term.pairs.indices) for group in groups for term in group.terms]
+        if own.shared:
+            items.append(Use(own.shared.items))
+
+        def loss(vectors: Sides[Array], gradient: Sides[Array], rows: Sides[Rows]) -> Array:
+            return sum(self._loss(group, vectors, gradient) for group in groups if len(group.users))
+
+        return Sample(Sides(users, items), loss)
+
+    def _constrained(self, pairs: Sparse, users: Array, plain: Array, by_beta: Array) -> Sparse:
+        """Each pair times plain + by_beta · β, both given by row."""
+        scale = by_beta * self._beta.users[users]
+        return rescaled(self.backend, pairs, scale, self._beta.items, plain)
+
+    def _with_own(self, batch: Batch, push: Array, key: int) -> _Group:
+        backend, settings, n_items = self.backend, self._settings, self.graph.sizes.items
+        count = settings.negatives
+        drawn = backend.sample_absent(key, batch.ids, self._avoided, batch.users, n_items, count)
+        pairs = regular(backend, drawn, backend.xp.ones_like(drawn, dtype=backend.xp.float32))
+        weights = settings.w3 * push / count, settings.w4 * push / count
+        return _Group(batch.users, [_Term(self._constrained(pairs, batch.users, *weights), 1)])
+
+    def _with_shared(self, batch: Batch, push: Array, step: int) -> _Group:
+        backend, settings, xp = self.backend, self._settings, self.backend.xp
+        items, stands_for = self._negatives.at(step)
+        push = push / xp.clip(self._candidates[batch.users], 1, None)
+        plain, by_beta = settings.w3 * push, settings.w4 * push
+        shared = _Shared(
+            items,
+            xp.column_stack([plain, by_beta * self._beta.users[batch.users]]),
+            xp.column_stack([stands_for, stands_for * self._beta.items[items]]),
+        )
+        if not settings.unseen_negatives:
+            return _Group(batch.users, [], shared)
+        # The shared term covers every user and item, so take back the pairs that were seen.
+        seen = batch.positives
+        seen = seen.with_values(-backend.bincount(items, stands_for, len(self._beta.items))[seen.indices])
+        return _Group(batch.users, [_Term(self._constrained(seen, batch.users, plain, by_beta), 1)], shared)
+
+    def _loss(self, group: _Group, vectors: Sides[Array], gradient: Sides[Array]) -> Array:
+        backend = self.backend
+        to_users = selection(backend, group.users)
+        users = multiplied(backend, to_users, vectors.users)
+        if group.shared:
+            to_items = selection(backend, group.shared.items)
+            items = multiplied(backend, to_items, vectors.items)
+            loss, d_users, d_items = shared_softplus(backend, users, items, *group.shared[1:])
+            backend.add_transposed(to_items, d_items, gradient.items)
+        else:
+            loss, d_users = 0.0, backend.zeros(*users.shape)
+        for pairs, sign in group.terms:
+            scores = backend.pair_dots(pairs, users, vectors.items)
+            value, slopes = weighted_softplus(backend, scores, pairs.values, sign)
+            backend.product(pairs.with_values(slopes), vectors.items, d_users, add=d_users)
+            backend.add_transposed(pairs.with_values(slopes), users, gradient.items)
+            loss = loss + value
+        backend.add_transposed(to_users, d_users, gradient.users)
+        return loss
+
+
+@fusable
+def weighted_softplus(
+    backend: Backend, scores: Array, weights: Array, sign: float
+) -> tuple[Array, Array]:
+    """Σ weights · softplus(sign · scores), and its slope in each score."""
+    value, slope = softplus_and_sigmoid(backend, sign * scores)
+    return (weights * value).sum(), sign * weights * slope
+
+
+@fusable
+def shared_softplus(
+    backend: Backend, users: Array, items: Array, user_weights: Array, item_weights: Array
+) -> tuple[Array, Array, Array]:
+    """The sum that `_Shared` describes, and its two gradients. Both weights have two columns."""
+    weights = user_weights @ item_weights.T
+    value, slope = softplus_and_sigmoid(backend, users @ items.T)
+    slope = slope * weights
+    return (weights * value).sum(), slope @ items, slope.T @ users

@@ -1,0 +1,1 @@
+"""The training loop, its optimiser, checkpoints and progress."""

@@ -1,0 +1,146 @@
+"""One step of training, for any encoder and objective."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from graphcf.backends.graph import EVERY_ROW, SIDES, Sides, sides
+from graphcf.backends.keys import derive
+from graphcf.backends.protocol import Array, Rows
+from graphcf.backends.rows import add_rows, at
+from graphcf.encoders.embedding import Embedding
+from graphcf.objectives.batches import Batches
+from graphcf.objectives.objective import Objective, Use
+from graphcf.ranking.scorers import VectorScorer
+from graphcf.settings import Rate, Settings, Weight
+from graphcf.training.adam import Rates, adam_update
+
+Positive = Annotated[float, Field(gt=0, le=1e6)]
+
+
+class TrainingSettings(Settings):
+    epochs: Positive = 100
+    lr: Positive = 1e-3
+    layer_lr_scale: Positive = 1.0
+    lr_decay: Annotated[float, Field(ge=0, le=1)] = 0.0
+    beta2: Rate = 0.999
+    lazy_adam: bool = False
+    l2: Weight = 0.0
+    l2_on: Literal["parameters", "epoch", "batch_embeddings", "batch_vectors"] = "parameters"
+    weighting: Literal["auto", "none", "log", "linear"] = "auto"
+
+
+class Trainer:
+    """Holds everything that changes during a run. Step n depends on that, the key and n alone."""
+
+    def __init__(
+        self,
+        encoder: Embedding,
+        objective: Objective,
+        batches: Batches,
+        settings: TrainingSettings,
+        key: int,
+    ) -> None:
+        self.encoder, self.objective, self.batches = encoder, objective, batches
+        self.settings, self._key = settings, key
+        self.graph, self.backend = encoder.graph, encoder.backend
+        self.steps = math.ceil(settings.epochs * batches.per_epoch)
+        self.done = 0
+        objective.start(encoder.tables)
+        self._gradient = self.graph.tables(encoder.width)
+        zeros = self.backend.zeros
+        parameters = encoder.parameters.items()
+        self._moments = {name: (zeros(*p.shape), zeros(*p.shape)) for name, p in parameters}
+        # A row that a lazy Adam skips pays its L2 when it is next updated.
+        self._owed = {name: zeros(len(p), 1)[:, 0] for name, p in parameters}
+
+    def step(self) -> Array:
+        """Take one step, and return the loss before it, L2 included."""
+        batch, key = self.batches.at(self.done), derive(self._key, self.done)
+        sample = self.objective.sample(batch, self.done, derive(key, "objective"))
+        rows = sides(self._rows(sample.uses[side], side) for side in SIDES)
+        vectors = self.encoder.forward(rows, derive(key, "encoder"))
+        loss = sample.loss(vectors, self._gradient, rows)
+        loss += self._penalise(sample.uses, batch.share, vectors, rows)
+        loss += self._update(self.encoder.backward(self._gradient, rows), rows)
+        for side in SIDES:
+            self.backend.clear(self._gradient[side], rows[side])
+        self.done += 1
+        return loss
+
+    def _rows(self, uses: list[Use], side: int) -> Rows:
+        """The rows in use, or every row where listing them would save little."""
+        xp, size = self.backend.xp, self.graph.sizes[side]
+        if sum(len(use.ids) for use in uses) >= size:
+            return None
+        used = xp.zeros(size, dtype=xp.bool)
+        for use in uses:
+            used[use.ids] = True
+        return xp.asarray(xp.where(used)[0], dtype=xp.int32)
+
+    def _penalise(
+        self, uses: Sides[list[Use]], share: float, vectors: Sides[Array], rows: Sides[Rows]
+    ) -> Array:
+        """Leave L2 on parameters to Adam's pass over them. L2 on vectors is applied here."""
+        l2, target, penalty = self.settings.l2, self.settings.l2_on, 0.0
+        if not l2:
+            return penalty
+        if target in ("parameters", "epoch"):
+            for owed in self._owed.values():
+                owed += l2 * share if target == "epoch" else l2
+            return penalty
+        for side, name in enumerate(Sides._fields):
+            weighted = (use for use in uses[side] if use.weights is not None)
+            decay = l2 * sum(self.backend.bincount(*u, self.graph.sizes[side]) for u in weighted)
+            if target == "batch_embeddings":
+                self._owed[name] += decay
+            else:
+                add_rows(self.backend, self._gradient[side], vectors[side], rows[side], decay)
+                chosen = vectors[side][at(rows[side])]
+                penalty += ((chosen * chosen).sum(1) * decay[at(rows[side])]).sum() / 2
+        return penalty
+
+    def _update(self, gradients: Mapping[str, Array], rows: Sides[Rows]) -> Array:
+        settings, penalty = self.settings, 0.0
+        left = 1 - self.done / self.steps
+        lr = settings.lr * (min(1, left / settings.lr_decay) if settings.lr_decay else 1)
+        table_rows = (rows if settings.lazy_adam else EVERY_ROW)._asdict()
+        for name, table in self.encoder.parameters.items():
+            rate = lr if name in table_rows else lr * settings.layer_lr_scale
+            rates = Rates.at_step(self.done, rate, settings.beta2)
+            chosen, owed = table_rows.get(name), self._owed[name]
+            arguments = table, gradients[name], self._moments[name], chosen, owed[at(chosen)], rates
+            penalty += adam_update(self.backend, *arguments)
+            owed[at(chosen)] = 0
+        return penalty
+
+    def scorer(self) -> VectorScorer:
+        """The model as it stands, without dropout. The next step may overwrite its vectors."""
+        vectors = self.objective.finish(self.encoder.forward(EVERY_ROW))
+        return VectorScorer(*map(self.backend.to_numpy, vectors))
+
+    def parameters(self) -> dict[str, np.ndarray]:
+        return {name: self.backend.to_numpy(p) for name, p in self.encoder.parameters.items()}
+
+    def state(self) -> dict[str, np.ndarray]:
+        """What `restore` needs, beside the number of steps done."""
+        return {name: self.backend.to_numpy(array) for name, array in self._state().items()}
+
+    def restore(self, state: Mapping[str, np.ndarray], done: int) -> None:
+        for name, array in self._state().items():
+            array[:] = self.backend.array(state[name].reshape(array.shape))
+        self.done = done
+
+    def _state(self) -> dict[str, Array]:
+        return {
+            f"{name}.{part}": array
+            for name, table in self.encoder.parameters.items()
+            for part, array in zip(
+                ("value", "mean", "square", "owed"),
+                (table, *self._moments[name], self._owed[name]),
+                strict=True,
+            )
+        }
