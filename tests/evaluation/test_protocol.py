@@ -1,0 +1,85 @@
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from toy_models import interactions, ranking_in_order, with_random_vectors, with_vectors
+
+import graphcf
+from graphcf.backends import open_backend
+from graphcf.errors import ConfigError, DataError
+from graphcf.evaluation.evaluator import Evaluator
+from graphcf.ranking import scorers
+
+
+@pytest.fixture
+def model():
+    return ranking_in_order({"u": "a", "v": "b", "w": "c"}, "abc")
+
+
+def test_each_kind_of_test_pair_follows_its_rule(model):
+    metrics = graphcf.evaluate(model, interactions({"u": "ab?", "v": "b", "new": "abc"}), 2)
+    assert metrics["recall@2"] == 0.5  # u alone: b is found, ? is missed and a is left out
+    assert asdict(metrics.counts) == {
+        "test_users": 3,
+        "scored_users": 1,
+        "unknown_users": 1,
+        "test_pairs": 7,
+        "scored_pairs": 1,
+        "unknown_item_pairs": 1,
+        "seen_pairs": 2,
+        "unknown_user_pairs": 3,
+    }
+
+
+def test_a_user_without_test_items_is_left_out_of_the_means(tmp_path):
+    (tmp_path / "test.txt").write_text("6 2 3\n7 \n8 1\n")
+    model = ranking_in_order({"6": "1", "7": "2", "8": "3"}, "123")
+    assert graphcf.evaluate(model, graphcf.read(tmp_path / "test.txt"))["recall@20"] == 1
+
+
+def test_integer_ids_match_the_same_ids_as_text():
+    model = ranking_in_order({1: [10], 2: [20]}, [10, 20])
+    assert graphcf.evaluate(model, interactions({"1": ["20"]}))["recall@20"] == 1
+
+
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [
+        ({"u": "a"}, "1 are in the training data"),
+        ({"new": "a"}, "1 have an unknown user"),
+        ({"u": "?"}, "1 an unknown item"),
+    ],
+)
+def test_nothing_to_score_is_an_error_not_a_zero(model, test, cause):
+    with pytest.raises(DataError, match=cause):
+        graphcf.evaluate(model, interactions(test))
+
+
+@pytest.mark.parametrize("k", [0, [], [5, -1], "20", 1.5, range(1, 5000)])
+def test_impossible_cutoffs_are_refused(model, k):
+    with pytest.raises(ConfigError, match="k "):
+        graphcf.evaluate(model, interactions({"u": "b"}), k)
+
+
+def test_a_path_in_place_of_data_is_explained(model):
+    with pytest.raises(DataError, match=r"graphcf\.read"):
+        graphcf.evaluate(model, "test.csv")
+
+
+def test_pair_keys_are_64_bit():
+    last = 49_999
+    data = interactions({user: [user] for user in range(last + 1)})
+    model = with_vectors(data, np.ones((last + 1, 1)), np.arange(last + 1)[:, None])
+    metrics = graphcf.evaluate(model, interactions({last: [last - 1, last]}), 1)
+    assert (metrics["recall@1"], metrics.counts.seen_pairs) == (1, 1)
+
+
+def test_a_sample_of_users_is_fixed_and_chunks_change_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    train, test = interactions({u: rng.choice(50, 10, replace=False) for u in range(200)}).split()
+    scorer, backend = with_random_vectors(train).scorer, open_backend()
+    first = Evaluator(train, test, max_users=60).measure(scorer, backend, [5, 20])
+    monkeypatch.setattr(scorers, "_CHUNK_USERS", 7)
+    again = Evaluator(train, test, max_users=60)
+    assert (again.n_users, Evaluator(train, test).n_users) == (60, 200)
+    assert again.measure(scorer, backend, [5, 20]) == pytest.approx(first)

@@ -1,0 +1,133 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from toy_models import (
+    all_ids,
+    interactions,
+    item_sets,
+    random_histories,
+    ranking_in_order,
+    with_random_vectors,
+    with_vectors,
+)
+
+from graphcf.errors import ConfigError, DataError, TrainingError
+from graphcf.ranking import scorers
+
+HISTORIES = {"ann": "ab", "bob": "bc", "cy": "bcdefg"}
+
+
+@pytest.fixture
+def model():
+    return ranking_in_order(HISTORIES, "gfedcba")
+
+
+@settings(deadline=None, derandomize=True)
+@given(
+    histories=random_histories(),
+    users=st.lists(st.integers(0, 9).map("u{}".format)),
+    k=st.integers(1, 15),
+    allow=st.none() | item_sets(),
+    deny=st.none() | item_sets(),
+    width=st.integers(1, 5),
+)
+def test_lists_equal_a_plain_sort(histories, users, k, allow, deny, width):
+    model = with_random_vectors(interactions(histories), width)
+    items = all_ids(model.data.items)
+    table = model.scorer.user_vectors @ model.scorer.item_vectors.T
+    scores_of = dict(zip(all_ids(model.data.users), table.tolist(), strict=True))
+    popularity = [sum(item in seen for seen in histories.values()) for item in items]
+    expected = []
+    for user in users:
+        banned = histories.get(user, set()) | (deny or set())
+        ranked = sorted(
+            zip(items, scores_of.get(user, popularity), strict=True), key=lambda pair: -pair[1]
+        )
+        kept = [p for p in ranked if p[0] not in banned and (allow is None or p[0] in allow)]
+        source = "model" if user in histories else "popular"
+        expected += [(user, i, r, s, source, None) for r, (i, s) in enumerate(kept[:k], 1)]
+    assert list(model.recommend(users, k, allow, deny)) == expected
+
+
+@pytest.mark.parametrize("k", [3, 2**31 - 1])
+def test_a_short_list_has_no_filler(k):
+    model = ranking_in_order({"u": "ab", "v": "c"}, "abc")
+    assert list(model.recommend("u", k)) == [("u", "c", 1, 1.0, "model", None)]
+
+
+def test_a_denied_item_is_replaced(model):
+    assert model.recommend("ann", 2, deny=["g"])["item"] == ["f", "e"]
+
+
+def test_an_unknown_user_gets_popular_items(model):
+    rows = model.recommend(["ann", "stranger"], 1)
+    assert [(row.user, row.item, row.source) for row in rows] == [
+        ("ann", "g", "model"),
+        ("stranger", "b", "popular"),
+    ]
+
+
+@pytest.mark.parametrize("asked", ["17850", "17850.0", 17850, 17850.0, np.int64(17850)])
+def test_ids_keep_their_spelling(asked):
+    model = ranking_in_order({"17850": ["x"], "1": ["007", "7"]}, ["007", "7"])
+    assert [row[:2] for row in model.recommend(asked)] == [("17850", "007"), ("17850", "7")]
+
+
+def test_integer_ids_stay_integers_unless_one_asked_for_is_text():
+    model = ranking_in_order({1: [10], 2: [20]}, [10, 20])
+    assert [row[:2] for row in model.recommend(["1", 99], 1)] == [(1, 20), (99, 10)]
+    assert model.recommend([1, "guest"], 1).to_polars()["user"].to_list() == ["1", "guest"]
+
+
+@pytest.mark.parametrize("collect", [tuple, iter, np.array, pd.Series, pl.Series, dict.fromkeys])
+def test_any_collection_of_users(model, collect):
+    assert model.recommend(collect(["bob", "ann"])) == model.recommend(["bob", "ann"])
+
+
+@pytest.mark.parametrize("users", [None, [["ann"]], [True], b"ann", pd.DataFrame({"u": ["ann"]})])
+def test_what_is_not_an_id_is_refused(model, users):
+    with pytest.raises(DataError, match=r"[Ii]d"):
+        model.recommend(users)
+
+
+@pytest.mark.parametrize("k", [0, -1, 2.5, "3", True, None, 10**30])
+def test_an_impossible_k_is_refused_before_streaming(model, k):
+    with pytest.raises(ConfigError, match="whole number"):
+        model.stream(k=k)
+
+
+def test_chunks_add_up_to_the_whole(model, monkeypatch):
+    whole = model.recommend(["cy", "ann", "bob"], 3)
+    monkeypatch.setattr(scorers, "_CHUNK_ENTRIES", 6)
+    assert [len(chunk) for chunk in model.stream(k=3)] == [4, 3]
+    assert model.recommend_all(3) == whole
+
+
+def test_frames_hold_the_rows():
+    model = ranking_in_order({"u": "a", "v": "b"}, "ab", {"a": "Apple", "b": "Bean"})
+    rows = model.recommend(["u", "v"])
+    assert rows[-1] == ("v", "a", 1, 2.0, "model", "Apple")
+    assert rows.to_polars().rows() == list(rows.to_pandas().itertuples(index=False)) == list(rows)
+    columns = ["user", "item", "rank", "score", "source", "name"]
+    assert list(model.recommend([]).to_pandas()) == rows.to_polars().columns == columns
+
+
+def test_the_table_shows_text_as_text():
+    names = {"a": "", "茶": "[bold]x[/bold] \x1b[2J\nnext"}
+    assert str(ranking_in_order({"u": "a", "v": "茶"}, "茶", names).recommend("u")).split("\n") == [
+        "user  item  rank   score  source  name",
+        "u     茶       1  1.0000  model   [bold]x[/bold] \\x1b[2J\\nnext",
+    ]
+
+
+def test_a_long_table_says_what_it_leaves_out(model):
+    assert repr(model.recommend(["ann"] * 30)).endswith("\n... 50 more rows")
+
+
+@pytest.mark.parametrize("users", [np.ones((2, 1)), np.ones((3, 2)), np.full((3, 1), np.nan)])
+def test_unusable_vectors_never_become_a_model(users):
+    with pytest.raises(TrainingError, match="user vectors"):
+        with_vectors(interactions(HISTORIES), users, np.ones((7, 1)))
