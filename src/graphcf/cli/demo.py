@@ -1,0 +1,83 @@
+"""`graphcf demo`"""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from graphcf.cli.options import FILE, threads_option
+
+if TYPE_CHECKING:
+    from graphcf import Interactions, Recommender
+
+_K = 10
+_METRICS = (f"recall@{_K}", f"ndcg@{_K}", f"hit_rate@{_K}", f"coverage@{_K}")
+_HISTORY_LENGTH = 10
+
+
+@click.command("demo")
+@click.option("--save-log", type=FILE, metavar="FILE", help="Also keep the log, to practise on.")
+@threads_option
+def command(save_log: Path | None, threads: int | None) -> None:
+    """Train and compare the models on a made-up shop.
+
+    It needs no data and no network.
+    """
+    from graphcf import NGCF, LightGCN, Popular, UltraGCN, evaluate
+    from graphcf.ranking.text_table import format_table
+
+    data = _shop(save_log)
+    train, test = data.split()
+    click.echo(
+        f"A synthetic shop: {len(data.users):,} made-up customers and {len(data.items):,} products."
+        "\nThe models learn from the earlier orders, and are tested on the last fifth.\n"
+    )
+    models, results = [], []
+    for kind in (Popular, NGCF, LightGCN, UltraGCN):
+        click.echo(f"Training {kind.__name__}...", err=True)
+        started = time.perf_counter()
+        models.append(kind().fit(train, threads=threads))
+        row: dict[str, Any] = {"model": kind.__name__, "fit": time.perf_counter() - started}
+        results.append(row | evaluate(models[-1], test, _K, threads=threads))
+    table = {name: [row[name] for row in results] for name in ("model", *_METRICS)}
+    click.echo("\n" + format_table(table | {"fit": [f"{row['fit']:.1f} s" for row in results]}))
+
+    best = max(range(len(models)), key=table[f"ndcg@{_K}"].__getitem__)
+    _show_customer(models[best], table["model"][best])
+    click.echo("\nOn your own data: graphcf train orders.csv --out shop.graphcf")
+
+
+def _shop(save_log: Path | None) -> Interactions:
+    """Through a file, so that the demo takes the same path as a real log."""
+    from graphcf import read
+    from graphcf.data.synthetic import shop_log
+    from graphcf.data.writing import write_rows
+
+    log = shop_log()
+    if save_log is not None:
+        write_rows([log], save_log)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "orders.csv")
+        write_rows([log], path)
+        return read(path)
+
+
+def _show_customer(model: Recommender, name: str) -> None:
+    """The first customer whose history is about as long as a list."""
+    from graphcf.ranking.text_table import format_table
+
+    data = model.data
+    indptr = data.pairs.indptr
+    user = int(abs(indptr[1:] - indptr[:-1] - _HISTORY_LENGTH).argmin())
+    bought = data.pairs.indices[indptr[user] : indptr[user + 1]]
+    (customer,) = data.users.decode([user])
+    assert data.catalog is not None
+    click.echo(f"\nCustomer {customer} has bought:\n")
+    click.echo(
+        format_table({"item": data.items.decode(bought), "name": data.catalog.names(bought)})
+    )
+    click.echo(f"\n{name} recommends:\n\n{model.recommend(customer, _K)}")

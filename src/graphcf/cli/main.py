@@ -1,0 +1,69 @@
+"""The `graphcf` command, and how its failures reach the user."""
+
+import sys
+from typing import Any
+
+import click
+
+from graphcf.cli import demo, evaluate, fetch, recommend, train
+from graphcf.errors import GraphCFError
+
+_COMMANDS = {
+    "demo": demo,
+    "train": train,
+    "evaluate": evaluate,
+    "recommend": recommend,
+    "fetch": fetch,
+}
+_INTERRUPTED = 130  # as shells report SIGINT
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()  # so that a full disk is reported here, not lost at exit
+            return result
+        except BrokenPipeError:
+            raise  # the reader has had enough, and click ends quietly
+        except BaseException as error:
+            if _was_interrupted(error):
+                click.echo("\nInterrupted.", err=True)
+                ctx.exit(_INTERRUPTED)
+            if isinstance(error, GraphCFError | OSError | MemoryError):
+                raise click.ClickException(_message(error)) from error
+            raise
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """DuckDB and Numba wrap a Ctrl-C that reaches them in an error of their own."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def _message(error: BaseException) -> str:
+    from graphcf.data.report import printable
+
+    text = str(error)
+    if isinstance(error, MemoryError):
+        text = f"Out of memory. Use less data or a smaller model. {text}".strip()
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return "\n".join(map(printable, text.split("\n")))  # messages quote the user's data
+
+
+@click.group(
+    cls=_Commands,
+    commands={name: module.command for name, module in _COMMANDS.items()},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="graphcf")
+def main() -> None:
+    """Turn a log of who interacted with what into top-k recommendations.
+
+    Results go to standard output, and progress to standard error. Start with `graphcf demo`.
+    """
