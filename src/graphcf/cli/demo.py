@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -36,18 +36,18 @@ def command(save_log: Path | None, threads: int | None) -> None:
         f"A synthetic shop: {len(data.users):,} made-up customers and {len(data.items):,} products."
         "\nThe models learn from the earlier orders, and are tested on the last fifth.\n"
     )
-    models, results = [], []
+    models, seconds = {}, []
     for kind in (Popular, NGCF, LightGCN, UltraGCN):
         click.echo(f"Training {kind.__name__}...", err=True)
         started = time.perf_counter()
-        models.append(kind().fit(train, threads=threads))
-        row: dict[str, Any] = {"model": kind.__name__, "fit": time.perf_counter() - started}
-        results.append(row | evaluate(models[-1], test, _K, threads=threads))
-    table = {name: [row[name] for row in results] for name in ("model", *_METRICS)}
-    click.echo("\n" + format_table(table | {"fit": [f"{row['fit']:.1f} s" for row in results]}))
+        models[kind.__name__] = kind().fit(train, threads=threads)
+        seconds.append(f"{time.perf_counter() - started:4.1f} s")
+    results = {name: evaluate(model, test, _K, threads=threads) for name, model in models.items()}
+    columns = {metric: [result[metric] for result in results.values()] for metric in _METRICS}
+    click.echo("\n" + format_table({"model": list(models), **columns, "fit": seconds}))
 
-    best = max(range(len(models)), key=table[f"ndcg@{_K}"].__getitem__)
-    _show_customer(models[best], table["model"][best])
+    best = max(results, key=lambda name: results[name][f"ndcg@{_K}"])
+    _show_customer(models[best], best)
     click.echo("\nOn your own data: graphcf train orders.csv --out shop.graphcf")
 
 

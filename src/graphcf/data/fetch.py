@@ -101,10 +101,10 @@ def _download(url: str, path: Path, digest: str) -> None:
 
 def _has_digest(path: Path, digest: str) -> bool:
     algorithm, expected = digest.split(":")
+    prefix = b""
     if algorithm == "git-blob":
-        start = hashlib.sha1(b"blob %d\0" % path.stat().st_size)
-    else:
-        start = hashlib.new(algorithm)
+        algorithm, prefix = "sha1", b"blob %d\0" % path.stat().st_size
+    start = hashlib.new(algorithm, prefix)
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: start).hexdigest() == expected
 
