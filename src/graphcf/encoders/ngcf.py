@@ -1,9 +1,9 @@
 """NGCF (Wang et al., SIGIR 2019)."""
 
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from graphcf.backends.graph import EVERY_ROW, SIDES, Graph, Propagation, Sides
 from graphcf.backends.keys import derive
@@ -24,7 +24,9 @@ from graphcf.settings import MAX_LAYERS, Rate, Width
 class NGCFSettings(EmbeddingSettings):
     """The defaults are the paper's. In each choice, the second is that of the authors' code."""
 
-    layers: Annotated[tuple[Width, ...], Field(min_length=1, max_length=MAX_LAYERS)] = (64, 64, 64)
+    layers: tuple[Width, ...] = Field(
+        cast(Any, 3), min_length=1, max_length=MAX_LAYERS, validate_default=True
+    )
     adjacency: Literal["symmetric", "mean"] = "symmetric"
     activation: Literal["sum", "branch"] = "sum"
     slope: Annotated[float, Field(ge=0, le=1)] = 0.2
@@ -34,6 +36,17 @@ class NGCFSettings(EmbeddingSettings):
     message_dropout_on: Literal["edges", "outputs"] = "edges"
     node_dropout: Rate = 0.0
     node_dropout_on: Literal["nodes", "edges"] = "nodes"
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _widths(cls, layers: Any, info: ValidationInfo) -> Any:
+        """A number is that many layers as wide as the embeddings; a list gives each width."""
+        if isinstance(layers, str):
+            widths = [width for width in layers.strip("[] ").split(",") if width.strip()]
+            layers = int(layers) if layers.strip().isdecimal() else widths
+        if isinstance(layers, int):
+            return [info.data.get("dim", 1)] * min(layers, MAX_LAYERS + 1)
+        return layers
 
 
 class _Pass(NamedTuple):
@@ -56,7 +69,9 @@ class NGCFEncoder(Embedding):
         super().__init__(settings, graph, key)
         self._settings = settings
         mean = settings.adjacency == "mean"
-        self._propagation = graph.propagation(1, 0, self_loops=True) if mean else graph.propagation()
+        self._propagation = (
+            graph.propagation(1, 0, self_loops=True) if mean else graph.propagation()
+        )
         form = Form(float(not mean), settings.activation == "branch", settings.slope)
         widths = settings.dim, *settings.layers
         self._layers = [
@@ -146,7 +161,9 @@ class NGCFEncoder(Embedding):
         if key is None:
             return propagation, 0.0
         if settings.node_dropout_on == "nodes":
-            propagation = propagation.without_nodes(derive(key, "nodes", depth), settings.node_dropout)
+            propagation = propagation.without_nodes(
+                derive(key, "nodes", depth), settings.node_dropout
+            )
         else:  # the authors' code draws once for all layers
             propagation = propagation.without_edges(derive(key, "nodes"), settings.node_dropout)
         if settings.message_dropout_on == "outputs":

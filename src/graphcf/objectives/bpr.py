@@ -41,7 +41,12 @@ class BPR(Objective):
         liked = backend.sample_entries(key, batch.ids, batch.positives, settings.positives)
         liked = self.shared_out(weights, liked)
         unseen = backend.sample_absent(
-            derive(key, "unseen"), batch.ids, graph.by_user, batch.users, graph.sizes.items, negatives
+            derive(key, "unseen"),
+            batch.ids,
+            graph.by_user,
+            batch.users,
+            graph.sizes.items,
+            negatives,
         )
         other = regular(backend, unseen, backend.repeat(weights / negatives, negatives))
 

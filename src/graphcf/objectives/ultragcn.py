@@ -81,8 +81,12 @@ class UltraGCNLoss(Objective):
             1 / xp.sqrt(degrees.items + 1),
         )
         choice = settings.neighbours, settings.omega
-        self._similar_items = top_neighbours(graph, ITEMS, *choice) if settings.item_weight else None
-        self._similar_users = top_neighbours(graph, USERS, *choice) if settings.user_weight else None
+        self._similar_items = (
+            top_neighbours(graph, ITEMS, *choice) if settings.item_weight else None
+        )
+        self._similar_users = (
+            top_neighbours(graph, USERS, *choice) if settings.user_weight else None
+        )
         # What a user's negatives must avoid, and how many items that leaves.
         self._avoided = seen = graph.by_user
         if not settings.unseen_negatives:
@@ -104,7 +108,11 @@ class UltraGCNLoss(Objective):
         ones = backend.xp.ones_like(weights)
         positive = self._constrained(liked, batch.users, settings.w1 * ones, settings.w2 * ones)
         push = settings.negative_weight * weights * (self._candidates[batch.users] > 0)
-        own = self._with_shared(batch, push, step) if self.grouped else self._with_own(batch, push, key)
+        own = (
+            self._with_shared(batch, push, step)
+            if self.grouped
+            else self._with_own(batch, push, key)
+        )
         own.terms.append(_Term(positive, -1))
         if self._similar_items:
             near = backend.take_rows(self._similar_items, liked.indices)
@@ -156,8 +164,12 @@ class UltraGCNLoss(Objective):
             return _Group(batch.users, [], shared)
         # The shared term covers every user and item, so take back the pairs that were seen.
         seen = batch.positives
-        seen = seen.with_values(-backend.bincount(items, stands_for, len(self._beta.items))[seen.indices])
-        return _Group(batch.users, [_Term(self._constrained(seen, batch.users, plain, by_beta), 1)], shared)
+        seen = seen.with_values(
+            -backend.bincount(items, stands_for, len(self._beta.items))[seen.indices]
+        )
+        return _Group(
+            batch.users, [_Term(self._constrained(seen, batch.users, plain, by_beta), 1)], shared
+        )
 
     def _loss(self, group: _Group, vectors: Sides[Array], gradient: Sides[Array]) -> Array:
         backend = self.backend

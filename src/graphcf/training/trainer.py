@@ -23,6 +23,7 @@ Positive = Annotated[float, Field(gt=0, le=1e6)]
 
 class TrainingSettings(Settings):
     epochs: Positive = 100
+    stop_at: Annotated[float, Field(gt=0, le=1)] = 1.0
     lr: Positive = 1e-3
     layer_lr_scale: Positive = 1.0
     lr_decay: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -47,7 +48,8 @@ class Trainer:
         self.encoder, self.objective, self.batches = encoder, objective, batches
         self.settings, self._key = settings, key
         self.graph, self.backend = encoder.graph, encoder.backend
-        self.steps = math.ceil(settings.epochs * batches.per_epoch)
+        self.scheduled_steps = math.ceil(settings.epochs * batches.per_epoch)
+        self.steps = max(1, round(settings.stop_at * self.scheduled_steps))
         self.done = 0
         objective.start(encoder.tables)
         self._gradient = self.graph.tables(encoder.width)
@@ -105,7 +107,7 @@ class Trainer:
 
     def _update(self, gradients: Mapping[str, Array], rows: Sides[Rows]) -> Array:
         settings, penalty = self.settings, 0.0
-        left = 1 - self.done / self.steps
+        left = 1 - self.done / self.scheduled_steps
         lr = settings.lr * (min(1, left / settings.lr_decay) if settings.lr_decay else 1)
         table_rows = (rows if settings.lazy_adam else EVERY_ROW)._asdict()
         for name, table in self.encoder.parameters.items():

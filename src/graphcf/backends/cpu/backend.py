@@ -163,7 +163,9 @@ class CpuBackend:
             return lists
         eligible = _ALL_ELIGIBLE if eligible is None else eligible
         # Fresh and memory-mapped models then share one compiled kernel.
-        inputs = [each.view() for each in (queries, items, seen_indptr, seen_indices, rows, eligible)]
+        inputs = [
+            each.view() for each in (queries, items, seen_indptr, seen_indices, rows, eligible)
+        ]
         for each in inputs:
             each.flags.writeable = False
         cost = len(rows) * (items.size / 100 + 100 * k)

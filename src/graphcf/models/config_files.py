@@ -1,0 +1,32 @@
+"""Settings from TOML: the presets that ship with the package, and users' own files."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from graphcf.errors import ConfigError
+
+_PRESETS = Path(__file__).parent / "presets"
+
+
+def preset_names(model: str) -> list[str]:
+    return sorted(path.stem for path in (_PRESETS / model).glob("*.toml"))
+
+
+def read_preset(model: str, name: str) -> dict[str, Any]:
+    if name not in (names := preset_names(model)):
+        fix = f"Choose from {', '.join(names)}." if names else "It takes no preset."
+        raise ConfigError(f"The model {model} has no preset {name!r}. {fix}")
+    return read_config(_PRESETS / model / f"{name}.toml")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(
+            f"{path} is not TOML in UTF-8: {error}. "
+            'Write one setting a line, such as dim = 64 or objective = "bpr".'
+        ) from error

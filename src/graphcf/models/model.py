@@ -1,0 +1,104 @@
+"""What every model has: settings, and `fit`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from graphcf.backends import Backend, open_backend
+from graphcf.data.interactions import Interactions
+from graphcf.errors import ConfigError, DataError
+from graphcf.files import PathLike, check_output
+from graphcf.models.config_files import read_preset
+from graphcf.ranking.recommender import Recommender
+from graphcf.ranking.scorers import Scorer
+from graphcf.training.checkpoint import Checkpoint, fingerprint
+from graphcf.training.loop import Loop
+from graphcf.training.progress import Progress
+
+
+class Job(NamedTuple):
+    """The checked arguments of one `fit`."""
+
+    train: Interactions
+    valid: Interactions | None
+    seed: int
+    backend: Backend
+    loop: Loop
+
+
+class Fitted(NamedTuple):
+    scorer: Scorer
+    parameters: Mapping[str, np.ndarray]
+    settings: dict[str, Any]
+
+
+class Model(ABC):
+    """Settings given by keyword beat those of the preset."""
+
+    name: ClassVar[str]
+
+    def __init__(self, /, preset: str | None = None, **settings: Any) -> None:
+        self.preset, self.given = preset, settings
+        self._preset_settings = {} if preset is None else read_preset(self.name, preset)
+        self._check_settings()
+
+    def __repr__(self) -> str:
+        shown = self.given if self.preset is None else {"preset": self.preset} | self.given
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
+
+    def fit(
+        self,
+        train: Interactions,
+        *,
+        valid: Interactions | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        device: str | Backend = "cpu",
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        curve: PathLike | None = None,
+        progress: bool = False,
+    ) -> Recommender:
+        """Train on all of `train`. The same seed and thread count give the same model.
+
+        Without a preset, settings are first chosen on `valid`, or on a tenth of `train`. With a
+        preset nothing is held out, and `valid` only chooses the step to keep. A `checkpoint` file
+        is written every few seconds, and `resume` goes on from it. `curve` is a file for the
+        learning curve.
+        """
+        for name, data in ("train", train), ("valid", train if valid is None else valid):
+            if not isinstance(data, Interactions):
+                raise DataError(
+                    f"{name} is a {type(data).__name__}. Pass it through graphcf.read first."
+                )
+        if not isinstance(seed, Integral) or seed < 0:
+            raise ConfigError(f"The seed is {seed!r}; give a whole number, 0 or more.")
+        if resume and checkpoint is None:
+            raise ConfigError("resume is true, but there is no checkpoint. Give its path.")
+        if curve is not None:
+            check_output(curve)
+        backend = open_backend(device, threads) if isinstance(device, str) else device
+        recipe = {"model": self.name, "preset": self.preset, "seed": int(seed)}
+        saver = None
+        if checkpoint is not None:
+            inputs = {"data": fingerprint(train), "validation data": fingerprint(valid)}
+            saver = Checkpoint(checkpoint, recipe | inputs | self.settings_for(train))
+        loop = Loop(Progress(progress), saver, curve)
+        if resume:
+            loop.resume()
+        scorer, parameters, settings = self._fit(Job(train, valid, int(seed), backend, loop))
+        return Recommender.from_training(train, scorer, parameters, recipe | {"settings": settings})
+
+    @abstractmethod
+    def settings_for(self, data: Interactions) -> dict[str, Any]:
+        """Every setting, as it stands for this data before any is chosen on validation."""
+
+    @abstractmethod
+    def _check_settings(self) -> None:
+        """Raise ConfigError now for what would fail on any data."""
+
+    @abstractmethod
+    def _fit(self, job: Job) -> Fitted: ...

@@ -1,0 +1,24 @@
+"""UltraGCN."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from graphcf.encoders.embedding import Embedding, EmbeddingSettings
+from graphcf.models.learned import LearnedModel
+from graphcf.models.recipe import Part
+
+
+class UltraGCN(LearnedModel):
+    """Mao et al., "UltraGCN", CIKM 2021.
+
+        s(u, i) = E[u] · E[i]        loss = L_O + λ L_C + γ L_I
+
+    There is no propagation: the graph enters through the weights of the loss, which
+    `UltraGCNLoss` spells out. The default recipe weighs the terms as the authors' code does, in
+    batches of users that share their negatives. `variant="base"` is UltraGCN-base, without L_I.
+    """
+
+    name = "ultragcn"
+    encoder = Part(Embedding, EmbeddingSettings)
+    objective = "ultragcn"
+    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"base": {"item_weight": 0.0}}

@@ -1,0 +1,157 @@
+"""The training loop: steps, validation, the learning curve and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphcf.data.writing import write_rows
+from graphcf.errors import TrainingError
+from graphcf.evaluation.evaluator import Evaluator
+from graphcf.files import PathLike
+from graphcf.ranking.scorers import VectorScorer
+from graphcf.training.checkpoint import Checkpoint
+from graphcf.training.progress import Progress
+from graphcf.training.trainer import Trainer
+
+K = 20
+METRIC = f"ndcg@{K}"
+_CURVE_COLUMNS = "run", "step", "epoch", "seconds", "loss", f"recall@{K}", METRIC
+
+Arrays = dict[str, np.ndarray]
+
+
+class Outcome(NamedTuple):
+    """A run's best validation score, and how far through its schedule that came."""
+
+    score: float = -1.0
+    stop_at: float = 1.0
+
+
+class Trained(NamedTuple):
+    scorer: VectorScorer
+    parameters: Arrays
+
+
+@dataclass
+class _Journal:
+    """All that a checkpoint holds beside arrays."""
+
+    outcomes: list[Any] = field(default_factory=list)
+    """One for each run that has finished."""
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    done: int = 0
+    best: Any = field(default_factory=Outcome)
+
+
+class Loop:
+    """The runs of one fit. A resumed fit asks for the same runs, and skips the finished ones."""
+
+    def __init__(
+        self, progress: Progress, checkpoint: Checkpoint | None, curve: PathLike | None
+    ) -> None:
+        self.progress, self._checkpoint, self._curve = progress, checkpoint, curve
+        self._journal, self._runs = _Journal(), 0
+        self._resumed: Arrays = {}
+        self._kept: Arrays = {}
+
+    def resume(self) -> None:
+        if self._checkpoint is None or not self._checkpoint.path.exists():
+            self.progress.say("There is no checkpoint to resume, so training starts afresh.")
+            return
+        arrays, journal = self._checkpoint.read()
+        self._journal = _Journal(**journal)
+        self._resumed, self._kept = _part(arrays, "state"), _part(arrays, "kept")
+        self.progress.say(f"Resuming from step {self._journal.done:,} of {self._checkpoint.path}.")
+
+    def train(self, label: str, trainer: Trainer) -> Trained:
+        """The last run of a fit: to its end, with nothing held out."""
+        self._run(label, trainer, None, keep=False)
+        return Trained(trainer.scorer(), trainer.parameters())
+
+    def trial(
+        self, label: str, build: Callable[[], Trainer], evaluator: Evaluator, keep: bool
+    ) -> Outcome:
+        """A run that is scored as it goes. With `keep`, the best model so far is `kept`."""
+        journal = self._journal
+        if self._runs == len(journal.outcomes):
+            self._run(label, build(), evaluator, keep)
+            journal.outcomes.append(journal.best)
+            journal.best = Outcome()
+        self._runs += 1
+        return Outcome(*journal.outcomes[self._runs - 1])
+
+    @property
+    def kept(self) -> Trained:
+        scorer = VectorScorer.from_arrays(_part(self._kept, "scorer"))
+        return Trained(scorer, _part(self._kept, "parameters"))
+
+    def _run(self, label: str, trainer: Trainer, evaluator: Evaluator | None, keep: bool) -> None:
+        if self._resumed:
+            trainer.restore(self._resumed, self._journal.done)
+            self._resumed = {}
+        points = 10 if trainer.steps < 10_000 else 50
+        marks = {math.ceil(trainer.steps * point / points) for point in range(1, points + 1)}
+        started, losses, validation = time.monotonic(), [], ""
+        with self.progress.track(label, trainer.done, trainer.steps) as report:
+            while trainer.done < trainer.steps:
+                losses.append(_finite(trainer.step(), trainer))
+                status = f"loss {losses[-1]:.5g}"
+                if trainer.done in marks:
+                    metrics = self._validate(trainer, evaluator, keep) if evaluator else {}
+                    validation = f"  {METRIC} {metrics[METRIC]:.4f}" if metrics else ""
+                    self._record(label, trainer, time.monotonic() - started, losses, metrics)
+                    losses = []
+                if self._checkpoint and self._checkpoint.is_due():
+                    self._save(self._checkpoint, trainer)
+                report(trainer.done, status + validation)
+        self._write_curve()
+
+    def _validate(self, trainer: Trainer, evaluator: Evaluator, keep: bool) -> dict[str, float]:
+        journal, scorer = self._journal, trainer.scorer()
+        metrics = evaluator.measure(scorer, trainer.backend, K)
+        score = metrics[METRIC]
+        if score >= journal.best[0]:
+            journal.best = Outcome(score, trainer.done / trainer.scheduled_steps)
+            if keep and all(score > earlier for earlier, _ in journal.outcomes):
+                arrays = _named(scorer=scorer.to_arrays(), parameters=trainer.parameters())
+                self._kept = {name: array.copy() for name, array in arrays.items()}
+        return metrics
+
+    def _record(
+        self, label: str, trainer: Trainer, seconds: float, losses: list[float], metrics: Any
+    ) -> None:
+        epoch = round(trainer.done / trainer.batches.per_epoch, 3)
+        values = label, trainer.done, epoch, round(seconds, 3), sum(losses) / len(losses)
+        self._journal.curve.append(dict(zip(_CURVE_COLUMNS, values, strict=False)) | metrics)
+
+    def _save(self, checkpoint: Checkpoint, trainer: Trainer) -> None:
+        self._journal.done = trainer.done
+        checkpoint.write(_named(state=trainer.state(), kept=self._kept), asdict(self._journal))
+        self._write_curve()
+
+    def _write_curve(self) -> None:
+        if self._curve is not None and (rows := self._journal.curve):
+            columns = {name: [row.get(name) for row in rows] for name in _CURVE_COLUMNS}
+            write_rows([columns], self._curve)
+
+
+def _finite(loss: Any, trainer: Trainer) -> float:
+    if not math.isfinite(loss):
+        raise TrainingError(
+            f"The loss is {loss} at step {trainer.done:,}, so training has diverged. "
+            f"Lower lr (now {trainer.settings.lr:g}), or the weights in the loss."
+        )
+    return float(loss)
+
+
+def _named(**groups: Arrays) -> Arrays:
+    return {f"{group}/{name}": a for group, arrays in groups.items() for name, a in arrays.items()}
+
+
+def _part(arrays: Arrays, group: str) -> Arrays:
+    prefix = group + "/"
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
