@@ -71,6 +71,25 @@ def read_tensors(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], dict
         raise damaged(path, "its header cannot be read") from error
 
 
+def join_groups(groups: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Groups of arrays as one mapping, with names such as "group/array"."""
+    return {
+        f"{group}/{name}": array
+        for group, arrays in groups.items()
+        for name, array in arrays.items()
+    }
+
+
+def pick_group(tensors: Mapping[str, np.ndarray], group: str) -> dict[str, np.ndarray]:
+    """One of the groups that `join_groups` joined; empty if there is none."""
+    prefix = f"{group}/"
+    return {
+        name.removeprefix(prefix): array
+        for name, array in tensors.items()
+        if name.startswith(prefix)
+    }
+
+
 def damaged(path: PathLike, cause: str) -> ModelFileError:
     """The error for one of our files that no longer holds what was written."""
     return ModelFileError(f"{path} is damaged: {cause}. {_FIX}")

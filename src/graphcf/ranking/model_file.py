@@ -13,7 +13,7 @@ from graphcf.data.pairs import Pairs
 from graphcf.errors import ModelFileError
 from graphcf.files import PathLike
 from graphcf.ranking.scorers import SCORERS, Scorer
-from graphcf.tensorfile import damaged, read_tensors, write_tensors
+from graphcf.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
 
 # The two scorers that every model has. Their names are also a list's `source`.
 MODEL = "model"
@@ -42,18 +42,13 @@ def write_model(path: PathLike, contents: ModelContents) -> None:
         "catalog": {} if data.catalog is None else data.catalog.to_arrays(),
         "parameters": contents.parameters,
     } | {f"scorers/{name}": scorer.to_arrays() for name, scorer in contents.scorers.items()}
-    tensors = {
-        f"{group}/{name}": array
-        for group, arrays in groups.items()
-        for name, array in arrays.items()
-    }
     meta = {
         "recipe": contents.recipe,
         "scorers": {name: scorer.kind for name, scorer in contents.scorers.items()},
         "weights_requested": data.weights_requested,
         "rated": data.rated,
     }
-    write_tensors(path, "model", tensors, meta)
+    write_tensors(path, "model", join_groups(groups), meta)
 
 
 def read_model(path: PathLike) -> ModelContents:
@@ -68,10 +63,10 @@ def read_model(path: PathLike) -> ModelContents:
                 raise ModelFileError(
                     f"{path} needs the scorer {kind!r}, which this graphcf lacks. Upgrade graphcf."
                 )
-            scorers[name] = SCORERS[kind].from_arrays(_group(tensors, f"scorers/{name}"))
+            scorers[name] = SCORERS[kind].from_arrays(pick_group(tensors, f"scorers/{name}"))
             scorers[name].check(data.pairs)
         _require(meta["scorers"][POPULAR] == "popularity", "it has no fallback for unknown users")
-        return ModelContents(data, scorers, _group(tensors, "parameters"), dict(meta["recipe"]))
+        return ModelContents(data, scorers, pick_group(tensors, "parameters"), dict(meta["recipe"]))
     except ModelFileError:
         raise
     except KeyError as error:
@@ -82,10 +77,10 @@ def read_model(path: PathLike) -> ModelContents:
 
 
 def _read_data(tensors: Mapping[str, np.ndarray], meta: Mapping[str, Any]) -> Interactions:
-    users = IdMap.from_arrays(_group(tensors, "users"))
-    items = IdMap.from_arrays(_group(tensors, "items"))
-    pairs = _read_history(_group(tensors, "history"), len(users), len(items))
-    stored = _group(tensors, "catalog")
+    users = IdMap.from_arrays(pick_group(tensors, "users"))
+    items = IdMap.from_arrays(pick_group(tensors, "items"))
+    pairs = _read_history(pick_group(tensors, "history"), len(users), len(items))
+    stored = pick_group(tensors, "catalog")
     catalog = Catalog.from_arrays(stored) if stored else None
     _require(catalog is None or len(catalog) == len(items), "its catalogue does not fit its items")
     return Interactions(
@@ -115,15 +110,6 @@ def _read_history(arrays: Mapping[str, np.ndarray], n_users: int, n_items: int) 
     rises[indptr[1:-1] - 1] = True  # a new user starts again
     _require(rises.all(), "its history's items are out of order")
     return Pairs(indptr, indices, n_items, arrays.get("weights"), arrays.get("times"))
-
-
-def _group(tensors: Mapping[str, np.ndarray], group: str) -> dict[str, np.ndarray]:
-    prefix = f"{group}/"
-    return {
-        name.removeprefix(prefix): array
-        for name, array in tensors.items()
-        if name.startswith(prefix)
-    }
 
 
 def _require(condition: object, cause: str) -> None:
