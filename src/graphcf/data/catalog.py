@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from graphcf.data.ids import slice_text
+from graphcf.data.texts import Texts
 from graphcf.errors import DataError
 
 
@@ -24,11 +24,10 @@ class Catalog:
         cls, names: Sequence[str], attributes: Mapping[str, Sequence[str]] | None = None
     ) -> Catalog:
         attributes = attributes or {}
-        cells = [cell.encode() for column in (names, *attributes.values()) for cell in column]
+        cells = Texts.of([cell for column in (names, *attributes.values()) for cell in column])
         if len(cells) != len(names) * (1 + len(attributes)):
             raise DataError(f"Each attribute needs {len(names)} values, one for every name.")
-        offsets = np.cumsum([0, *map(len, cells)], dtype=np.int64)
-        return cls(list(attributes), np.frombuffer(b"".join(cells), dtype=np.uint8), offsets)
+        return cls(list(attributes), cells.text, np.concatenate([[0], cells.ends]))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Catalog:
@@ -87,4 +86,4 @@ class Catalog:
         if len(wanted) > size:
             # Long lists repeat the same items, so decode each once.
             return np.array(self._cells(column, np.arange(size)), dtype=object)[wanted].tolist()
-        return slice_text(self._text, offsets, wanted)
+        return Texts.joined(self._text, offsets).select(wanted).decode()

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from graphcf.data.texts import Texts
 from graphcf.errors import DataError
 
-# Whole numbers that print back as they were written, and fit in 64 bits.
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+# Whole numbers that print back as they were written.
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
 _DIGITS = re.compile(r"[0-9]+")
-_INT64 = np.iinfo(np.int64)
 
 
 class IdMap:
@@ -26,22 +26,24 @@ class IdMap:
     """
 
     @staticmethod
-    def from_integers(numbers: np.ndarray, *, as_text: bool = False) -> IdMap:
-        """From distinct integers in increasing order; `as_text` if a text file spelled them."""
-        return _NumberIds(np.ascontiguousarray(numbers, dtype=np.int64), as_text)
+    def factorize(
+        ids: Sequence[str] | Texts | np.ndarray, *, integers: bool | None = None
+    ) -> tuple[IdMap, np.ndarray]:
+        """The map of the distinct `ids`, text or an integer array, and the int32 index of each.
 
-    @staticmethod
-    def factorize(ids: Sequence[str] | np.ndarray) -> tuple[IdMap, np.ndarray]:
-        """The map of the distinct `ids` (text, or an integer array), and the index of each."""
+        `integers` says whether they decode as integers; by default only an integer array's do.
+        """
         if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu":
             numbers, indices = _factorize_integers(ids)
-            return IdMap.from_integers(numbers), indices
-        if all(map(_PLAIN_INTEGER.fullmatch, ids)):
-            values = list(map(int, ids))
-            if not values or (min(values) >= _INT64.min and max(values) <= _INT64.max):
-                numbers, indices = _factorize_integers(np.array(values, dtype=np.int64))
-                return IdMap.from_integers(numbers, as_text=True), indices
-        return _factorize_text(list(map(str.encode, ids)))
+            return _NumberIds(numbers.astype(np.int64), as_text=integers is False), indices
+        texts = ids if isinstance(ids, Texts) else Texts.of(ids)
+        if not texts.widths().all():
+            raise DataError("An id is empty. Ids need at least one character; leave that row out.")
+        blocks, indices = texts.sorted_blocks()
+        if all(map(_plain_digits, blocks)):
+            numbers = np.concatenate([np.empty(0, np.int64), *map(_numbers_of, blocks)])
+            return _NumberIds(numbers, as_text=not integers), indices
+        return _from_blocks(blocks, as_text=not integers), indices
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> IdMap:
@@ -51,8 +53,9 @@ class IdMap:
             _require(numbers.dtype == np.int64 and numbers.ndim == 1, "are not 64-bit integers")
             _require(bool((numbers[1:] > numbers[:-1]).all()), "are out of order")
             return _NumberIds(np.asarray(numbers), as_text=name == "digits")
-        _require(set(arrays) == {"text", "widths", "counts"}, f"have parts {sorted(arrays)}")
-        text, widths, counts = arrays["text"], arrays["widths"], arrays["counts"]
+        name = "text" if "text" in arrays else "integer_text"
+        _require(set(arrays) == {name, "widths", "counts"}, f"have parts {sorted(arrays)}")
+        text, widths, counts = arrays[name], arrays["widths"], arrays["counts"]
         _require(
             (text.dtype, widths.dtype, counts.dtype) == (np.uint8, np.int64, np.int64)
             and text.ndim == widths.ndim == 1
@@ -61,9 +64,12 @@ class IdMap:
             and sum(map(int.__mul__, widths.tolist(), counts.tolist())) == len(text),
             "do not match their lengths",
         )
-        ids = _TextIds(np.ascontiguousarray(text), widths, counts)
+        ids = _TextIds(np.ascontiguousarray(text), widths, counts, as_text=name == "text")
         for _, block in ids.blocks.values():
             _require(bool((block[1:] > block[:-1]).all()), "are out of order")
+        if not ids.as_text:
+            written = Texts.joined(ids.text, ids.offsets).decode()
+            _require(all(map(_PLAIN_INTEGER.fullmatch, written)), "are not integers")
         return ids
 
     def encode(self, ids: Iterable[Any]) -> np.ndarray:
@@ -146,8 +152,10 @@ class _NumberIds(IdMap):
 class _TextIds(IdMap):
     """UTF-8 ids end to end: `counts[n]` sorted ids of `widths[n]` bytes each."""
 
-    def __init__(self, text: np.ndarray, widths: np.ndarray, counts: np.ndarray) -> None:
-        self.text, self.widths, self.counts = text, widths, counts
+    def __init__(
+        self, text: np.ndarray, widths: np.ndarray, counts: np.ndarray, as_text: bool
+    ) -> None:
+        self.text, self.widths, self.counts, self.as_text = text, widths, counts, as_text
         self.blocks: dict[int, tuple[int, np.ndarray]] = {}
         first = start = 0
         for width, count in zip(widths.tolist(), counts.tolist(), strict=True):
@@ -161,13 +169,14 @@ class _TextIds(IdMap):
 
     def select(self, keep: np.ndarray) -> IdMap:
         kept = (block[keep[first : first + len(block)]] for first, block in self.blocks.values())
-        return _from_blocks([block for block in kept if len(block)])
+        return _from_blocks([block for block in kept if len(block)], self.as_text)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {"text": self.text, "widths": self.widths, "counts": self.counts}
+        name = "text" if self.as_text else "integer_text"
+        return {name: self.text, "widths": self.widths, "counts": self.counts}
 
     @cached_property
-    def _offsets(self) -> np.ndarray:
+    def offsets(self) -> np.ndarray:
         return np.concatenate([[0], np.repeat(self.widths, self.counts).cumsum()])
 
     def _find(self, texts: list[str]) -> np.ndarray:
@@ -185,14 +194,8 @@ class _TextIds(IdMap):
         return indices
 
     def _decode(self, indices: np.ndarray) -> list[Any]:
-        return slice_text(self.text, self._offsets, indices)
-
-
-def slice_text(text: np.ndarray, offsets: np.ndarray, indices: np.ndarray) -> list[str]:
-    """Strings number `indices` out of UTF-8 `text`, where string n starts at `offsets[n]`."""
-    view = text.data
-    spans = zip(offsets[:-1][indices].tolist(), offsets[1:][indices].tolist(), strict=True)
-    return [str(view[start:end], "utf-8", "replace") for start, end in spans]
+        texts = Texts.joined(self.text, self.offsets).select(indices).decode()
+        return texts if self.as_text else list(map(int, texts))
 
 
 def _factorize_integers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -205,27 +208,26 @@ def _factorize_integers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return numbers, indices.astype(np.int32)
 
 
-def _factorize_text(encoded: list[bytes]) -> tuple[IdMap, np.ndarray]:
-    widths = np.fromiter(map(len, encoded), dtype=np.int64, count=len(encoded))
-    if not widths.all():
-        raise DataError("An id is empty. Ids need at least one character; leave that row out.")
-    texts = np.array(encoded, dtype=object)
-    order = np.argsort(widths, kind="stable")
-    indices = np.empty(len(encoded), dtype=np.int32)
-    blocks, first = [], 0
-    for group in np.split(order, np.flatnonzero(np.diff(widths[order])) + 1):
-        block, ranks = np.unique(texts[group].astype(f"S{widths[group[0]]}"), return_inverse=True)
-        indices[group] = first + ranks
-        first += len(block)
-        blocks.append(block)
-    return _from_blocks(blocks), indices
+def _plain_digits(block: np.ndarray) -> bool:
+    """Whether sorted ids of one width are 64-bit numbers that print back as they were written."""
+    if block.itemsize > 18 or (block.itemsize > 1 and block[0].startswith(b"0")):
+        return False
+    return bool((block.view(np.uint8) - ord("0") < 10).all())
 
 
-def _from_blocks(blocks: list[np.ndarray]) -> _TextIds:
+def _numbers_of(block: np.ndarray) -> np.ndarray:
+    numbers = np.zeros(len(block), dtype=np.int64)
+    for digits in block.view(np.uint8).reshape(len(block), -1).T:
+        numbers = numbers * 10 + (digits - ord("0"))
+    return numbers
+
+
+def _from_blocks(blocks: list[np.ndarray], as_text: bool) -> _TextIds:
     return _TextIds(
         np.concatenate([np.empty(0, np.uint8), *(block.view(np.uint8) for block in blocks)]),
         np.array([block.itemsize for block in blocks], dtype=np.int64),
         np.array([len(block) for block in blocks], dtype=np.int64),
+        as_text,
     )
 
 

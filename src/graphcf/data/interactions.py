@@ -98,7 +98,7 @@ class Interactions:
         if method == "random":
             is_test = splits.random_per_user(self.pairs, test_share, seed)
             if self.log is not None:
-                is_test = is_test[self._pair_of(events)]
+                is_test = is_test[self.pairs.find(events.users, events.items)]
             problem = "no user has two items"
         elif events.times is None:
             raise DataError(
@@ -155,10 +155,6 @@ class Interactions:
             catalog=self.catalog,
             weights_requested=self.weights_requested,
         )
-
-    def _pair_of(self, events: Events) -> np.ndarray:
-        keys = self.pairs.user_indices().astype(np.int64) << 32 | self.pairs.indices
-        return keys.searchsorted(events.users.astype(np.int64) << 32 | events.items)
 
 
 def _compact(indices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

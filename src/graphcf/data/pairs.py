@@ -34,6 +34,13 @@ class Pairs:
         """The int32 user of each pair."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.indptr))
 
+    def find(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The position of each (user, item) among the pairs, or -1."""
+        keys = self.user_indices().astype(np.int64) << 32 | self.indices
+        wanted = users.astype(np.int64) << 32 | items
+        at = keys.searchsorted(wanted)
+        return np.where(keys.take(at, mode="clip") == wanted, at, -1)
+
 
 @dataclass(frozen=True, eq=False)
 class Events:

@@ -11,22 +11,10 @@ from typing import Any
 from graphcf.errors import DataError
 
 STANDARD_INPUT = "-"
-FORMAT_OF_SUFFIX = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".tab": "csv",
-    ".psv": "csv",
-    ".inter": "csv",
-    ".item": "csv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".xlsx": "xlsx",
-    ".xlsm": "xlsx",
-    ".xls": "xlsx",
-    ".ods": "xlsx",
+SQLITE_SCHEME = "sqlite:///"
+_DATA_SUFFIXES = {
+    *(".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".inter", ""),
+    *(".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm", ".xls", ".ods"),
 }
 _NOT_DATA = re.compile(r"[._]|~\$|(readme|licen[cs]e|changelog|thumbs|desktop)(\.\w+)?$", re.I)
 
@@ -66,5 +54,5 @@ def _below(folder: Path) -> list[Path]:
         for file in sorted(folder.rglob("*"))
         if file.is_file()
         and not any(map(_NOT_DATA.match, file.relative_to(folder).parts))
-        and (suffix_of(file) in (*FORMAT_OF_SUFFIX, ".txt", ".dat", ".data", ".log", ""))
+        and suffix_of(file) in _DATA_SUFFIXES
     ]

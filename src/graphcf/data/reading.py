@@ -1,46 +1,133 @@
-"""Turn a source into Interactions."""
+"""Turn any source into Interactions."""
 
 from __future__ import annotations
 
-import csv
-from pathlib import Path
-from typing import Any
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from graphcf.data import paths
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
+from graphcf.data.options import NO_COLUMN, ReadOptions
 from graphcf.data.pairs import Events
 from graphcf.data.report import ReadReport
-from graphcf.errors import DataError
+from graphcf.errors import ConfigError, DataError
+
+if TYPE_CHECKING:
+    from graphcf.data.sources import Sources
 
 
-def read(source: Any, **options: Any) -> Interactions:
-    """Read adjacency lists, a CSV of user, item and time, a frame or a SciPy matrix."""
-    source = source[0] if isinstance(source, list | tuple) else source
-    weights = times = None
-    if hasattr(source, "tocoo"):
-        matrix = source.tocoo()
-        users, items, weights = matrix.row, matrix.col, matrix.data.astype(np.float32)
-    elif hasattr(source, "columns"):
-        users, items = (np.asarray(source[name]) for name in list(source.columns)[:2])
-    elif Path(source).suffix == ".txt":
-        rows = [line.split() for line in Path(source).read_text().splitlines()]
-        users = [row[0] for row in rows for _ in row[1:]]
-        items = [item for row in rows for item in row[1:]]
+def read(source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
+    """Read a log of who interacted with what. The result's `report` says what was understood.
+
+    `source` is a file, folder or glob; "-" for standard input; an open file; a database URL; a
+    pandas, Polars or Arrow frame; a list of those; or a SciPy matrix of users × items.
+
+    Args:
+        catalog: A second file or frame, of item ids with names and attributes.
+        user_col, item_col, time_col: A name, or a position from 1. By default the usual names are
+            recognised. `time_col="none"` ignores times.
+        weight_col: Counts or ratings that models should weight the pairs by, or "none".
+        header: Whether the first row names the columns, where that is unclear.
+        time_format: "day-first", "month-first", "year-first" or a strptime pattern.
+        decimal: "." or ",", where a weight such as 1,234 is unclear.
+        where: An SQL condition on the source's own columns.
+        min_rating: Keep the rows rated this or more.
+        min_degree: Keep the k-core: users and items with at least this many pairs.
+        format: "csv", "tsv", "adjacency", "parquet", "jsonl", "xlsx" or "sqlite".
+        encoding: The text encoding.
+        sheet: The sheet of a workbook.
+        query: The SELECT to run on a database.
+    """
+    known = [field.name for field in fields(ReadOptions)]
+    if unknown := sorted(set(options) - set(known)):
+        raise ConfigError(
+            f"read has no option {unknown[0]!r}. Choose from catalog, {', '.join(known)}."
+        )
+    settings = ReadOptions(**options)
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if len(sources) == 1 and hasattr(sources[0], "tocoo"):
+        data = _read_matrix(sources[0], settings)
     else:
-        header, *rows = list(csv.reader(Path(source).read_text().splitlines())) or [[]]
-        users, items = [row[0] for row in rows], [row[1] for row in rows]
-        if "timestamp" in header:
-            times = np.array([int(row[header.index("timestamp")]) for row in rows]) * 10**6
-    if not len(users):
-        raise DataError(f"{source} has no interactions.")
-    user_ids, user_indices = IdMap.factorize(users)
-    item_ids, item_indices = IdMap.factorize(items)
-    return Interactions.from_events(
-        user_ids,
-        item_ids,
-        Events(user_indices, item_indices, weights, times),
-        weights_requested=weights is not None and weights.min() < weights.max(),
-        report=ReadReport(rows=len(users)),
+        from graphcf.data.sources import open_sources
+
+        leave_out = paths.expand(catalog) if paths.is_path(catalog) else []
+        with open_sources(sources, settings, leave_out=leave_out) as opened:
+            data = _read_lists(opened) if opened.adjacency else _read_tables(opened)
+    if settings.min_degree is not None:
+        data = _keep_core(data, settings.min_degree)
+    if catalog is not None:
+        from graphcf.data.catalog_reading import with_catalog
+
+        data = with_catalog(data, catalog, settings)
+    return data
+
+
+def _read_lists(opened: Sources) -> Interactions:
+    from graphcf.data.adjacency import read_adjacency
+
+    opened.options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
+    return read_adjacency(opened.adjacency)
+
+
+def _read_tables(opened: Sources) -> Interactions:
+    from graphcf.data.cleaning import Cleaner
+    from graphcf.data.columns import choose_columns
+    from graphcf.data.scanning import scan
+    from graphcf.data.tables import IrregularTextError
+
+    options = opened.options
+    tables = [(table, choose_columns(table, options)) for table in opened.tables]
+    try:
+        scanned = scan(opened.connection, tables, options)
+    except IrregularTextError:
+        tables = [
+            (table.rewritten() if table.rewritten else table, columns) for table, columns in tables
+        ]
+        scanned = scan(opened.connection, tables, options)
+    return Cleaner(scanned, tables, options).interactions(several_files=opened.count > 1)
+
+
+def _read_matrix(matrix: Any, options: ReadOptions) -> Interactions:
+    """Rows are users and columns are items; their numbers are the ids."""
+    replace(options, min_rating=None).refuse_column_options("this is a matrix")
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise DataError(
+            f"The matrix is {matrix.dtype} of shape {matrix.shape}; it must be real and users × items."
+        )
+    cells = matrix.tocoo()
+    with np.errstate(over="ignore"):
+        values = cells.data.astype(np.float32)
+    if not np.isfinite(values).all():
+        raise DataError("The matrix holds NaN, infinity or a value over 1e38. Remove those cells.")
+    report = ReadReport(rows=len(values), formats=["sparse matrix"])
+    keep = values > 0
+    report.skip("zero or negative value", np.count_nonzero(~keep))
+    if options.min_rating is not None:
+        low = keep & (values < np.float32(options.min_rating))
+        report.skip(f"rated below {options.min_rating:g}", np.count_nonzero(low))
+        keep &= ~low
+    if not keep.any():
+        raise DataError("The matrix has no interactions to use: it needs a positive value.")
+    users, user_indices = IdMap.factorize(cells.row[keep])
+    items, item_indices = IdMap.factorize(cells.col[keep])
+    events = Events(user_indices, item_indices, values[keep])
+    data = Interactions.from_events(users, items, events, report=report)
+    weights = data.pairs.weights
+    if weights is None or weights.min() == weights.max() or options.weight_col == NO_COLUMN:
+        return replace(data, pairs=replace(data.pairs, weights=None))
+    return replace(data, weights_requested=True)
+
+
+def _keep_core(data: Interactions, min_degree: int) -> Interactions:
+    """The k-core. Rows that were merged into a pair go with it."""
+    core, report = data.core(min_degree), data.report
+    reason = f"outside the {min_degree}-core"
+    merged = report.rows - sum(report.skipped.values()) - len(data.events())
+    report.skip(
+        f"{reason} (repeats not counted)" if merged else reason,
+        len(data.events()) - len(core.events()),
     )
+    return replace(core, report=report)

@@ -1,0 +1,71 @@
+"""Adjacency lists: each line is a user followed by their items."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphcf.data.ids import IdMap
+from graphcf.data.interactions import Interactions
+from graphcf.data.pairs import Events
+from graphcf.data.report import ReadReport
+from graphcf.data.text_files import TextFile
+from graphcf.data.texts import Texts
+from graphcf.errors import DataError
+
+_BLOCK_CHARS = 1 << 22
+_LINE_END = -1
+
+
+def read_adjacency(files: list[TextFile]) -> Interactions:
+    users, items, degrees = [], [], []
+    for file in files:
+        with file.open() as stream:
+            while block := stream.read(_BLOCK_CHARS):
+                block += stream.readline()
+                tokens, lengths = _numbers(block) or _words(block)
+                is_user = np.zeros(len(tokens), dtype=bool)
+                is_user[lengths.cumsum() - lengths] = True
+                users.append(tokens[is_user])
+                items.append(tokens[~is_user])
+                degrees.append(lengths - 1)
+    if not sum(map(len, items)):
+        raise DataError(f"{files[0].label} has no interactions: no line has a user and an item.")
+    user_ids, user_of_line = _factorize(users)
+    item_ids, item_indices = _factorize(items)
+    degree = np.concatenate(degrees)
+    report = ReadReport(rows=len(item_indices), formats=["adjacency lists"])
+    if empty := np.count_nonzero(degree == 0):
+        report.note(f"Left out {empty:,} lines with a user and no items.")
+    events = Events(np.repeat(user_of_line, degree), item_indices)
+    return Interactions.from_events(user_ids, item_ids, events, report=report)
+
+
+def _numbers(block: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """Like `_words` and ten times faster, if every id is a number that prints back unchanged."""
+    text = f" {block}\n".encode()
+    if text.translate(None, b"0123456789 \t\n"):
+        return None
+    chars = np.frombuffer(text, dtype=np.uint8)
+    zeros = np.flatnonzero(chars == ord("0"))
+    if ((chars[zeros - 1] <= ord(" ")) & (chars[zeros + 1] > ord(" "))).any():
+        return None
+    numbers = np.fromstring(text.replace(b"\n", b" %d " % _LINE_END), dtype=np.int64, sep=" ")
+    if numbers.max() >= 10**18:
+        return None
+    is_end = numbers == _LINE_END
+    lengths = np.diff(np.flatnonzero(is_end), prepend=-1) - 1
+    return numbers[~is_end], lengths[lengths > 0]
+
+
+def _words(block: str) -> tuple[np.ndarray, np.ndarray]:
+    """All ids in order, and how many are on each line that has any."""
+    lines = (line.split() for line in block.split("\n"))
+    rows = [row for row in lines if row and row[0] not in ("#", "%", "//")]
+    tokens = np.array([token for row in rows for token in row], dtype=object)
+    return tokens, np.array(list(map(len, rows)), dtype=np.int64)
+
+
+def _factorize(blocks: list[np.ndarray]) -> tuple[IdMap, np.ndarray]:
+    if all(block.dtype == np.int64 for block in blocks):
+        return IdMap.factorize(np.concatenate(blocks), integers=False)
+    return IdMap.factorize(Texts.of([str(token) for block in blocks for token in block.tolist()]))

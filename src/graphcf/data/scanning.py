@@ -1,0 +1,141 @@
+"""One pass over each table, into arrays of numbers."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import nanoarrow
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from graphcf.data.columns import NUMBER, Columns, mostly
+from graphcf.data.conditions import KEEP, with_condition
+from graphcf.data.dictionary import Dictionary
+from graphcf.data.id_column import is_empty
+from graphcf.data.number_column import number_sql
+from graphcf.data.options import ReadOptions
+from graphcf.data.tables import Table, reading_errors
+from graphcf.data.time_column import ORDERS, text_time_sql
+from graphcf.errors import DataError
+
+INTEGER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+,0\)")
+FLOAT_TYPE = re.compile(r"FLOAT|DOUBLE")
+_NUMBER_TYPES = {"g": np.float64, "f": np.float32, "c": np.int8}
+
+
+@dataclass
+class Scan:
+    """The rows of all tables, one array for each part of a role.
+
+    Text is numbered by the dictionary of the same name, with -1 for none; an absent number is
+    NaN. A value that is not plainly written is in the part `<role>_text`. A part that no row has
+    is left out.
+    """
+
+    rows: int
+    parts: dict[str, np.ndarray]
+    dictionaries: dict[str, Dictionary]
+
+
+def scan(
+    connection: DuckDBPyConnection, tables: list[tuple[Table, Columns]], options: ReadOptions
+) -> Scan:
+    dictionaries: dict[str, Dictionary] = defaultdict(Dictionary)
+    chunks: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    rows = 0
+    for table, columns in tables:
+        with reading_errors(table.label):
+            parts = _parts(connection, table, columns, options)
+            source = table.sql
+            if options.where is not None:
+                source = with_condition(connection, table, columns, options)
+                parts["keep"] = f"{KEEP}::TINYINT"
+            relation = connection.sql(f"SELECT {', '.join(parts.values())} FROM {source}")
+            for batch in nanoarrow.c_array_stream(relation):
+                for name, column in zip(parts, batch.children, strict=True):
+                    if column.null_count != len(column):
+                        chunks[name].append((rows, _values(column, dictionaries[name])))
+                rows += len(batch)
+    return Scan(rows, {name: _join(chunks.pop(name), rows) for name in list(chunks)}, dictionaries)
+
+
+def _parts(
+    connection: DuckDBPyConnection, table: Table, columns: Columns, options: ReadOptions
+) -> dict[str, str]:
+    parts = {"user": id_sql(table, columns.user), "item": id_sql(table, columns.item)}
+    if columns.name is not None:
+        parts["name"] = f"c{columns.name}::VARCHAR"
+    numbers = {"weight": columns.weight, "quantity": columns.quantity, "rating": columns.rating}
+    for role, column in numbers.items():
+        if column is not None and (role == "weight" or column != columns.weight):
+            plain, parts[f"{role}_text"] = number_sql(table, column)
+            parts[role] = f"TRY_CAST({plain} AS FLOAT)"
+    if columns.time is None:
+        return parts
+    cell, kind = f"c{columns.time}", table.types[columns.time]
+    if columns.clock is None and kind.startswith(("TIMESTAMP", "DATE")):
+        parts["time"] = f"CASE WHEN isfinite({cell}) THEN epoch_us({cell}::TIMESTAMP)::DOUBLE END"
+    elif options.time_format in (None, *ORDERS) and _holds_numbers(connection, table, columns.time):
+        plain = f"TRY_CAST({cell} AS DOUBLE)"
+        if kind == "VARCHAR":
+            plain = f"coalesce({plain}, TRY_CAST(replace({cell}, ',', '.') AS DOUBLE))"
+            parts["epoch_text"] = f"CASE WHEN {plain} IS NULL THEN {cell} END"
+        parts["epoch"] = plain
+    else:
+        cell = f"{cell}::VARCHAR"
+        if columns.clock is not None:
+            cell = f"({cell} || coalesce(' ' || c{columns.clock}::VARCHAR, ''))"
+        parts["time"], parts["time_text"] = text_time_sql(cell, options.time_format)
+    return parts
+
+
+def id_sql(table: Table, column: int) -> str:
+    if re.search(r"\]$|^(STRUCT|MAP)", table.types[column]):
+        raise DataError(
+            f"The column {table.name(column)!r} of {table.label} holds lists or records, not ids. "
+            "Give each user and item a row of their own."
+        )
+    if FLOAT_TYPE.fullmatch(table.types[column]):
+        return f"CASE WHEN NOT isnan(c{column}) THEN c{column}::DOUBLE::VARCHAR END"
+    return f"c{column}::VARCHAR"
+
+
+def _holds_numbers(connection: DuckDBPyConnection, table: Table, column: int) -> bool:
+    values = [value for value in table.values(column) if not is_empty(value)]
+    if not values:
+        later = f"SELECT c{column}::VARCHAR AS v FROM {table.sql} WHERE v ~ '.*\\d.*' LIMIT 100"
+        values = [value.strip() for (value,) in connection.sql(later).fetchall()]
+    return mostly(NUMBER.fullmatch, values)
+
+
+def _values(column: Any, dictionary: Dictionary) -> np.ndarray:
+    """One Arrow column of a batch, in memory of our own."""
+    size, view = len(column), column.view()
+    validity, data, *text = view.buffers
+    if text:
+        offsets = np.frombuffer(data, dtype=np.int32, count=size + 1)
+        values = dictionary.add(np.frombuffer(text[0], dtype=np.uint8), offsets)
+    else:
+        values = np.frombuffer(data, _NUMBER_TYPES[column.schema.format], count=size).copy()
+    if view.null_count:
+        valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=size, bitorder="little")
+        values[valid == 0] = _absent(values)
+    return values
+
+
+def _absent(values: np.ndarray) -> float:
+    return np.nan if values.dtype.kind == "f" else -1
+
+
+def _join(chunks: list[tuple[int, np.ndarray]], rows: int) -> np.ndarray:
+    joined = np.empty(rows, dtype=chunks[0][1].dtype)
+    end = 0
+    for start, values in chunks:
+        joined[end:start] = _absent(joined)
+        end = start + len(values)
+        joined[start:end] = values
+    joined[end:] = _absent(joined)
+    return joined
