@@ -51,7 +51,7 @@ def test_vectors_that_are_the_parameters_are_stored_once(path):
 def test_a_new_process_needs_only_the_file(model, path):
     script = (
         "import sys, graphcf; print(graphcf.load(sys.argv[1]).recommend('ann')['item']);"
-        "assert not {'torch', 'pandas', 'graphcf.models'} & set(sys.modules)"
+        "assert not {'torch', 'numba', 'pandas', 'graphcf.models'} & set(sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
     assert printed.strip() == str(model.recommend("ann")["item"])

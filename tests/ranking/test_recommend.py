@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -50,6 +52,14 @@ def test_lists_equal_a_plain_sort(histories, users, k, allow, deny, width):
         source = "model" if user in histories else "popular"
         expected += [(user, i, r, s, source, None) for r, (i, s) in enumerate(kept[:k], 1)]
     assert list(model.recommend(users, k, allow, deny)) == expected
+    assert [row for user in users for row in model.recommend(user, k, allow, deny)] == expected
+
+
+@pytest.mark.parametrize("width", [1, 50, 9000])
+def test_one_user_alone_gets_the_list_of_a_batch(width):
+    n_items = 30_000 // width + 7
+    model = with_random_vectors(interactions({0: [3], 1: range(n_items)}), width)
+    assert model.recommend(0, 25) == model.recommend([0, 1], 25)
 
 
 @pytest.mark.parametrize("k", [3, 2**31 - 1])
@@ -104,6 +114,12 @@ def test_chunks_add_up_to_the_whole(model, monkeypatch):
     monkeypatch.setattr(scorers, "_CHUNK_ENTRIES", 6)
     assert [len(chunk) for chunk in model.stream(k=3)] == [4, 3]
     assert model.recommend_all(3) == whole
+
+
+def test_threads_may_share_a_model(model):
+    requests = [["ann"], ["bob", "stranger"], ["stranger"], ["cy", "ann"]] * 25
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(model.recommend, requests)) == list(map(model.recommend, requests))
 
 
 def test_frames_hold_the_rows():

@@ -15,6 +15,7 @@ from graphcf.errors import DataError, TrainingError
 from graphcf.files import PathLike
 from graphcf.ranking.arguments import as_list, checked_k
 from graphcf.ranking.model_file import MODEL, POPULAR, ModelContents, read_model, write_model
+from graphcf.ranking.one_user import OneUserRanker
 from graphcf.ranking.recommendations import Recommendations
 from graphcf.ranking.scorers import PopularityScorer, Ranked, Scorer, user_chunks
 
@@ -116,7 +117,8 @@ class Recommender:
             rows, labels = np.arange(len(self.data.users), dtype=np.int32), None
         else:
             rows, labels = self._find_users(_id_list(users))
-        backend = open_backend(threads=threads)
+        alone = len(rows) == 1 and threads in (None, 1)
+        backend = OneUserRanker() if alone else open_backend(threads=threads)
 
         def rank(rows: np.ndarray) -> Ranked:
             known = rows >= 0

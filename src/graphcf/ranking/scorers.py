@@ -10,6 +10,7 @@ import numpy as np
 if TYPE_CHECKING:
     from graphcf.backends import Backend
     from graphcf.data.pairs import Pairs
+    from graphcf.ranking.one_user import OneUserRanker
 
 Ranked = tuple[np.ndarray, np.ndarray]
 """Item indices (int32) and scores (float32), both users × k. Short lists end in index -1."""
@@ -27,7 +28,7 @@ class Scorer(Protocol):
 
     def top_k(
         self,
-        backend: Backend,
+        backend: Backend | OneUserRanker,
         history: Pairs,
         rows: np.ndarray,
         k: int,
@@ -55,7 +56,7 @@ class VectorScorer:
 
     def top_k(
         self,
-        backend: Backend,
+        backend: Backend | OneUserRanker,
         history: Pairs,
         rows: np.ndarray,
         k: int,
@@ -93,7 +94,7 @@ class PopularityScorer:
 
     def top_k(
         self,
-        backend: Backend,
+        backend: Backend | OneUserRanker,
         history: Pairs,
         rows: np.ndarray,
         k: int,
