@@ -26,8 +26,9 @@ def spawn(tmp_path):
     """Start the command as a real process, for signals, pipes and terminals."""
     started = []
 
-    def start(line, stdout=subprocess.PIPE):
-        command = [sys.executable, "-m", "graphcf", *shlex.split(line)]
+    def start(line, stdout=subprocess.PIPE, prelude=""):
+        script = f"{prelude}\nimport runpy; runpy.run_module('graphcf', run_name='__main__')"
+        command = [sys.executable, "-c", script, *shlex.split(line)]
         started.append(
             subprocess.Popen(
                 command, cwd=tmp_path, stdout=stdout, stderr=subprocess.PIPE, text=True
@@ -39,3 +40,9 @@ def spawn(tmp_path):
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    """Every file in the folder with its content."""
+    return lambda: {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}

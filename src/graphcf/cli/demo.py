@@ -34,8 +34,9 @@ def command(save_log: Path | None, threads: int | None) -> None:
     train, test = data.split()
     click.echo(
         f"A synthetic shop: {len(data.users):,} made-up customers and {len(data.items):,} products."
-        "\nThe models learn from the earlier orders, and are tested on the last fifth.\n"
+        "\nThe models learn from the earlier orders, and are tested on the last fifth."
     )
+    click.echo("\nThe first run after an install also compiles kernels, so it is slower.", err=True)
     models, seconds = {}, []
     for kind in (Popular, NGCF, LightGCN, UltraGCN):
         click.echo(f"Training {kind.__name__}...", err=True)

@@ -1,15 +1,19 @@
 """The `graphcf` command, and how its failures reach the user."""
 
+import atexit
+import gc
 import sys
 from typing import Any
 
 import click
 
-from graphcf.cli import demo, evaluate, fetch, recommend, train
+from graphcf.cli import demo, evaluate, fetch, inspect, recommend, split, train
 from graphcf.errors import GraphCFError
 
 _COMMANDS = {
     "demo": demo,
+    "inspect": inspect,
+    "split": split,
     "train": train,
     "evaluate": evaluate,
     "recommend": recommend,
@@ -67,3 +71,4 @@ def main() -> None:
 
     Results go to standard output, and progress to standard error. Start with `graphcf demo`.
     """
+    atexit.register(gc.freeze)  # a last collection over Numba's objects would only delay the exit

@@ -53,16 +53,15 @@ def command(
         raise click.UsageError("Give exactly one of --user, --users and --all.")
     if [users, allow, deny].count("-") > 1:
         raise click.UsageError("Only one of --users, --allow and --deny can read standard input.")
-    if table is not None and out is None:
-        raise click.UsageError("--table needs a database as --out.")
 
     from graphcf import load
     from graphcf.data.paths import is_path
-    from graphcf.data.writing import write_rows
+    from graphcf.data.writing import output_format, write_rows
     from graphcf.files import check_output
 
     if out is not None and is_path(out):
         check_output(out, filter(None, [model_path, users, allow, deny]))
+    output_format(out, table)
     model = load(model_path)
     wanted = list(named) or _read_ids(users)
     allowed, denied = _read_ids(allow), _read_ids(deny)

@@ -1,0 +1,147 @@
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import graphcf
+from graphcf.data.synthetic import shop_log
+from graphcf.data.writing import write_rows
+
+QUICK = "--out shop.graphcf --set epochs=4 --threads 1"
+
+# Checkpoints at every step, and a real signal after a given one, so that no test races a clock.
+SIGNAL_AT_CHECKPOINT = """
+import itertools, signal
+from graphcf.training.checkpoint import Checkpoint
+
+def write_then_signal(*arguments, write=Checkpoint.write, count=itertools.count(1)):
+    write(*arguments)
+    if next(count) == {nth}:
+        signal.raise_signal({number})
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Checkpoint.is_due, Checkpoint.write = lambda self: True, write_then_signal
+"""
+
+
+@pytest.fixture(autouse=True)
+def log(tmp_path):
+    write_rows([shop_log(150)], tmp_path / "orders.csv")
+
+
+@pytest.mark.parametrize("name", ["ngcf", "lightgcn", "ultragcn", "mf", "popular"])
+def test_from_a_log_to_named_lists(cli, name):
+    cli("split orders.csv --out split")
+    settings = "" if name == "popular" else "--set epochs=4"
+    assert cli(f"train split/train.csv --out shop.graphcf --model {name} {settings}").stdout == ""
+    assert not Path("shop.graphcf.checkpoint").exists()
+    assert graphcf.load("shop.graphcf").recipe["model"] == name
+    Path("split/train.csv").unlink()
+    assert json.loads(cli("evaluate shop.graphcf split/test.csv --json").stdout)["recall@20"] > 0
+    lines = cli("recommend shop.graphcf --user C1001 -k 3").stdout.splitlines()
+    assert (lines[0], len(lines)) == ("user,item,rank,score,source,name", 4)
+
+
+def test_the_command_and_the_library_train_the_same_model(cli):
+    Path("settings.toml").write_text("dim = 16\nlayers = 1\n")
+    cli(f"train orders.csv {QUICK} --config settings.toml --set dim=8 --seed 3")
+    model = graphcf.LightGCN(dim=8, layers=1, epochs=4)
+    model.fit(graphcf.read("orders.csv"), seed=3, threads=1).save("library.graphcf")
+    assert Path("library.graphcf").read_bytes() == Path("shop.graphcf").read_bytes()
+    assert Path("shop.graphcf.curve.csv").read_text().count("\n") > 4
+
+
+def test_a_test_file_beside_the_training_file_changes_nothing(cli):
+    cli("split orders.csv --out split")
+    cli(f"train split/train.csv {QUICK}")
+    first = Path("shop.graphcf").read_bytes()
+    Path("split/test.csv").write_text("user,item\nC1001,P101\n")
+    cli(f"train split/train.csv {QUICK}")
+    assert Path("shop.graphcf").read_bytes() == first
+
+
+def test_validation_data_and_a_catalogue(cli):
+    cli("split orders.csv --out split")
+    Path("items.csv").write_text("item,name\n" + "".join(f"P{n},No. {n}\n" for n in range(999)))
+    cli(f"train split/train.csv {QUICK} --valid split/test.csv --catalog items.csv")
+    model = graphcf.load("shop.graphcf")
+    assert len(model.data) == len(graphcf.read("split/train.csv"))
+    assert all(row.name == f"No. {row.item[1:]}" for row in model.recommend("C1001"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "exit_code", "cause"),
+    [
+        ("empty.csv", 1, "empty.csv"),
+        ("missing.csv", 1, "missing.csv"),
+        ("orders.csv --item-col sku", 1, "sku"),
+        ("orders.csv --model lightgnc", 1, "lightgnc"),
+        ("orders.csv --preset gowala", 1, "gowala"),
+        ("orders.csv --config broken.toml", 1, "not TOML"),
+        ("orders.csv --set dimm=8", 1, "dimm"),
+        ("orders.csv --set dim", 1, "KEY=VALUE"),
+        ("orders.csv --set dim=0", 1, "dim"),
+        ("orders.csv --set lr=nan", 1, "lr"),
+        ("orders.csv --device tpu", 1, "tpu"),
+        ("orders.csv --threads 0", 2, "--threads"),
+        ("orders.csv --seed -1", 2, "--seed"),
+        ("orders.csv --valid orders.csv", 1, "in the training data"),
+    ],
+)
+def test_a_mistake_is_named_and_overwrites_nothing(cli, snapshot, arguments, exit_code, cause):
+    for name, text in {
+        "empty.csv": "",
+        "broken.toml": "dim: 8",
+        "shop.graphcf": "an earlier model",
+        "shop.graphcf.curve.csv": "an earlier curve",
+        "shop.graphcf.checkpoint": "an earlier checkpoint",
+    }.items():
+        Path(name).write_text(text)
+    before = snapshot()
+    error = cli(f"train {arguments} --out shop.graphcf", exit_code).stderr
+    assert cause in error.partition("Error:")[2]
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("orders.csv --out orders.csv", "also an input"),
+        ("'*.csv' --out orders.csv", "also an input"),
+        ("old.curve.csv --out old", "also an input"),
+        ("orders.csv --catalog old.curve.csv --out old.curve.csv", "also an input"),
+        ("orders.csv --out no/folder/model", "does not exist"),
+        ("orders.csv --out .", "is a folder"),
+    ],
+)
+def test_a_bad_output_is_refused_before_reading(cli, arguments, cause):
+    Path("old.curve.csv").write_text("user,item\nu,a\n")
+    error = cli(f"train {arguments}", 1).stderr
+    assert error.startswith("Error:")
+    assert cause in error
+
+
+@pytest.mark.parametrize(
+    ("number", "nth", "status"), [(signal.SIGINT, 2, 130), (signal.SIGKILL, 7, -signal.SIGKILL)]
+)
+def test_a_stopped_run_resumes_to_the_same_model(cli, spawn, number, nth, status):
+    cli(f"train orders.csv {QUICK}")
+    Path("shop.graphcf").rename("whole.graphcf")
+    Path("shop.graphcf").write_text("an earlier model")
+
+    prelude = SIGNAL_AT_CHECKPOINT.format(nth=nth, number=int(number))
+    process = spawn(f"train orders.csv {QUICK}", prelude=prelude)
+    _, error = process.communicate(timeout=120)
+    assert process.returncode == status, error
+    assert "Traceback" not in error
+    assert number == signal.SIGKILL or "--resume" in error
+    assert Path("shop.graphcf").read_text() == "an earlier model"
+
+    assert "seed" in cli(f"train orders.csv {QUICK} --resume --seed 1", 1).stderr
+    assert "Resuming" in cli(f"train orders.csv {QUICK} --resume").stderr
+    resumed, whole = graphcf.load("shop.graphcf"), graphcf.load("whole.graphcf")
+    np.testing.assert_equal(resumed.parameters, whole.parameters)
+    assert resumed.recipe == whole.recipe
+    assert not Path("shop.graphcf.checkpoint").exists()
