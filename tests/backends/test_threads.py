@@ -1,0 +1,96 @@
+"""The thread pool: how it divides work, and that it survives forks, callers and errors."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from graphcf import ConfigError
+from graphcf.backends import open_backend
+from graphcf.backends.cpu.backend import CpuBackend
+from graphcf.backends.cpu.pool import Pool
+from graphcf.backends.rows import multiplied
+from graphcf.objectives.ultragcn import shared_softplus
+from kernel_inputs import Inputs, assert_close
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 100])
+@pytest.mark.parametrize("cost", [0, 1e7, 1e10])
+@pytest.mark.parametrize("uneven", [False, True])
+def test_every_row_is_visited_once(size, cost, uneven):
+    visits, work = np.zeros(size, int), np.arange(size) % 7 // 6 * np.arange(size)
+
+    def visit(start, stop):
+        visits[start:stop] += 1
+        return stop - start
+
+    offsets = np.concatenate([[0], work.cumsum()]) if uneven else None
+    assert Pool(3).run(visit, (), size, cost, offsets=offsets) == size
+    assert visits.tolist() == [1] * size
+
+
+def test_a_large_job_runs_on_all_threads_at_once_each_with_its_own_scratch():
+    together, scratch = threading.Barrier(3, timeout=60), np.zeros((3, 1))
+
+    def meet(own, start, stop):
+        together.wait()
+        own += stop - start
+
+    Pool(3).run(meet, (), 30, 1e7, private=(scratch,))
+    assert scratch.ravel().tolist() == [10, 10, 10]
+
+
+@pytest.mark.parametrize("failing", [0, 20])
+def test_an_error_in_any_thread_reaches_the_caller(failing):
+    def fail(start, stop):
+        if start == failing:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Pool(3).run(fail, (), 30, 1e7)
+
+
+def large_job(backend, seed=0):
+    """Large enough that the pool divides each call of its own accord."""
+    draw = Inputs(seed)
+    matrix, table = draw.matrix(3000, 500, longest=120), draw.normal(500, 64, scale=0.1)
+    users = multiplied(backend, matrix, table)
+    weights = draw.positive(3000, 2), draw.positive(500, 2)
+    _, d_users, d_items = shared_softplus(backend, users, table, *weights)
+    backend.add_transposed(matrix, d_users, d_items)
+    return d_items
+
+
+def test_a_large_job_is_divided_repeatably_and_gives_the_result_of_one_thread(monkeypatch):
+    backend, used = CpuBackend(3), []
+    workers = backend.pool.workers
+    monkeypatch.setattr(backend.pool, "workers", lambda c: used.append(workers(c)) or used[-1])
+    result = large_job(backend)
+    assert set(used) == {3}
+    np.testing.assert_array_equal(result, large_job(backend))
+    assert_close(result, large_job(CpuBackend(1)))
+
+
+def test_callers_on_several_threads_can_share_a_backend():
+    backend = CpuBackend(3)
+    with ThreadPoolExecutor(4) as callers:
+        results = list(callers.map(large_job, [backend] * 8, range(8)))
+    np.testing.assert_array_equal(results, [large_job(backend, seed) for seed in range(8)])
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_child_can_use_threads():
+    backend = CpuBackend(3)
+    expected = large_job(backend)
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        result = child.apply_async(large_job, (CpuBackend(3),)).get(timeout=60)
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, 10**6])
+def test_an_impossible_thread_count_is_refused(threads):
+    with pytest.raises(ConfigError, match=f"threads is {threads}"):
+        open_backend(threads=threads)
