@@ -35,6 +35,7 @@ class Graph:
     """A weighted users × items matrix on a backend.
 
     `reduce` completes an item-side sum in place, for a process that holds only some users.
+    `order` gives the data's index of each node, if the nodes have been renumbered.
     """
 
     def __init__(
@@ -43,8 +44,9 @@ class Graph:
         pairs: Pairs,
         weights: np.ndarray | None = None,
         reduce: Callable[[Array], None] | None = None,
+        order: Sides[np.ndarray] | None = None,
     ) -> None:
-        self.backend, self.pairs, self.reduce = backend, pairs, reduce
+        self.backend, self.pairs, self.reduce, self._order = backend, pairs, reduce, order
         self.sizes = Sides(pairs.n_users, pairs.n_items)
         self._weights = np.ones(len(pairs), np.float32) if weights is None else weights
         self.by_user = Sparse(*map(backend.array, (pairs.indptr, pairs.indices, self._weights)))
@@ -73,6 +75,15 @@ class Graph:
     def tables(self, width: int) -> Sides[Array]:
         """A table of zeros for each side."""
         return sides(self.backend.zeros(size, width) for size in self.sizes)
+
+    def export(self, side: int, table: Array) -> np.ndarray:
+        """One side's table on the host, with its rows numbered as in the data."""
+        host = self.backend.to_numpy(table)
+        return host if self._order is None else host.take(np.argsort(self._order[side]), 0)
+
+    def adopt(self, side: int, host: np.ndarray) -> Array:
+        """The reverse of `export`."""
+        return self.backend.array(host if self._order is None else host.take(self._order[side], 0))
 
     def propagation(
         self, row_power: float = 0.5, column_power: float = 0.5, *, self_loops: bool = False
@@ -145,6 +156,16 @@ class Propagation:
             )
             for table, weights in terms[1:]:
                 add_rows(backend, out[side], table, rows[side], weights, scale)
+
+    def apply_to_few(self, source: Sides[Array], rows: Sides[Rows], out: Sides[Array]) -> None:
+        """out = M source, for a source that is zero outside a few `rows` of each side."""
+        backend = self.graph.backend
+        for side in SIDES:
+            backend.product_of_few(self.blocks[side], source[1 - side], rows[1 - side], out[side])
+            if side == ITEMS and self.graph.reduce:
+                self.graph.reduce(out[side])
+            if self.loops is not None:
+                add_rows(backend, out[side], source[side], rows[side], self.loops[side])
 
     def add_transposed(self, source: Sides[Array], out: Sides[Array], rows: Sides[Rows]) -> None:
         """out += Mᵀ source, where the source is zero outside `rows` and is not read there."""

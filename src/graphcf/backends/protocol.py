@@ -79,6 +79,9 @@ class Backend(Protocol):
         `add` may be `out`.
         """
 
+    def product_of_few(self, matrix: Sparse, table: Array, rows: Array, out: Array) -> None:
+        """out = matrix[:, rows] @ table[rows]."""
+
     def add_transposed(self, matrix: Sparse, table: Array, out: Array, rows: Rows = None) -> None:
         """out += matrix[rows].T @ table[rows]."""
 

@@ -47,9 +47,7 @@ class LightGCNEncoder(Embedding):
             out, last = self._buffers[layer % 2], layer == self._layers
             scale = 1 / (self._layers + 1) if last else 1
             if sparse and layer == 1 and not last:
-                for table in out:
-                    self.backend.clear(table)
-                self._propagation.add_transposed(source, out, nonzero)
+                self._propagation.apply_to_few(source, nonzero, out)
             else:
                 rows, add = wanted if last else EVERY_ROW, None if sparse else source
                 self._propagation.apply(partial, out, rows=rows, add=add, scale=scale)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from graphcf.backends.graph import Graph
 from graphcf.backends.keys import derive
+from graphcf.backends.layout import arranged
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
 from graphcf.errors import ConfigError
 from graphcf.objectives.batches import Batches
@@ -74,6 +75,7 @@ class Recipe:
 
     def trainer(self, graph: Graph, seed: int) -> Trainer:
         self._refuse_huge_steps(graph)
+        graph = arranged(graph) if self.encoder_class.propagates else graph
         objective = OBJECTIVES[self.objective_name].build
         batching = self.objective.batching, self.objective.batch_size
         return Trainer(

@@ -59,7 +59,10 @@ class Batches:
         else:
             draws, indptr = generator(self._key, step), self._graph.pairs.indptr
             users = np.sort(draws.choice(self._active, self._size))
-            pairs = draws.integers(indptr[users], indptr[users + 1])
+            first = indptr.take(users)
+            pairs = first + (draws.random(len(users)) * (indptr[1:].take(users) - first)).astype(
+                int
+            )
         chosen = backend.array(pairs)
         positives = regular(backend, matrix.indices[chosen][:, None], matrix.values[chosen])
         ids = chosen if self._batching == "pairs" else backend.xp.arange(len(pairs))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphcf.data.writing import write_rows
 from graphcf.errors import TrainingError
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.files import PathLike
@@ -135,6 +134,8 @@ class Loop:
 
     def _write_curve(self) -> None:
         if self._curve is not None and (rows := self._journal.curve):
+            from graphcf.data.writing import write_rows
+
             columns = {name: [row.get(name) for row in rows] for name in _CURVE_COLUMNS}
             write_rows([columns], self._curve)
 

@@ -122,19 +122,24 @@ class Trainer:
     def scorer(self) -> VectorScorer:
         """The model as it stands, without dropout. The next step may overwrite its vectors."""
         vectors = self.objective.finish(self.encoder.forward(EVERY_ROW))
-        return VectorScorer(*map(self.backend.to_numpy, vectors))
+        return VectorScorer(*map(self.graph.export, SIDES, vectors))
 
     def parameters(self) -> dict[str, np.ndarray]:
-        return {name: self.backend.to_numpy(p) for name, p in self.encoder.parameters.items()}
+        return {name: self._export(name, p) for name, p in self.encoder.parameters.items()}
 
     def state(self) -> dict[str, np.ndarray]:
         """What `restore` needs, beside the number of steps done."""
-        return {name: self.backend.to_numpy(array) for name, array in self._state().items()}
+        return {name: self._export(name, array) for name, array in self._state().items()}
 
     def restore(self, state: Mapping[str, np.ndarray], done: int) -> None:
         for name, array in self._state().items():
-            array[:] = self.backend.array(state[name].reshape(array.shape))
+            side, host = _side(name), state[name].reshape(array.shape)
+            array[:] = self.backend.array(host) if side is None else self.graph.adopt(side, host)
         self.done = done
+
+    def _export(self, name: str, array: Array) -> np.ndarray:
+        side = _side(name)
+        return self.backend.to_numpy(array) if side is None else self.graph.export(side, array)
 
     def _state(self) -> dict[str, Array]:
         return {
@@ -146,3 +151,8 @@ class Trainer:
                 strict=True,
             )
         }
+
+
+def _side(name: str) -> int | None:
+    """Which side's nodes the rows of a named array stand for, if any."""
+    return dict(zip(Sides._fields, SIDES, strict=True)).get(name.partition(".")[0])

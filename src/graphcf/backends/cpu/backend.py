@@ -52,7 +52,7 @@ class CpuBackend:
         if rows is None:
             self.pool.run(lambda a, b: table[a:b].fill(0), (), len(table), table.size / 8)
         else:
-            table[rows] = 0
+            sparse.clear_rows(table, rows)
 
     def repeat(self, values: ndarray, counts: ndarray | int) -> ndarray:
         return np.repeat(values, counts)
@@ -74,14 +74,21 @@ class CpuBackend:
         scale: float = 1.0,
     ) -> None:
         chosen, count = listed(rows, len(out))
+        matrix = matrix if rows is None else self.take_rows(matrix, rows)
         terms = NO_TABLE if add is None else add, NO_VALUES if add_weights is None else add_weights
         self.pool.run(
             sparse.product,
             (*matrix, table, out, chosen, *terms, float(scale)),
             count,
             _gather_cost(matrix, count, out.shape[1]),
-            offsets=matrix.indptr if rows is None else None,
+            offsets=matrix.indptr,
         )
+
+    def product_of_few(self, matrix: Sparse, table: ndarray, rows: ndarray, out: ndarray) -> None:
+        wanted = np.zeros(len(table), np.uint8)
+        wanted[rows] = 1
+        arguments, cost = (*matrix, wanted, table, out), len(matrix.indices) + out.size / 4
+        self.pool.run(sparse.product_of_few, arguments, len(out), cost, offsets=matrix.indptr)
 
     def add_transposed(
         self, matrix: Sparse, table: ndarray, out: ndarray, rows: ndarray | None = None
@@ -95,7 +102,7 @@ class CpuBackend:
         def add_range(start: int, stop: int) -> None:
             sparse.add_transposed(*matrix, table, out, chosen, count, bounds[start], bounds[stop])
 
-        self.pool.run(add_range, (), len(bounds) - 1, cost)
+        self.pool.run(add_range, (), len(bounds) - 1, cost, balanced=False)
 
     def pair_dots(self, pairs: Sparse, left: ndarray, right: ndarray) -> ndarray:
         out = np.empty(len(pairs.indices), np.float32)

@@ -166,7 +166,7 @@ def _run_shared(
         aligned(workers, TILE, width, zeroed=False),
     )
     arguments = users, padded, panels, row_weights, padded_weights, softmax, user_slopes
-    loss = backend.pool.run(_shared, arguments, len(users), cost, private=private)
+    loss = backend.pool.run(_shared, arguments, len(users), cost, private=private, balanced=False)
     item_slopes, *others = private[0]
     for other in others:
         item_slopes += other

@@ -139,7 +139,7 @@ def ngcf_layer_backward(
     private = tuple(aligned(backend.pool.workers(cost), *shape) for shape in shapes)
     form = transposed, layer.form.self_weight, layer.form.slope
     arguments = own, gathered, *form, *memo, chosen, upstream, d_own, d_gathered
-    backend.pool.run(_backward, arguments, count, cost, private=private)
+    backend.pool.run(_backward, arguments, count, cost, private=private, balanced=False)
     return private[0].sum(0).reshape(2 * narrow, wide), private[1].sum(0)
 
 

@@ -18,6 +18,8 @@ from graphcf.backends import MAX_THREADS
 
 # Costs are rough nanoseconds on one core.
 _WORTH_A_THREAD = 100_000
+_WORTH_A_PIECE = 150_000
+_PIECES_PER_THREAD = 6
 _LONGEST_CALL = 50_000_000  # Ctrl-C has to wait for the running call
 
 
@@ -31,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Pool:
-    """Divides work by its size alone, never by timing, so that sums are reproducible."""
+    """Cuts work by its size alone, never by timing, so that sums are reproducible."""
 
     def __init__(self, threads: int | None) -> None:
         self.threads: int = threads or numba.config.NUMBA_NUM_THREADS
@@ -48,34 +50,48 @@ class Pool:
         *,
         offsets: np.ndarray | None = None,
         private: tuple[np.ndarray, ...] = (),
+        balanced: bool = True,
     ) -> float:
         """Call `kernel(*arguments, *private, start, stop)` over range(size); sum the results.
 
         `offsets` is the cumulative work before each row, where rows differ. The first axis of
         each `private` array has an entry for each of `workers(cost)`.
+
+        If `balanced`, the pieces are small and go to whichever thread is free. A kernel that sums
+        into its private arrays cannot have that, and gets fixed pieces.
         """
         workers = self.workers(cost)
-        pieces = max(1, min(size, workers * math.ceil(cost / workers / _LONGEST_CALL)))
+        each = math.ceil(cost / workers / _LONGEST_CALL)
+        if balanced and workers > 1:
+            each = max(each, min(_PIECES_PER_THREAD, int(cost / workers / _WORTH_A_PIECE)))
+        pieces = max(1, min(size, workers * each))
+        if pieces == 1:
+            return kernel(*arguments, *(array[0] for array in private), 0, size) or 0.0
         if offsets is None:
             cuts = [size * piece // pieces for piece in range(pieces)]
         else:
-            shares = [int(offsets[-1]) * piece // pieces for piece in range(pieces)]
-            cuts = offsets.searchsorted(shares).tolist()
+            total = int(offsets[-1])
+            cuts = offsets.searchsorted(
+                [total * piece // pieces for piece in range(pieces)]
+            ).tolist()
         cuts.append(size)
-        stopped = False
+        results, queue, stopped = [0.0] * pieces, iter(range(pieces)), False
 
-        def work(worker: int) -> float:
+        def work(worker: int) -> None:
             own = [array[worker] for array in private]
-            result = 0.0
-            for piece in range(worker, pieces, workers):
+            for piece in queue if balanced else range(worker, pieces, workers):
                 if not stopped:
-                    result += kernel(*arguments, *own, cuts[piece], cuts[piece + 1]) or 0.0
-            return result
+                    results[piece] = kernel(*arguments, *own, cuts[piece], cuts[piece + 1]) or 0.0
 
         others = [_executor().submit(work, worker) for worker in range(1, min(workers, pieces))]
         try:
-            return work(0) + sum(other.result() for other in others)
+            work(0)
+            for other in others:
+                # A thread that has not started by now would find the queue empty.
+                if not (balanced and other.cancel()):
+                    other.result()
         except BaseException:
             stopped = True
             wait(others)
             raise
+        return sum(results)

@@ -7,8 +7,8 @@ from graphcf.backends.cpu.dense import dot
 from graphcf.backends.cpu.jit import kernel
 from graphcf.backends.cpu.lanes import LANES, broadcast, load, prefetch, store
 
-_AHEAD = 12  # entries between asking for a row and using it
-_QUEUE = 1024
+_AHEAD = 48  # entries between asking for a row and using it
+_QUEUE = 2048
 
 
 @kernel
@@ -16,12 +16,13 @@ def product(
     indptr: ndarray, indices: ndarray, values: ndarray, table: ndarray, out: ndarray,
     rows: ndarray, add: ndarray, add_weights: ndarray, scale: float, start: int, stop: int,
 ) -> None:  # fmt: skip
+    """The matrix holds only the rows that are wanted, so that prefetching never runs into others."""
     last = indices.size - 1
     for at in range(start, stop):
         row = rows[at] if rows.size else at
         for column in range(0, table.shape[1], LANES):
             sums = broadcast(0.0)
-            for entry in range(indptr[row], indptr[row + 1]):
+            for entry in range(indptr[at], indptr[at + 1]):
                 prefetch(table, indices[uint64(min(entry + _AHEAD, last))], column)
                 sums += values[uint64(entry)] * load(table, indices[uint64(entry)], column)
             if add_weights.size:
@@ -29,6 +30,40 @@ def product(
             elif add.size:
                 sums += load(add, row, column)
             store(out, row, column, sums * scale)
+
+
+@kernel
+def product_of_few(
+    indptr: ndarray, indices: ndarray, values: ndarray, wanted: ndarray, table: ndarray,
+    out: ndarray, start: int, stop: int,
+) -> None:  # fmt: skip
+    """The product with only those rows of the table that `wanted` marks."""
+    entries, ends = (
+        np.empty(indptr[stop] - indptr[start] + 1, uint64),
+        np.empty(stop - start, uint64),
+    )
+    found = uint64(0)
+    for row in range(start, stop):
+        for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            entries[found] = entry
+            found += wanted[uint64(indices[entry])]
+        ends[uint64(row - start)] = found
+    begin = uint64(0)
+    for row in range(start, stop):
+        end = ends[uint64(row - start)]
+        for column in range(0, table.shape[1], LANES):
+            sums = broadcast(0.0)
+            for place in range(begin, end):
+                sums += values[entries[place]] * load(table, indices[entries[place]], column)
+            store(out, row, column, sums)
+        begin = end
+
+
+@kernel
+def clear_rows(table: ndarray, rows: ndarray) -> None:
+    for row in rows:
+        for column in range(0, table.shape[1], LANES):
+            store(table, row, column, broadcast(0.0))
 
 
 @kernel

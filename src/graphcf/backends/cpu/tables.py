@@ -13,6 +13,7 @@ from graphcf.backends.cpu.lanes import (
     absolute,
     broadcast,
     load,
+    prefetch,
     sqrt,
     store,
     total,
@@ -64,8 +65,11 @@ def _add_rows(
 ) -> None:  # fmt: skip
     for at in range(start, stop):
         row = rows[at] if rows.size else at
+        coming = rows[min(at + 16, stop - 1)] if rows.size else at
         factor = scale * weights[row] if weights.size else scale
         for column in range(0, out.shape[1], LANES):
+            prefetch(out, coming, column)
+            prefetch(source, coming, column)
             store(out, row, column, load(out, row, column) + factor * load(source, row, column))
 
 
