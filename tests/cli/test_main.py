@@ -34,6 +34,15 @@ def test_control_characters_in_an_error_are_spelled_out(cli):
     assert "\\x1b[2J\\x07" in cli("recommend '\x1b[2J\x07' --all", 1).stderr
 
 
+@pytest.mark.parametrize(
+    "line", ["recommend {} --all", "recommend m --users {}", "train log.csv --out {}"]
+)
+def test_a_url_in_place_of_a_file_keeps_its_password(cli, line):
+    error = cli(line.format("postgresql://me:hunter2@localhost/shop"), 2).stderr
+    assert "not a URL" in error
+    assert "hunter2" not in error
+
+
 def test_ctrl_c_wrapped_by_a_library_is_still_ctrl_c(cli, monkeypatch):
     def interrupted(**_):
         raise RuntimeError("Query interrupted") from KeyboardInterrupt()

@@ -71,6 +71,7 @@ def test_an_empty_id_file_means_none_rather_than_all(cli, flags):
         ("", 2, "exactly one"),
         ("--all --user ann", 2, "exactly one"),
         ("--users - --deny -", 2, "standard input"),
+        ("--user \udcff", 2, "not text"),
         ("--all -k 0 --out old.csv", 1, "k is 0"),
         ("--all --deny missing.txt --out old.csv", 1, "missing.txt: No such file"),
         ("--users shop.graphcf --out old.csv", 1, "not UTF-8"),

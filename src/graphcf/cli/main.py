@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from typing import Any
 
@@ -27,6 +28,7 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of use, not of the alphabet
 
     def invoke(self, ctx: click.Context) -> Any:
+        sys.stdout = sys.stdout or io.StringIO()  # a daemon may start us with it closed
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()  # so that a full disk is reported here, not lost at exit

@@ -1,11 +1,22 @@
 """Arguments that several commands share."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 
+
+class _LocalPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # Refused unseen: a later "no such file" would repeat the password of a misplaced URL.
+        if re.match(r"[A-Za-z][\w+]+://", str(value)):
+            self.fail("it must be a local path, not a URL.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 # Opening the file gives better messages than click's own checks.
-FILE = click.Path(path_type=Path, readable=False)
+FILE = _LocalPath(path_type=Path, readable=False)
 
 model_argument = click.argument("model_path", metavar="MODEL", type=FILE)
 threads_option = click.option(

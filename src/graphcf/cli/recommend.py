@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from graphcf.cli.options import model_argument, threads_option
+from graphcf.cli.options import FILE, model_argument, threads_option
 from graphcf.errors import DataError
 
 if TYPE_CHECKING:
@@ -17,16 +18,17 @@ if TYPE_CHECKING:
 
 MAX_ID_FILE_BYTES = 1 << 30
 _BLOCK_BYTES = 1 << 22
+_UNDECODED = re.compile(r"[\udc80-\udcff]")  # what Python makes of stray bytes in an argument
 
 
 @click.command("recommend")
 @model_argument
 @click.option("--user", "named", multiple=True, metavar="ID", help="A user. Repeat it for several.")
-@click.option("--users", metavar="FILE", help="Users, one id a line; - is standard input.")
+@click.option("--users", type=FILE, metavar="FILE", help="Users, one id a line; - reads stdin.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
 @click.option("-k", type=int, default=10, show_default=True, metavar="N", help="Items per user.")
-@click.option("--allow", metavar="FILE", help="Offer only these items, one id a line.")
-@click.option("--deny", metavar="FILE", help="Never offer these items, one id a line.")
+@click.option("--allow", type=FILE, metavar="FILE", help="Offer only these items, one id a line.")
+@click.option("--deny", type=FILE, metavar="FILE", help="Never offer these items, one id a line.")
 @click.option("--out", metavar="FILE", help="A .csv, .parquet or .jsonl file, or a database URL.")
 @click.option("--table", metavar="NAME", help="The table to replace, when --out is a database.")
 @click.option("--raw", is_flag=True, help="In CSV, do not escape text that looks like a formula.")
@@ -34,11 +36,11 @@ _BLOCK_BYTES = 1 << 22
 def command(
     model_path: Path,
     named: tuple[str, ...],
-    users: str | None,
+    users: Path | None,
     everyone: bool,
     k: int,
-    allow: str | None,
-    deny: str | None,
+    allow: Path | None,
+    deny: Path | None,
     out: str | None,
     table: str | None,
     raw: bool,
@@ -51,8 +53,10 @@ def command(
     """
     if bool(named) + (users is not None) + everyone != 1:
         raise click.UsageError("Give exactly one of --user, --users and --all.")
-    if [users, allow, deny].count("-") > 1:
+    if [users, allow, deny].count(Path("-")) > 1:
         raise click.UsageError("Only one of --users, --allow and --deny can read standard input.")
+    if any(_UNDECODED.search(user) for user in named):
+        raise click.UsageError("A --user is not text in your locale's encoding. Give it as UTF-8.")
 
     from graphcf import load
     from graphcf.data.paths import is_path
@@ -76,7 +80,7 @@ def command(
         write_rows((chunk.columns for chunk in chunks), out, table=table, raw=raw)
 
 
-def _read_ids(source: str | None) -> list[str] | None:
+def _read_ids(source: Path | None) -> list[str] | None:
     """One id a line, without surrounding spaces and empty lines."""
     if source is None:
         return None

@@ -23,7 +23,7 @@ _OPENING = np.datetime64("2024-01-01T00:00:00")
 _SECONDS_OPEN = 365 * 24 * 3600
 
 
-def shop_log(n_customers: int = 1500, seed: int = 0) -> dict[str, list[Any]]:
+def shop_log(n_customers: int = 1000, seed: int = 0) -> dict[str, list[Any]]:
     """A year of order lines, as columns: customer_id, product_id, product_name, order_date.
 
     Each customer keeps mostly to two aisles and likes one range better than the others. Some
