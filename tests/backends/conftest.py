@@ -1,5 +1,4 @@
 import pytest
-
 from kernel_inputs import WIDTHS, Inputs, splitting_backend
 
 

@@ -5,11 +5,11 @@ from threading import Barrier
 
 import numpy as np
 import pytest
+from kernel_inputs import assert_close, pairs_of
 
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.backends.graph import EVERY_ROW, ITEMS, USERS, Graph, Sides, sides
 from graphcf.data.pairs import Pairs
-from kernel_inputs import assert_close, pairs_of
 
 N_USERS, N_ITEMS = 30, 20
 NODES = N_USERS + N_ITEMS

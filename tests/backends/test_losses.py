@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from kernel_inputs import HEIGHTS, assert_close
 from scipy.special import expit, logsumexp
 
 from graphcf.objectives.bpr import ranking_softplus
 from graphcf.objectives.softmax import shared_logsumexp
 from graphcf.objectives.ultragcn import shared_softplus, weighted_softplus
-from kernel_inputs import HEIGHTS, assert_close
 
 USERS_AND_ITEMS = list(zip(HEIGHTS, (65, 1, 64, 63, 200, 129, 17), strict=True))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from kernel_inputs import assert_close
 
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.encoders.ngcf_layer import (
@@ -12,7 +13,6 @@ from graphcf.encoders.ngcf_layer import (
     place_columns,
     place_columns_backward,
 )
-from kernel_inputs import assert_close
 
 PLAIN = CpuBackend(1, fused=False)
 FORMS = {"paper": (Form(1.0, False, 0.2), 0.0), "code": (Form(0.0, True, 0.3), 0.4)}

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from kernel_inputs import sparse, splitting_backend
 from scipy.stats import chisquare
 
 from graphcf.backends.keys import derive
-from kernel_inputs import sparse, splitting_backend
 
 KEY = derive(0, "tests")
 MATRIX = sparse(np.arange(1, 41).reshape(1, 40) * (np.arange(40) % 3 == 0))

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from kernel_inputs import HEIGHTS, assert_close, dense, entry_rows, sparse
 
 from graphcf.backends.rows import rescaled
-from kernel_inputs import HEIGHTS, assert_close, dense, entry_rows, sparse
 
 
 @pytest.mark.parametrize("term", ["none", "table", "weighted", "out itself"])

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from kernel_inputs import assert_close
 
 from graphcf.backends.rows import add_rows, inverse_norms, remove_radial
 from graphcf.training.adam import Rates, adam_update
-from kernel_inputs import assert_close
 
 
 def test_new_tables_and_clear(backend, draw, width):

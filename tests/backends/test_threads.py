@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from kernel_inputs import Inputs, assert_close
 
 from graphcf import ConfigError
 from graphcf.backends import open_backend
@@ -13,7 +14,6 @@ from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.backends.cpu.pool import Pool
 from graphcf.backends.rows import multiplied
 from graphcf.objectives.ultragcn import shared_softplus
-from kernel_inputs import Inputs, assert_close
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 100])

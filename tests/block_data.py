@@ -1,0 +1,51 @@
+"""Data with one right answer, and short fits on it."""
+
+from functools import cache
+
+import numpy as np
+import scipy.sparse
+from toy_models import interactions
+
+import graphcf
+from graphcf.models import MODELS
+from graphcf.models.learned import LearnedModel
+
+LEARNED = [name for name, model in MODELS.items() if issubclass(model, LearnedModel)]
+GROUPS, USERS_IN_GROUP, ITEMS_IN_GROUP = 4, 16, 8
+
+
+@cache
+def blocks():
+    """Training and test data. Each user has all the items of their group but one: the test."""
+    train, test = {}, {}
+    for user in range(GROUPS * USERS_IN_GROUP):
+        group, place = divmod(user, USERS_IN_GROUP)
+        items = [f"g{group}i{item}" for item in range(ITEMS_IN_GROUP)]
+        test[f"u{user}"] = [items.pop(place % ITEMS_IN_GROUP)]
+        train[f"u{user}"] = items
+    return interactions(train), interactions(test)
+
+
+@cache
+def noise():
+    """Training and validation data with nothing to learn, so the best step is seldom the last."""
+    return from_matrix(np.random.default_rng(0).random((80, 60)) < 0.2).split()
+
+
+def from_matrix(matrix):
+    return graphcf.read(scipy.sparse.csr_matrix(matrix))
+
+
+def quick(name, **settings):
+    """A model that fits in a few steps, for tests that do not need it to be good."""
+    return MODELS[name](**({"dim": 8, "epochs": 4} | settings if name in LEARNED else {}))
+
+
+def arrays(model):
+    return model.parameters | {f"scorer {k}": v for k, v in model.scorer.to_arrays().items()}
+
+
+def same(first, second):
+    """Whether two trained models are equal to the last bit."""
+    first, second = arrays(first), arrays(second)
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
