@@ -83,7 +83,10 @@ class TestProducts:
             forward, backward = split(start, users), split(start, users)
             propagation.apply(split(source, users), forward, rows=own, add=forward, scale=0.4)
             propagation.add_transposed(split(source, users), backward, own)
-            return sides(map(np.hstack, zip(forward, backward, strict=True)))
+            few = split(start, users)
+            if own.users is not None and own.items is not None:
+                propagation.apply_to_few(split(source, users), own, few)
+            return sides(map(np.hstack, zip(forward, backward, few, strict=True)))
 
         def shard(users):
             def all_reduce(array):
@@ -100,6 +103,13 @@ class TestProducts:
         assert_close(np.vstack([each.users for each in shards]), whole.users)
         for each in shards:
             assert_close(each.items, whole.items)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_apply_to_few(either, draw, weights, form):
+    source, out = draw.normal(NODES, 7) * is_chosen(SOME)[:, None], split(draw.normal(NODES, 7))
+    propagation_of(either, weights, form).apply_to_few(split(source), SOME, out)
+    assert_close(np.vstack(out), formula(weights, form) @ source)
 
 
 def test_degrees_count_edges_whatever_their_weights(backend, weights):

@@ -21,6 +21,14 @@ def test_product(backend, draw, width, term):
         assert_close(out, expected)
 
 
+def test_product_of_few_reads_only_those_rows(backend, draw, width):
+    for height in HEIGHTS:
+        matrix, rows, table = draw.matrix(height, 23), draw.some_rows(23), draw.normal(23, width)
+        table[np.setdiff1d(range(23), rows)], out = np.nan, draw.normal(height, width)
+        backend.product_of_few(matrix, table, rows, out)
+        assert_close(out, dense(matrix, 23)[:, rows] @ table[rows])
+
+
 def test_add_transposed(backend, draw, width):
     for height, rows, chosen in draw.row_choices():
         matrix, table = draw.matrix(height, 23), draw.normal(height, width)

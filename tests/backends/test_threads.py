@@ -19,7 +19,8 @@ from graphcf.objectives.ultragcn import shared_softplus
 @pytest.mark.parametrize("size", [0, 1, 2, 100])
 @pytest.mark.parametrize("cost", [0, 1e7, 1e10])
 @pytest.mark.parametrize("uneven", [False, True])
-def test_every_row_is_visited_once(size, cost, uneven):
+@pytest.mark.parametrize("balanced", [False, True])
+def test_every_row_is_visited_once(size, cost, uneven, balanced):
     visits, work = np.zeros(size, int), np.arange(size) % 7 // 6 * np.arange(size)
 
     def visit(start, stop):
@@ -27,7 +28,7 @@ def test_every_row_is_visited_once(size, cost, uneven):
         return stop - start
 
     offsets = np.concatenate([[0], work.cumsum()]) if uneven else None
-    assert Pool(3).run(visit, (), size, cost, offsets=offsets) == size
+    assert Pool(3).run(visit, (), size, cost, offsets=offsets, balanced=balanced) == size
     assert visits.tolist() == [1] * size
 
 
@@ -38,14 +39,14 @@ def test_a_large_job_runs_on_all_threads_at_once_each_with_its_own_scratch():
         together.wait()
         own += stop - start
 
-    Pool(3).run(meet, (), 30, 1e7, private=(scratch,))
+    Pool(3).run(meet, (), 30, 1e7, private=(scratch,), balanced=False)
     assert scratch.ravel().tolist() == [10, 10, 10]
 
 
 @pytest.mark.parametrize("failing", [0, 20])
 def test_an_error_in_any_thread_reaches_the_caller(failing):
     def fail(start, stop):
-        if start == failing:
+        if start <= failing < stop:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
