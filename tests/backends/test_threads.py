@@ -32,7 +32,8 @@ def test_every_row_is_visited_once(size, cost, uneven, balanced):
     assert visits.tolist() == [1] * size
 
 
-def test_a_large_job_runs_on_all_threads_at_once_each_with_its_own_scratch():
+def rows_of_each_thread():
+    """Ends only if three threads run at once."""
     together, scratch = threading.Barrier(3, timeout=60), np.zeros((3, 1))
 
     def meet(own, start, stop):
@@ -40,7 +41,11 @@ def test_a_large_job_runs_on_all_threads_at_once_each_with_its_own_scratch():
         own += stop - start
 
     Pool(3).run(meet, (), 30, 1e7, private=(scratch,), balanced=False)
-    assert scratch.ravel().tolist() == [10, 10, 10]
+    return scratch.ravel().tolist()
+
+
+def test_a_large_job_runs_on_all_threads_at_once_each_with_its_own_scratch():
+    assert rows_of_each_thread() == [10, 10, 10]
 
 
 @pytest.mark.parametrize("failing", [0, 20])
@@ -84,9 +89,9 @@ def test_callers_on_several_threads_can_share_a_backend():
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_forked_child_can_use_threads():
-    backend = CpuBackend(3)
-    expected = large_job(backend)
+    expected = large_job(CpuBackend(3))
     with multiprocessing.get_context("fork").Pool(1) as child:
+        assert child.apply_async(rows_of_each_thread).get(timeout=60) == [10, 10, 10]
         result = child.apply_async(large_job, (CpuBackend(3),)).get(timeout=60)
     np.testing.assert_array_equal(result, expected)
 

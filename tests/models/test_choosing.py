@@ -4,33 +4,38 @@ import numpy as np
 import pytest
 from block_data import blocks, from_matrix, quick
 
+from graphcf.models.defaults import Knob
 from graphcf.models.validation import climb
 from graphcf.training.loop import Outcome
 
-
-def ladder(value, rung):
-    return value + rung if abs(rung) <= 3 else None
+START = {"a": 1, "b": 1, "c": 10}
+KNOBS = [Knob(["a"], 2), Knob(["b", "c"], 2)]
 
 
 @pytest.mark.parametrize(
     ("peak", "trials", "expected", "used"),
     [
-        ((0, 0), 99, {}, 5),
-        ((2, -1), 99, {"a": 2, "b": -1}, 7),
-        ((-9, 0), 99, {"a": -3}, 7),
-        ((3, 3), 3, {"a": 2}, 3),
-        ((3, 3), 1, {}, 1),
+        ((1, 1), 99, {}, 5),
+        ((2, 0.5), 99, {"a": 2, "b": 0.5, "c": 5}, 6),
+        ((0.25, 1), 4, {"a": 0.25}, 4),
+        ((8, 8), 3, {"a": 4}, 3),
+        ((8, 8), 1, {}, 1),
     ],
 )
-def test_climbing_ends_at_the_peak_the_ladders_end_or_the_budget(peak, trials, expected, used):
+def test_climbing_ends_at_the_peak_or_with_the_budget(peak, trials, expected, used):
     scores = []
 
     def trial(changes):
-        scores.append(-abs(changes.get("a", 0) - peak[0]) - abs(changes.get("b", 0) - peak[1]))
+        tried = START | changes
+        scores.append(-abs(tried["a"] - peak[0]) - abs(tried["b"] - peak[1]))
         return Outcome(scores[-1])
 
-    chosen, best = climb(trial, {"a": 0, "b": 0}, {"a": ladder, "b": ladder}, trials)
+    chosen, best = climb(trial, START, KNOBS, trials)
     assert (chosen, best.score, len(scores)) == (expected, max(scores), used)
+
+
+def test_an_equal_score_does_not_move_a_setting():
+    assert climb(lambda _: Outcome(0.5), START, KNOBS, 99)[0] == {}
 
 
 @pytest.mark.parametrize("fixed", [False, True])

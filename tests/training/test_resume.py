@@ -45,6 +45,7 @@ def fits(monkeypatch, tmp_path):
             raise KeyboardInterrupt
         return loss
 
+    monkeypatch.setattr("graphcf.models.validation.MOST_TRIALS", 3)
     monkeypatch.setattr(Trainer, "step", counted)
     monkeypatch.setattr(Checkpoint, "is_due", lambda _: fits.steps == fits.saved_at)
     return fits
@@ -103,7 +104,7 @@ def test_without_a_checkpoint_resuming_starts_afresh_and_says_so(fits, capsys):
 def test_the_checkpoint_of_another_run_is_refused_and_kept(fits, difference, settings, arguments):
     fits.interrupted(quick("mf"), 2)
     before = fits.path.read_bytes()
-    with pytest.raises(ConfigError, match=f"differs in: {difference}"):
+    with pytest.raises(ConfigError, match=f"differs in: (.*, )?{difference}"):
         fits.whole(quick("mf", **settings), resume=True, **arguments)
     assert fits.path.read_bytes() == before
 
