@@ -24,7 +24,7 @@ def create(
     config: Path | None = None,
     overrides: Sequence[str] = (),
 ) -> Model:
-    """A model by name. Each KEY=VALUE of `overrides` beats the config file, which beats a preset."""
+    """A model by name. A KEY=VALUE in `overrides` beats the config file, which beats a preset."""
     settings = {} if config is None else read_config(config)
     for override in overrides:
         key, equals, value = override.partition("=")

@@ -1,12 +1,12 @@
 """Recipes for a user's own data, worked out from its size and density alone."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from graphcf.data.interactions import Interactions
 
-Ladder = Callable[[float, int], float | None]
-"""From a setting's default and a number of rungs up or down, the value to try, if there is one."""
+_FEWEST_STEPS = 200
 
 
 class Shape(NamedTuple):
@@ -18,56 +18,117 @@ class Shape(NamedTuple):
     def of(cls, data: Interactions) -> "Shape":
         return cls(len(data.users), len(data.items), len(data.pairs))
 
+    @property
+    def density(self) -> float:
+        return self.pairs / (self.users * self.items)
+
+    @property
+    def noise(self) -> float:
+        """About the largest singular value that D^-½ R D^-½ would have if the pairs were random."""
+        return math.sqrt(self.users / self.pairs) + math.sqrt(self.items / self.pairs)
+
+
+class Knob(NamedTuple):
+    """Settings that validation multiplies or divides by `factor`, all together."""
+
+    names: list[str]
+    factor: float
+
 
 def for_users(objective: str, shape: Shape) -> dict[str, Any]:
-    """A few hundred large steps."""
-    common = {"batching": "users", "lr_decay": 0.5, "beta2": 0.99}
-    if objective == "bpr":
-        return common | dict(
-            batch_size=10**6,
-            positives=8,
-            negatives=4,
-            lr=0.1,
-            l2=2e-4,
-            l2_on="batch_embeddings",
-            init_scale=0.01,
-            epochs=300,
-        )
+    """A few hundred large steps, with a rate that holds for half of the run and then falls."""
+    recipe = {"bpr": _bpr, "softmax": _softmax, "ultragcn": _ultragcn}.get(objective)
+    return {"batching": "users", "lr_decay": 0.5, "beta2": 0.99} | (recipe(shape) if recipe else {})
+
+
+def for_pairs(objective: str, shape: Shape) -> dict[str, Any]:
+    """The papers' small batches at a constant rate. Validation picks the step to stop at."""
+    # Small data needs more epochs and a higher rate to get anywhere in so few steps.
+    small = shape.pairs < 100_000
+    common = {"epochs": 100, "lr": 1e-2 if small else 1e-3}
+    if objective == "ultragcn":
+        return common | _ultragcn_loss(shape) | {"negatives": 200, "init_scale": 0.01}
     if objective == "softmax":
-        return common | dict(
-            batch_size=8192, negatives=1024, lr=0.03, temperature=0.15, epochs=60, init="spectral"
-        )
-    return common | dict(
-        batch_size=1024,
-        negatives=8192,
-        lr=0.02,
-        l2=0.2,
-        l2_on="epoch",
-        offset=2.5,
-        init="spectral",
-        init_scale=0.2,
-        epochs=60,
-        w1=1e-6,
-        w3=1e-6,
-        negative_weight=300,
-        item_weight=5e-4,
-        omega="code",
-    )
+        return common | _softmax_loss(shape) | {"negatives": 256}
+    return common | {"l2": 1e-4, "l2_on": "batch_embeddings"}
 
 
-def for_pairs(objective: str, fixed: Mapping[str, Any]) -> dict[str, Any]:
-    """The papers' small batches, with a constant rate. Validation picks the step to stop at."""
-    return {"epochs": 100, "lr": 1e-3, "l2": 1e-4, "l2_on": "batch_embeddings"}
-
-
-def knobs(settings: Mapping[str, Any]) -> dict[str, Ladder]:
-    """The settings that matter most to this recipe, most important first."""
+def knobs(settings: Mapping[str, Any]) -> list[Knob]:
+    """What matters most to this recipe, most important first."""
     if settings["batching"] != "users":
-        return {}
-    if settings["objective"] == "softmax":
-        return {"temperature": _geometric(1.5, 3)}
-    return {"l2": _geometric(1.5 if settings["objective"] == "ultragcn" else 4, 4)}
+        return []
+    return {
+        "bpr": [Knob(["l2"], 4)],
+        "softmax": [Knob(["temperature", "popularity"], 1.4), Knob(["popularity"], 1.3)],
+        "ultragcn": [Knob(["l2"], 1.3), Knob(["item_weight"], 3)],
+    }[settings["objective"]]
 
 
-def _geometric(factor: float, rungs: int) -> Ladder:
-    return lambda value, rung: float(f"{value * factor**rung:.3g}") if abs(rung) <= rungs else None
+def _bpr(shape: Shape) -> dict[str, Any]:
+    batch = 32_768
+    return {
+        "batch_size": batch,
+        "epochs": _epochs(shape, batch, steps=600, fewest=10),
+        "positives": 8,
+        "negatives": 4,
+        "init_scale": 0.01,
+        "lr": 0.1,
+        "l2": 2e-4,
+        "l2_on": "batch_embeddings",
+    }
+
+
+def _softmax(shape: Shape) -> dict[str, Any]:
+    # A step pays for the whole graph, so the batch grows with it.
+    batch = max(8192, shape.users // 16)
+    return _softmax_loss(shape) | {
+        "batch_size": batch,
+        "epochs": _epochs(shape, batch, steps=_FEWEST_STEPS, fewest=5),
+        "negatives": 1024,
+        "activity_power": 0.5,
+        "init": "spectral",
+        "lr": 0.05,
+    }
+
+
+def _softmax_loss(shape: Shape) -> dict[str, Any]:
+    """Dense data has fewer near-certain neighbours, and wants a softer softmax.
+
+    Negatives drawn by degree make cosine / τ estimate ln P(i | u) − ln degree, so a popularity
+    weight of τ ranks by P(i | u).
+    """
+    temperature = round(min(max(0.52 * shape.density**0.2, 0.1), 0.3), 3)
+    return {"temperature": temperature, "score": "cosine", "popularity": temperature}
+
+
+def _ultragcn(shape: Shape) -> dict[str, Any]:
+    batch = max(2048, shape.users // 64)
+    return _ultragcn_loss(shape) | {
+        "batch_size": batch,
+        "epochs": _epochs(
+            shape, batch, steps=min(900, max(_FEWEST_STEPS, shape.users // 30)), fewest=5
+        ),
+        "negatives": 4096,
+        "init": "spectral",
+        "init_scale": 0.2,
+        "lr": 0.05,
+    }
+
+
+def _ultragcn_loss(shape: Shape) -> dict[str, Any]:
+    """L2 silences the directions of β's matrix that are weaker than it, so it follows the noise."""
+    return {
+        "w1": 1e-7,
+        "w3": 1e-7,
+        "negative_weight": 300,
+        "omega": "code",
+        # Neighbours help where histories are short, and drown the other terms where they are long.
+        "item_weight": float(f"{min(2 * shape.noise, 1) ** 6:.2g}"),
+        "offset": 2.5,
+        "l2": round(min(0.6 * shape.noise, 0.25), 3),
+        "l2_on": "epoch",
+    }
+
+
+def _epochs(shape: Shape, batch: int, steps: int, fewest: int) -> int:
+    return max(fewest, round(steps / math.ceil(shape.users / batch)))

@@ -9,9 +9,9 @@ from graphcf.backends.graph import Graph
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError
 from graphcf.models import defaults, validation
-from graphcf.models.defaults import Shape
+from graphcf.models.defaults import Knob, Shape
 from graphcf.models.model import Fitted, Job, Model
-from graphcf.models.recipe import Part, Recipe, setting_names
+from graphcf.models.recipe import Part, Recipe, own_settings
 from graphcf.training.loop import METRIC, Outcome
 from graphcf.training.trainer import Trainer
 from graphcf.training.weights import edge_weights
@@ -38,38 +38,47 @@ class LearnedModel(Model):
         return {}
 
     def _check_settings(self) -> None:
-        self._recipe(_ANY_SHAPE)
+        self._refuse_idle_settings(self._recipe(_ANY_SHAPE))
+
+    def _refuse_idle_settings(self, recipe: Recipe) -> None:
+        """A saved recipe lists every setting, so only one that differs from its default counts."""
+        settings = recipe.settings()
+        for name, needs in recipe.idle_settings().items():
+            if name in self.given and settings[name] != recipe.default(name):
+                raise ConfigError(
+                    f"The setting {name} is {settings[name]!r}, but it has no effect unless {needs}. "
+                    "Drop it, or change that too."
+                )
 
     def _fit(self, job: Job) -> Fitted:
-        chosen: dict[str, Any] = {}
-        held_out = None
-        if job.valid is not None or self.preset is None:
-            held_out = validation.hold_out(job)
-        if held_out is not None:
-            chosen = self._choose(job, held_out)
-        recipe = self._recipe(Shape.of(job.train), chosen)
-        if job.valid is None:
-            trainer = self._trainer(job.train, job.backend, job.seed, chosen)
-            return Fitted(*job.loop.train("training", trainer), recipe.settings())
-        return Fitted(*job.loop.kept, recipe.settings())
+        start, fixed = self.settings_for(job.train), self._fixed()
+        # A preset is a whole recipe, and so is a saved one, which says where to stop.
+        whole = self.preset is not None or "stop_at" in fixed
+        knobs = [] if whole else [k for k in defaults.knobs(start) if k.names[0] not in fixed]
+        knobs = [k._replace(names=[n for n in k.names if n not in fixed]) for k in knobs]
+        held_out = None if whole and job.valid is None else validation.hold_out(job)
+        chosen = {} if held_out is None else self._choose(job, held_out, start, knobs)
+        settings = self._recipe(Shape.of(job.train), chosen).settings()
+        if job.valid is not None:
+            return Fitted(*job.loop.kept, settings)
+        trainer = self._trainer(job.train, job.backend, job.seed, chosen)
+        return Fitted(*job.loop.train("training", trainer), settings)
 
-    def _choose(self, job: Job, held_out: validation.HeldOut) -> dict[str, Any]:
-        """The most sensitive settings that the user left open, and the step to stop at."""
-        start = self.settings_for(job.train)
-        knobs = {} if self.preset else defaults.knobs(start)
-        knobs = {name: ladder for name, ladder in knobs.items() if name not in self._fixed()}
+    def _choose(
+        self, job: Job, held_out: validation.HeldOut, start: dict[str, Any], knobs: list[Knob]
+    ) -> dict[str, Any]:
+        """Values for the knobs, and the step to stop at."""
 
         def trial(changes: dict[str, Any]) -> Outcome:
-            shown = ", ".join(f"{name} {value:g}" for name, value in changes.items())
-            build = partial(self._trainer, held_out.train, job.backend, job.seed, changes)
-            label = f"trying {shown or 'the settings'}"
+            # Trials take the settings of the whole data, so that the choice carries over to it.
+            build = partial(self._trainer, held_out.train, job.backend, job.seed, start | changes)
+            label = f"trying {_listed(changes) or 'the settings'}"
             return job.loop.trial(label, build, held_out.evaluator, keep=job.valid is not None)
 
         trials = validation.trials_within_budget(start, Shape.of(job.train))
         chosen, outcome = validation.climb(trial, start, knobs, trials)
         chosen["stop_at"] = outcome.stop_at
-        shown = ", ".join(f"{name} {value:.3g}" for name, value in chosen.items())
-        job.loop.progress.say(f"Chose {shown}: validation {METRIC} {outcome.score:.4f}.")
+        job.loop.progress.say(f"Chose {_listed(chosen)}: validation {METRIC} {outcome.score:.4f}.")
         return chosen
 
     def _trainer(
@@ -81,20 +90,22 @@ class LearnedModel(Model):
 
     def _recipe(self, shape: Shape, changes: Mapping[str, Any] | None = None) -> Recipe:
         fixed = self._fixed()
-        if self.preset is not None:
-            base = self._with_variant(self._preset_settings)
-        elif fixed.get("batching", "users") == "users":
-            objective = str(fixed.get("objective", self.objective))
-            base = defaults.for_users(objective, shape) | self._defaults(objective, shape)
-        else:
-            base = defaults.for_pairs(str(fixed.get("objective", self.objective)), fixed)
-        objective = fixed.get("objective", base.get("objective", self.objective))
-        # Settings of an objective that the user has replaced go with it.
-        known = setting_names(self.encoder, objective)
-        base = {name: value for name, value in base.items() if name in known}
-        return Recipe.parse(
+        base = self._with_variant(self._preset_settings)
+        own_objective = base.get("objective", self.objective)
+        objective = str(fixed.get("objective", own_objective))
+        if self.preset is None:
+            base = self._default_settings(objective, fixed.get("batching", "users"), shape)
+        elif objective != own_objective:
+            base = {k: v for k, v in base.items() if k not in own_settings(own_objective)}
+        recipe = Recipe.parse(
             self.encoder, {**base, "objective": objective, **fixed, **(changes or {})}
         )
+        return recipe.without_idle_settings(keep=fixed)
+
+    def _default_settings(self, objective: str, batching: str, shape: Shape) -> dict[str, Any]:
+        if batching != "users":
+            return defaults.for_pairs(objective, shape)
+        return defaults.for_users(objective, shape) | self._defaults(objective, shape)
 
     def _fixed(self) -> dict[str, Any]:
         return self._with_variant(self.given)
@@ -107,3 +118,7 @@ class LearnedModel(Model):
         if variant not in self.variants:
             raise ConfigError(f"variant is {variant!r}. Choose from {', '.join(self.variants)}.")
         return {**self.variants[variant], **rest}
+
+
+def _listed(settings: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.3g}" for name, value in settings.items())

@@ -84,7 +84,11 @@ class Model(ABC):
         recipe = {"model": self.name, "preset": self.preset, "seed": int(seed)}
         saver = None
         if checkpoint is not None:
-            inputs = {"data": fingerprint(train), "validation data": fingerprint(valid)}
+            inputs = {
+                "data": fingerprint(train),
+                "validation data": fingerprint(valid),
+                "which settings are given": sorted(self.given),
+            }
             saver = Checkpoint(checkpoint, recipe | inputs | self.settings_for(train))
         loop = Loop(Progress(progress), saver, curve)
         if resume:

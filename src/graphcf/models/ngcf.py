@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from graphcf.encoders.ngcf import NGCFEncoder, NGCFSettings
-from graphcf.models.defaults import Shape
+from graphcf.models.defaults import Shape, for_users
 from graphcf.models.learned import LearnedModel
 from graphcf.models.recipe import Part
 
@@ -47,5 +47,6 @@ class NGCF(LearnedModel):
         layers = {"layer_lr_scale": 0.1, "message_dropout": 0.1, "message_dropout_on": "outputs"}
         if objective != "softmax":
             return layers
-        scoring = {"score": "cosine", "popularity": 0.1, "activity_power": 0.5}
-        return layers | scoring | {"normalize_layers": True}
+        # Its steps cost three times LightGCN's, and it needs fewer of them.
+        epochs = max(3, round(0.6 * for_users(objective, shape)["epochs"]))
+        return layers | {"normalize_layers": True, "epochs": epochs}

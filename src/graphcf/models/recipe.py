@@ -1,7 +1,7 @@
 """A recipe: every setting of an encoder, an objective and their training, checked."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,11 +37,20 @@ OBJECTIVES = {
 }
 
 
-def setting_names(encoder: Part, objective: Any) -> list[str]:
-    return [
-        "objective",
-        *(name for each in _groups(encoder, objective) for name in each.model_fields),
-    ]
+_GROUPED = "batching is users", lambda s: s["batching"] == "users"
+_CONDITIONS: dict[str, tuple[str, Callable[[Mapping[str, Any]], bool]]] = {
+    "init_scale": ("init is normal or spectral", lambda s: s["init"] != "xavier"),
+    "init_passes": ("init is spectral", lambda s: s["init"] == "spectral"),
+    "layer_lr_scale": ("the model is ngcf", lambda s: "activation" in s),
+    "activity_power": _GROUPED,
+    "positives": _GROUPED,
+    "sampling_power": _GROUPED,
+}
+
+
+def own_settings(objective: str) -> set[str]:
+    """The settings whose meaning belongs to one objective."""
+    return set(OBJECTIVES[objective].settings.model_fields) - set(ObjectiveSettings.model_fields)
 
 
 @dataclass(frozen=True)
@@ -56,8 +65,12 @@ class Recipe:
     def parse(cls, encoder: Part, settings: Mapping[str, Any]) -> "Recipe":
         """Sort flat settings into their groups, and refuse any that is unknown or impossible."""
         objective = settings["objective"]
-        _refuse_unknown(settings, setting_names(encoder, objective), objective)
-        groups: list[Any] = [_validated(each, settings) for each in _groups(encoder, objective)]
+        if objective not in OBJECTIVES:
+            raise ConfigError(f"objective is {objective!r}. Choose from {', '.join(OBJECTIVES)}.")
+        classes = encoder.settings, OBJECTIVES[objective].settings, TrainingSettings
+        known = ["objective", *(name for each in classes for name in each.model_fields)]
+        _refuse_unknown(settings, known, objective)
+        groups: list[Any] = [_validated(each, settings) for each in classes]
         recipe = cls(encoder.build, objective, *groups)
         if recipe.training.lazy_adam and recipe.encoder_class.propagates:
             raise ConfigError(
@@ -72,6 +85,28 @@ class Recipe:
         for group in self.encoder, self.objective, self.training:
             flat |= group.model_dump(mode="json")
         return flat
+
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that others have switched off, with what each would need."""
+        settings = self.settings()
+        return {
+            name: needs
+            for name, (needs, is_met) in _CONDITIONS.items()
+            if name in settings and not is_met(settings)
+        }
+
+    def default(self, name: str) -> Any:
+        groups = self.encoder, self.objective, self.training
+        return next(type(g).model_fields[name].default for g in groups if hasattr(g, name))
+
+    def without_idle_settings(self, keep: Collection[str]) -> "Recipe":
+        """Idle settings back at their defaults, so that a saved recipe lists no dead value."""
+        idle = {name: self.default(name) for name in self.idle_settings() if name not in keep}
+        groups: list[Any] = [
+            group.model_copy(update={name: idle[name] for name in idle if hasattr(group, name)})
+            for group in (self.encoder, self.objective, self.training)
+        ]
+        return Recipe(self.encoder_class, self.objective_name, *groups)
 
     def trainer(self, graph: Graph, seed: int) -> Trainer:
         self._refuse_huge_steps(graph)
@@ -97,12 +132,6 @@ class Recipe:
                 f"A step would draw {draws:,} items, and the limit is {MAX_DRAWS_PER_STEP:,}. "
                 "Lower batch_size or negatives."
             )
-
-
-def _groups(encoder: Part, objective: Any) -> tuple[type[Settings], ...]:
-    if not isinstance(objective, str) or objective not in OBJECTIVES:
-        raise ConfigError(f"objective is {objective!r}. Choose from {', '.join(OBJECTIVES)}.")
-    return encoder.settings, OBJECTIVES[objective].settings, TrainingSettings
 
 
 def _refuse_unknown(given: Collection[str], known: list[str], objective: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from graphcf.data.interactions import Interactions
 from graphcf.errors import DataError
 from graphcf.evaluation.evaluator import Evaluator
-from graphcf.models.defaults import Ladder, Shape
+from graphcf.models.defaults import Knob, Shape
 from graphcf.models.model import Job
 from graphcf.objectives.batches import steps_per_epoch
 from graphcf.training.loop import Outcome
@@ -14,6 +14,7 @@ from graphcf.training.loop import Outcome
 HELD_OUT_SHARE = 0.1
 FEWEST_USERS = 20  # a choice made on fewer is noise
 MOST_TRIALS = 8
+_MOST_TURNS = 3
 _MOST_SCORES = 400_000_000  # users × items in one validation
 _BUDGET = 6e10  # in the units of `_work`: about half a minute on two cores
 
@@ -50,22 +51,23 @@ def trials_within_budget(settings: Mapping[str, Any], shape: Shape) -> int:
 def climb(
     trial: Callable[[dict[str, Any]], Outcome],
     start: Mapping[str, Any],
-    knobs: Mapping[str, Ladder],
+    knobs: list[Knob],
     trials: int,
 ) -> tuple[dict[str, Any], Outcome]:
-    """Move one setting at a time along its ladder, for as long as the score improves."""
+    """Turn one knob at a time, up or else down, for as long as the score improves."""
     chosen: dict[str, Any] = {}
     best, left = trial(chosen), trials - 1
-    for name, ladder in knobs.items():
-        for direction in 1, -1:
-            rung = 0
-            while left and (value := ladder(start[name], rung + direction)) is not None:
-                candidate, left = chosen | {name: value}, left - 1
-                outcome = trial(candidate)
+    for knob in knobs:
+        for factor in knob.factor, 1 / knob.factor:
+            turns = 0
+            while left and turns < _MOST_TURNS:
+                scale = factor ** (turns + 1)
+                candidate = chosen | {n: float(f"{start[n] * scale:.3g}") for n in knob.names}
+                outcome, left = trial(candidate), left - 1
                 if outcome.score <= best.score:
                     break
-                chosen, best, rung = candidate, outcome, rung + direction
-            if rung:
+                chosen, best, turns = candidate, outcome, turns + 1
+            if turns:
                 break
     return chosen, best
 

@@ -43,7 +43,7 @@ class Batches:
         self._size = min(size, self._count)
         self.per_epoch = steps_per_epoch(batching, size, len(self._active), len(graph.pairs))
         self._pair_users = graph.pairs.user_indices() if batching == "pairs" else self._active
-        self._shuffled = -1, self._active
+        self._shuffled: tuple[int, np.ndarray] = -1, self._active
 
     def at(self, step: int) -> Batch:
         backend, matrix = self._graph.backend, self._graph.by_user

@@ -53,12 +53,12 @@ class BPR(Objective):
         def loss(vectors: Sides[Array], gradient: Sides[Array], rows: Sides[Rows]) -> Array:
             chosen = selection(backend, batch.users)
             users = multiplied(backend, chosen, vectors.users)
-            scores = (backend.pair_dots(each, users, vectors.items) for each in (liked, other))
-            value, *slopes = ranking_softplus(
-                backend,
-                *(each.reshape(count, -1) for each in scores),
-                liked.values.reshape(count, -1) / negatives,
+            high, low = (
+                backend.pair_dots(pairs, users, vectors.items).reshape(count, -1)
+                for pairs in (liked, other)
             )
+            pair_weights = liked.values.reshape(count, -1) / negatives
+            value, *slopes = ranking_softplus(backend, high, low, pair_weights)
             d_users = backend.empty(*users.shape)
             for pairs, slope, add in zip((liked, other), slopes, (None, d_users), strict=True):
                 pairs = pairs.with_values(slope.reshape(-1))

@@ -29,7 +29,7 @@ class SharedNegatives:
         draws = generator(key, "negatives")
         self._backend, self._phase = backend, draws.random()
         self._order = draws.permutation(len(appeal)).astype(np.int32)
-        self._count = min(count, np.count_nonzero(appeal))
+        self._count = min(count, len(appeal))
         self._chances = _chances(appeal[self._order].astype(np.float64), self._count)
         self._ends = np.cumsum(self._chances)
 

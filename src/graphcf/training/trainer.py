@@ -96,7 +96,9 @@ class Trainer:
             return penalty
         for side, name in enumerate(Sides._fields):
             weighted = (use for use in uses[side] if use.weights is not None)
-            decay = l2 * sum(self.backend.bincount(*u, self.graph.sizes[side]) for u in weighted)
+            decay: Array = l2 * sum(
+                self.backend.bincount(*u, self.graph.sizes[side]) for u in weighted
+            )
             if target == "batch_embeddings":
                 self._owed[name] += decay
             else:

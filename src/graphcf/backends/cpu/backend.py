@@ -37,7 +37,7 @@ class CpuBackend:
         self.fused: Mapping[str, Callable[..., Any]] = _FUSED if fused else {}
 
     def array(self, host: ndarray) -> ndarray:
-        return np.require(host, requirements="CW")
+        return np.require(host, requirements=["C", "W"])
 
     def to_numpy(self, array: ndarray) -> ndarray:
         return array

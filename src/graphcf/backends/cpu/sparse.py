@@ -16,7 +16,7 @@ def product(
     indptr: ndarray, indices: ndarray, values: ndarray, table: ndarray, out: ndarray,
     rows: ndarray, add: ndarray, add_weights: ndarray, scale: float, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """The matrix holds only the rows that are wanted, so that prefetching never runs into others."""
+    """The matrix holds only the wanted rows, so that prefetching never runs into others."""
     last = indices.size - 1
     for at in range(start, stop):
         row = rows[at] if rows.size else at
@@ -84,15 +84,15 @@ def add_transposed(
             until = min(end, entry + _QUEUE - queued)
             for each in range(entry, until):
                 entries[uint64(queued)], sources[uint64(queued)] = each, row
-                queued += uint64(indices[uint64(each)] - low) < uint64(high - low)
+                queued += int(uint64(indices[uint64(each)] - low) < uint64(high - low))
             entry = until
         for column in range(0, table.shape[1], LANES):
             for place in range(queued):
                 coming = entries[uint64(min(place + _AHEAD, queued - 1))]
                 prefetch(out, indices[uint64(coming)], column)
-                each = uint64(entries[uint64(place)])
-                term = values[each] * load(table, sources[uint64(place)], column)
-                store(out, indices[each], column, load(out, indices[each], column) + term)
+                due = uint64(entries[uint64(place)])
+                term = values[due] * load(table, sources[uint64(place)], column)
+                store(out, indices[due], column, load(out, indices[due], column) + term)
 
 
 @kernel
