@@ -16,7 +16,8 @@ _BLOCK_CHARS = 1 << 22
 _LINE_END = -1
 
 
-def read_adjacency(files: list[TextFile]) -> Interactions:
+def read_adjacency(files: list[TextFile], guessed: bool) -> Interactions:
+    """`guessed` says that the format was told from the first lines, not by the user."""
     users, items, degrees = [], [], []
     for file in files:
         with file.open() as stream:
@@ -33,6 +34,11 @@ def read_adjacency(files: list[TextFile]) -> Interactions:
     user_ids, user_of_line = _factorize(users)
     item_ids, item_indices = _factorize(items)
     degree = np.concatenate(degrees)
+    if guessed and degree.max() <= 3 and len(user_ids) * len(files) < 0.9 * len(degree):
+        raise DataError(
+            f"{files[0].label} starts like adjacency lists, but its users come again as in a "
+            "table. Say which it is with --format csv or --format adjacency."
+        )
     report = ReadReport(rows=len(item_indices), formats=["adjacency lists"])
     if empty := np.count_nonzero(degree == 0):
         report.note(f"Left out {empty:,} lines with a user and no items.")

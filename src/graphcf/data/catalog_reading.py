@@ -53,8 +53,9 @@ def with_catalog(data: Interactions, source: Any, options: ReadOptions) -> Inter
                                 target[index] = (cell or "").strip()
     if not listed.any():
         raise DataError(
-            f"No id in the catalogue {table.label} is an item of the data: it has {shorten(example)} "
-            f"in {table.name(key)!r}, and the data has {shorten(str(data.items.decode([0])[0]))}. "
+            f"No id in the catalogue {table.label} is an item of the data: it has "
+            f"{shorten(example)} in {table.name(key)!r}, and the data has "
+            f"{shorten(str(data.items.decode([0])[0]))}. "
             "Give the ids' column the same name in both, and spell the ids alike."
         )
     if data.catalog is not None:

@@ -1,297 +1,153 @@
-"""From scanned rows to Interactions: which rows count, and what their values mean."""
+"""From scanned rows to Interactions: the rules in their order."""
 
 from __future__ import annotations
+
+from unicodedata import normalize
 
 import numpy as np
 
 from graphcf.data import time_column
 from graphcf.data.catalog import Catalog
-from graphcf.data.columns import Columns
-from graphcf.data.id_column import clean_ids
+from graphcf.data.id_column import clean_ids, unescape
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
-from graphcf.data.number_column import AmbiguousNumberError, parse_numbers
-from graphcf.data.options import NO_COLUMN, ReadOptions
+from graphcf.data.merging import in_parallel, row_blocks
 from graphcf.data.pairs import Events
 from graphcf.data.report import ReadReport
-from graphcf.data.scanning import FLOAT_TYPE, INTEGER_TYPE, Scan
-from graphcf.data.tables import Table
+from graphcf.data.rows import Rows
+from graphcf.data.scanning import FLOAT_TYPE, INTEGER_TYPE
 from graphcf.data.texts import Texts
+from graphcf.data.weights import clean_weights
 from graphcf.errors import DataError
 
-_TINIEST = np.finfo(np.float32).tiny
 
-
-class Cleaner:
-    """Applies the rules in turn, and records what each one skipped."""
-
-    def __init__(
-        self, scan: Scan, tables: list[tuple[Table, Columns]], options: ReadOptions
-    ) -> None:
-        self.parts, self.dictionaries = scan.parts, scan.dictionaries
-        self.tables, self.options = tables, options
-        self.keep = np.ones(scan.rows, dtype=bool)
-        self.requested = options.weight_col not in (None, NO_COLUMN)
-        self.rated = any(columns.rated for _, columns in tables)
-        self.unclear: set[str] = set()
-        self.report = ReadReport(scan.rows, [table.format for table, _ in tables])
-        for table, columns in tables:
-            for note in table.notes:
-                self.report.note(note)
-            for role in ("user", "item", "time", "clock", "weight", "quantity", "rating", "name"):
-                column = getattr(columns, role)
-                if column is not None and (role == "weight" or column != columns.weight):
-                    self.report.columns.setdefault(role, table.name(column))
-
-    def interactions(self, several_files: bool) -> Interactions:
-        for role in ("user", "item"):
-            if role not in self.parts:
-                self.parts[role] = np.full(len(self.keep), -1, dtype=np.int32)
-        self._drop_non_rows()
-        if "keep" in self.parts:
-            self._skip("did not meet --where", self.parts.pop("keep") == 0)
-        (users, user_indices), (items, item_indices) = (
-            self._ids(role, several_files) for role in ("user", "item")
+def to_interactions(rows: Rows, several_files: bool) -> Interactions:
+    _skip_non_rows(rows)
+    if "keep" in rows.parts:
+        rows.skip("did not meet --where", rows.parts.pop("keep") == 0)
+    _skip_missing_ids(rows)
+    (users, user_notes), (items, item_notes) = in_parallel(
+        lambda role: _renumber(rows, role, several_files), ("user", "item")
+    )
+    rows.report.notes += user_notes + item_notes
+    _skip_missing_ids(rows)  # again, for blanks and marks such as NULL
+    weights = clean_weights(rows)
+    if not rows.keep.any():
+        why = "; ".join(f"{n:,} skipped: {reason}" for reason, n in rows.report.skipped.items())
+        raise DataError(
+            f"{rows.tables[0][0].label} has no interactions to use "
+            f"({why or 'it has no rows of data'}). At least one row needs a user and an item."
         )
-        self._skip("no user", user_indices < 0)
-        self._skip("no item", item_indices < 0)
-        weights = self._weights()
-        if not self.keep.any():
-            why = "; ".join(
-                f"{rows:,} skipped: {reason}" for reason, rows in self.report.skipped.items()
-            )
-            raise DataError(
-                f"{self.tables[0][0].label} has no interactions to use "
-                f"({why or 'it has no rows of data'}). At least one row needs a user and an item."
-            )
-        events = Events(user_indices, item_indices, weights, self._times(), self.rated)
-        return Interactions.from_events(
-            users,
-            items,
-            events if self.keep.all() else events.select(self.keep),
-            catalog=self._names(item_indices, len(items)),
-            weights_requested=self.requested,
-            report=self.report,
-        )
-
-    def _skip(self, reason: str, rows: np.ndarray) -> None:
-        if rows.any():
-            self.report.skip(reason, np.count_nonzero(rows & self.keep))
-            self.keep &= ~rows
-
-    def _drop_non_rows(self) -> None:
-        """Rows of bare separators, and the headers inside files that were joined end to end."""
-        if len(self.keep) and self.parts["user"].min() < 0:
-            values = (
-                part
-                for name, part in self.parts.items()
-                if name not in ("keep", "time", "time_text")
-            )
-            blank = np.logical_and.reduce(
-                [np.isnan(p) if p.dtype.kind == "f" else p < 0 for p in values]
-            )
-            self.report.rows -= int(np.count_nonzero(blank))
-            self.keep &= ~blank
-        for table, columns in self.tables:
-            if table.header is not None and table.separator:
-                repeated = self._rows_with("item", table.header[columns.item])
-                if repeated is not None:
-                    user = table.header[columns.user]
-                    for spelling in (user, f"\ufeff{user}"):
-                        if (also := self._rows_with("user", spelling)) is not None:
-                            self._skip("the header again", repeated & also)
-
-    def _rows_with(self, role: str, value: str) -> np.ndarray | None:
-        texts = self.dictionaries[role].texts()
-        alike = np.flatnonzero(texts.widths() == len(value.encode()))
-        for position, byte in enumerate(value.encode()):
-            alike = alike[texts.select(alike).byte(position) == byte]
-        return self.parts[role] == alike[0] if len(alike) else None
-
-    def _ids(self, role: str, several_files: bool) -> tuple[IdMap, np.ndarray]:
-        numbers, texts = self.parts[role], self.dictionaries.pop(role).texts()
-        # What is written in rows that do not count, such as "Total", must not sway the id rules.
-        used = np.ones(len(texts), dtype=bool)
-        if role == "user":
-            self._skip("no user", numbers < 0)
-            self._skip("no item", self.parts["item"] < 0)
-        if not self.keep.all():
-            used[:] = False
-            used[numbers[self.keep]] = True
-        indices = np.full(len(texts) + 1, -1, dtype=np.int32)
-        ids, indices[:-1][used] = clean_ids(
-            texts.select(used),
-            role,
-            self.report,
-            integers=all(
-                _holds_integers(table, getattr(columns, role), texts)
-                for table, columns in self.tables
-            ),
-            escaped=all(
-                table.separator == "," and (table.header or [])[:2] == ["user", "item"]
-                for table, _ in self.tables
-            ),
-            several_files=several_files,
-        )
-        return ids, indices.take(numbers, out=numbers, mode="wrap")
-
-    def _unusual(self, part: str) -> tuple[np.ndarray, list[str], np.ndarray]:
-        """The kept rows with a value in the text `part`, its distinct values, and each row's."""
-        numbers = self.parts.pop(part, None)
-        rows = (
-            np.empty(0, dtype=int)
-            if numbers is None
-            else np.flatnonzero((numbers >= 0) & self.keep)
-        )
-        if numbers is None or not len(rows):
-            return rows, [], rows
-        distinct, inverse = IdMap.factorize(numbers[rows])
-        texts = self.dictionaries[part].texts().select(distinct.to_arrays()["integers"])
-        return rows, texts.decode(), inverse
-
-    def _numbers(self, role: str) -> np.ndarray | None:
-        if role not in self.report.columns:
-            return None
-        name = self.report.columns[role]
-        values = (
-            self.parts.pop(role)
-            if role in self.parts
-            else np.full(len(self.keep), np.nan, np.float32)
-        )
-        rows, texts, inverse = self._unusual(f"{role}_text")
-        if texts:
-            values[rows] = np.nan
-            settings = {
-                "separator": self.tables[0][0].separator,
-                "has_fractions": bool((values % 1 > 0).any()),
-            }
-            try:
-                parsed = parse_numbers(texts, name, mark=self.options.decimal, **settings)
-            except AmbiguousNumberError as error:
-                if self.requested or self.options.min_rating is not None:
-                    raise
-                # Only the signs matter so far, and they are the same either way.
-                parsed = parse_numbers(texts, name, mark=".", **settings)
-                self.report.note(f"No weights are stored. {error}")
-                self.unclear.add(role)
-            with np.errstate(over="ignore"):
-                values[rows] = parsed[inverse]
-        if (np.isinf(values) & self.keep).any():
-            raise DataError(
-                f"The column {name!r} holds an infinite number, or one over 1e38. "
-                "Correct it, drop its row with --where, or use --weight-col none."
-            )
-        return values
-
-    def _weights(self) -> np.ndarray | None:
-        weights = self._numbers("weight")
-        if (quantities := self._numbers("quantity")) is not None:
-            self._skip_unwanted(quantities, "quantity")
-        if self.options.min_rating is not None:
-            ratings = self._numbers("rating")
-            ratings = weights if ratings is None else ratings
-            assert ratings is not None
-            self._skip("no rating", np.isnan(ratings))
-            self._skip(
-                f"rated below {self.options.min_rating:g}",
-                ratings < np.float32(self.options.min_rating),
-            )
-        if weights is None:
-            return None
-        name = self.report.columns["weight"]
-        if not weights.min(initial=1) > 0:
-            is_quantity = any(c.weight == c.quantity for _, c in self.tables)
-            self._skip_unwanted(
-                weights, "rating" if self.rated else "quantity" if is_quantity else "weight"
-            )
-            if self.requested:
-                self._skip("no weight", np.isnan(weights))
-            # What is left is a rating of 0, or an empty cell in a column that nobody asked for.
-            lowest = weights.min(where=weights > 0, initial=1)
-            weights[weights == 0] = lowest / 2
-            weights[np.isnan(weights)] = lowest
-        if "weight" in self.unclear:
-            return None
-        if not self.requested:
-            hint = (
-                " or --min-rating to drop low ones"
-                if self.rated and self.options.min_rating is None
-                else ""
-            )
-            flag = name if self.tables[0][0].header else name.removeprefix("column")
-            self.report.note(
-                f"Every pair counts the same. Add --weight-col {flag!r} to weight them{hint}."
-            )
-        return np.maximum(weights, _TINIEST, out=weights)
-
-    def _skip_unwanted(self, values: np.ndarray, kind: str) -> None:
-        self._skip(
-            "negative quantity (a return)" if kind == "quantity" else f"negative {kind}", values < 0
-        )
-        # On a scale, 0 is a low rating like any other; beside 1 alone it means "no".
-        if kind != "rating" or np.array_equal(np.unique(values[values > 0]), [1]):
-            self._skip(f"zero {kind}", values == 0)
-
-    def _times(self) -> np.ndarray | None:
-        if "time" not in self.report.columns:
-            return None
-        name, pattern = self.report.columns["time"], self.options.time_format
-        times = self.parts.pop("time", None)
-        rows, texts, inverse = self._unusual("time_text")
-        if texts:
-            days = time_column.parse_days(texts, name, pattern)
-            if times is not None:
-                times[rows] += days[inverse]
-        time_column.refuse_unless_empty(self._unusual("epoch_text")[1], name)
-        if (epochs := self.parts.pop("epoch", None)) is not None:
-            epochs[~self.keep] = np.nan
-            epochs, unit = time_column.from_numbers(epochs, name)
-            self.report.columns["time"] = f"{name} ({unit})"
-            times = epochs if times is None else np.fmax(times, epochs)
-        if times is not None and (missing := np.isnan(times)).any():
-            undated = np.count_nonzero(missing & self.keep)
-            if undated == np.count_nonzero(self.keep):
-                times = None
-            else:
-                times[missing] = times.min(where=self.keep & ~missing, initial=np.inf)
-                if undated:
-                    self.report.note(f"{undated:,} rows have no time, and count as the earliest.")
-        if times is None:
-            del self.report.columns["time"]
-            self.report.note(f"The column {name!r} is empty, so there are no times.")
-            return None
-        return np.rint(times, out=times).astype(np.int64)
-
-    def _names(self, items: np.ndarray, n_items: int) -> Catalog | None:
-        """Each item's most frequent name; of equally frequent ones, the first in the alphabet."""
-        if "name" not in self.parts:
-            return None
-        written = [" ".join(name.split()) for name in self.dictionaries["name"].texts().decode()]
-        names, ranks = np.unique(np.array([*written, ""], dtype=object), return_inverse=True)
-        ranks = ranks[self.parts.pop("name")]
-        named = self.keep & (ranks > 0)
-        keys, counts = np.unique(
-            items[named].astype(np.int64) * len(names) + ranks[named], return_counts=True
-        )
-        item, rank = np.divmod(keys[np.lexsort((-counts, keys // len(names)))], len(names))
-        first = np.diff(item, prepend=-1) > 0
-        # Where nearly every row has its own text, it is about the event, such as a review's title.
-        if 2 * (len(keys) - first.sum()) > max(named.sum() - first.sum(), 20):
-            del self.report.columns["name"]
-            return None
-        best = np.zeros(n_items, dtype=int)
-        best[item[first]] = rank[first]
-        return Catalog.from_columns(names[best].tolist())
+    events = Events(rows.parts["user"], rows.parts["item"], weights, _times(rows), rows.rated)
+    catalog = _names(rows, len(items))
+    del weights, rows.parts  # so that the full columns are freed once the kept rows are copied
+    events = events if rows.keep.all() else events.select(rows.keep)
+    requested = rows.options.weights_requested
+    return Interactions.from_events(
+        users, items, events, catalog=catalog, weights_requested=requested, report=rows.report
+    )
 
 
-def _holds_integers(table: Table, column: int, texts: Texts) -> bool:
-    kind = table.types[column]
+def _skip_non_rows(rows: Rows) -> None:
+    """Rows of bare separators, and the headers inside files that were joined end to end."""
+    if rows.parts["user"].min(initial=0) < 0:
+        blank = rows.keep.copy()
+        for name, part in rows.parts.items():
+            if name != "keep":
+                blank &= np.isnan(part) if part.dtype.kind == "f" else part < 0
+        rows.report.rows -= int(np.count_nonzero(blank))
+        rows.keep &= ~blank
+    for table, columns in rows.tables:
+        if table.header is not None and table.separator:
+            user, item = table.header[columns.user], table.header[columns.item]
+            if (repeated := rows.having("item", item, f"\ufeff{item}")).any():
+                rows.skip("the header again", repeated & rows.having("user", user, f"\ufeff{user}"))
+
+
+def _skip_missing_ids(rows: Rows) -> None:
+    for role in ("user", "item"):
+        rows.skip(f"no {role}", rows.parts[role] < 0)
+
+
+def _renumber(rows: Rows, role: str, several_files: bool) -> tuple[IdMap, list[str]]:
+    """Turn the rows' dictionary numbers into indices of clean ids, in place."""
+    numbers, texts = rows.parts[role], _written(rows, role)
+    # What is written in rows that do not count, such as "Total", must not sway the id rules.
+    used = np.full(len(texts), rows.keep.all())
+    if not used.all():
+        used[numbers[rows.keep]] = True
+    indices, report = np.full(len(texts) + 1, -1, dtype=np.int32), ReadReport()
+    types = {table.types[getattr(columns, role)] for table, columns in rows.tables}
+    integers = all(_holds_integers(kind, texts) for kind in types)
+    ids, indices[:-1][used] = clean_ids(texts.select(used), role, report, integers, several_files)
+    for block in row_blocks(len(numbers)):
+        numbers[block] = indices.take(numbers[block])
+    return ids, report.notes
+
+
+def _written(rows: Rows, role: str) -> Texts:
+    """The distinct texts of a role, as they were before our own CSV output escaped them."""
+    texts = rows.dictionaries[role].texts()
+    del rows.dictionaries[role]  # its hash table is large
+    is_ours = all(
+        table.separator == "," and (table.header or [])[:2] == ["user", "item"]
+        for table, _ in rows.tables
+    )
+    return unescape(texts) if is_ours else texts
+
+
+def _holds_integers(kind: str, texts: Texts) -> bool:
     if FLOAT_TYPE.fullmatch(kind):  # a frame's integers turn to floats when some are missing
-        return bool(
-            (
-                (texts.byte(-2) == ord("."))
-                & (texts.byte(-1) == ord("0"))
-                & (texts.byte(0) != ord("-"))
-            ).all()
-        )
+        is_whole = (texts.byte(-2) == ord(".")) & (texts.byte(-1) == ord("0"))
+        return bool((is_whole & (texts.byte(0) != ord("-"))).all())
     return INTEGER_TYPE.fullmatch(kind) is not None
+
+
+def _times(rows: Rows) -> np.ndarray | None:
+    report = rows.report
+    if "time" not in report.columns:
+        return None
+    name, times = report.columns["time"], rows.parts.pop("time", None)
+    where, texts, inverse = rows.unusual("time_text")
+    days = time_column.parse_days(texts, name, rows.options.time_format)
+    if times is not None:
+        times[where] += days[inverse]
+    time_column.refuse_unless_empty(rows.unusual("epoch_text")[1], name)
+    if (epochs := rows.parts.pop("epoch", None)) is not None:
+        epochs[~rows.keep] = np.nan
+        epochs, unit = time_column.from_numbers(epochs, name)
+        report.columns["time"] = f"{name} ({unit})"
+        times = epochs if times is None else np.fmax(times, epochs)
+    if times is None or not (dated := rows.keep & ~np.isnan(times)).any():
+        del report.columns["time"]
+        report.note(f"The column {name!r} is empty, so there are no times.")
+        return None
+    if not dated.all():
+        times[~dated] = times.min(where=dated, initial=np.inf)
+        if undated := np.count_nonzero(rows.keep & ~dated):
+            report.note(f"{undated:,} rows have no time, and count as the earliest.")
+    whole = times.view(np.int64)
+    for block in row_blocks(len(times)):
+        whole[block] = np.rint(times[block])
+    return whole
+
+
+def _names(rows: Rows, n_items: int) -> Catalog | None:
+    """Each item's most frequent name; of equally frequent ones, the first in the alphabet."""
+    if "name" not in rows.parts:
+        return None
+    written = [normalize("NFC", " ".join(name.split())) for name in _written(rows, "name").decode()]
+    names, ranks = np.unique(np.array([*written, ""], dtype=object), return_inverse=True)
+    ranks = ranks[rows.parts.pop("name")]
+    named = rows.keep & (ranks > 0)
+    keys = rows.parts["item"][named].astype(np.int64) * len(names) + ranks[named]
+    keys, counts = np.unique(keys, return_counts=True)
+    item, rank = np.divmod(keys[np.lexsort((-counts, keys // len(names)))], len(names))
+    first = np.diff(item, prepend=-1) > 0
+    # Where nearly every row has its own text, it is about the event, such as a review's title.
+    if 2 * (len(keys) - first.sum()) > max(named.sum() - first.sum(), 20):
+        del rows.report.columns["name"]
+        return None
+    best = np.zeros(n_items, dtype=int)
+    best[item[first]] = rank[first]
+    return Catalog.from_columns(names[best].tolist())

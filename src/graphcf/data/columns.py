@@ -24,6 +24,7 @@ _KEYS = "id ids idx index no nr num number key code uuid guid ref"
 _NAMED = "name title description"
 _EVENTS = "event order invoice purchase transaction review rating interaction click view visit "
 _EVENTS += "sale sales play watch checkin unixreview"
+_DURATIONS = _names("play watch view visit", "time")
 _WHEN = "timestamp datetime date time ts dt"
 
 # For each role, sets of names from the surest down. The first set with a match decides.
@@ -42,7 +43,7 @@ VOCABULARY = {
     ],
     "time": [
         _names("timestamp datetime unixtime unixtimestamp timestampms timestamputc epoch"),
-        _names(_EVENTS, _WHEN) | _names("orderpurchasetimestamp tdat"),
+        _names(_EVENTS, _WHEN) - _DURATIONS | _names("orderpurchasetimestamp tdat when"),
         _names("ordered purchased rated clicked viewed played watched occurred", "at on"),
         _names("date ts dt"),
         _names("created", "at on date time utc") | _names("created"),

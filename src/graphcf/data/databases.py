@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from graphcf.data.layout import Layout, parse
+from graphcf.data.layout import Layout, first_rows
 from graphcf.data.paths import SQLITE_SCHEME
 from graphcf.data.tables import SAMPLE_ROWS, Table, first_line, identifier
-from graphcf.data.text_files import clean_csv, csv_table, scratch_file
+from graphcf.data.text_files import COMMAS, clean_csv, csv_table, scratch_file
 from graphcf.errors import ConfigError, DataError, GraphCFError, OutputError
 
 _POSTGRES_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")
@@ -66,9 +66,11 @@ def query_table(location: str | Path, query: str | None, scratch: Path) -> Table
             header = [column[0] for column in found.description or [("",)]]
             write(found)
     with copy.open(encoding="utf-8", newline="") as text:
-        sample = list(parse(islice(text, SAMPLE_ROWS), ","))
+        sample = first_rows("".join(islice(text, SAMPLE_ROWS)), ",", SAMPLE_ROWS)
     layout = Layout("", 0, tuple(header), len(header), sample)
-    return csv_table([copy], layout, label, "PostgreSQL" if path is None else "SQLite")
+    if path is None:
+        return csv_table([copy], layout, label, "PostgreSQL", rf"{COMMAS}, new_line = '\n'")
+    return csv_table([copy], layout, label, "SQLite")
 
 
 def replace_sqlite_rows(
@@ -106,7 +108,7 @@ def _empty_table(connection: Any, name: str, types: dict[str, str]) -> None:
     found = [
         column[0] for column in connection.execute(f"SELECT * FROM {name} LIMIT 0").description
     ]
-    if not set(types) <= set(found):
+    if set(types) != set(found):
         raise OutputError(
             f"The table {name} exists with the columns {', '.join(found)}, not "
             f"{', '.join(types)}. It was left as it is. Choose another --table, or drop it."
@@ -141,14 +143,15 @@ def _postgres(url: str, failure: type[GraphCFError]) -> Iterator[Any]:
     try:
         if re.search("[@/?]", credentials) and ":" in credentials.partition("/")[0]:
             raise psycopg.ProgrammingError
-        settings = {"connect_timeout": 20, **psycopg.conninfo.conninfo_to_dict(url)}
+        settings: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(url)
     except (psycopg.Error, UnicodeError):
         raise ConfigError(
             "The PostgreSQL URL is not of the form postgresql://USER:PASSWORD@HOST/DATABASE. "
             "Percent-encode signs such as @, / and % in the password, or set PGPASSWORD."
         ) from None
+    settings = {"connect_timeout": 20, **settings, "client_encoding": "utf8"}
     try:
-        with psycopg.connect(**settings | {"client_encoding": "utf8"}) as connection:
+        with psycopg.connect(**settings) as connection:
             yield connection
     except psycopg.Error as error:
         raise failure(

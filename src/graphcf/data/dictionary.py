@@ -12,6 +12,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from graphcf.data.texts import Texts
 
@@ -19,8 +22,9 @@ from graphcf.data.texts import Texts
 # stored), then its width and its number plus one. A short string is thus found in one cache line.
 _SLOT = 3
 _INLINE = 16
-_AHEAD = 256
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_AHEAD = 64
+_U = np.uint64
+_MULTIPLIER = _U(0x9E3779B97F4A7C15)
 
 
 class Dictionary:
@@ -32,7 +36,7 @@ class Dictionary:
         self._offsets = np.zeros(1 << 10, dtype=np.int64)
         self._size = 0
         # No file can be built to collide. Numbers do not depend on the seed.
-        self._seed = np.uint64(secrets.randbits(64))
+        self._seed = _U(secrets.randbits(64))
 
     def __len__(self) -> int:
         return self._size
@@ -47,13 +51,13 @@ class Dictionary:
         self._offsets = _with_room(self._offsets, most)
         self._text = _with_room(self._text, self._offsets[self._size] + len(text) + 8)
         if 3 * most > 2 * len(self._slots):
-            larger = np.zeros((1 << (2 * most).bit_length(), _SLOT), dtype=np.uint64)
+            larger = np.zeros((1 << (3 * most // 2).bit_length(), _SLOT), dtype=np.uint64)
             _move_slots(self._slots, larger, self._seed)
             self._slots = larger
         padded = np.concatenate([text, np.zeros(_INLINE, dtype=np.uint8)])
         numbers = np.empty(len(offsets) - 1, dtype=np.int32)
-        self._size, _ = _insert(
-            (padded, _words(padded), offsets.astype(np.int64)),
+        self._size = _insert(
+            (padded, _words(padded), offsets),
             (self._text, _words(self._text), self._offsets),
             self._slots,
             self._size,
@@ -86,82 +90,104 @@ def _compiled(function: Callable[..., Any]) -> Any:
 @numba.njit(inline="always")
 def _mix(state: Any, word: Any) -> Any:
     state = (state ^ word) * _MULTIPLIER
-    return state ^ (state >> np.uint64(32))
+    return state ^ (state >> _U(32))
 
 
 @numba.njit(inline="always")
 def _home(first: Any, second: Any, width: Any, seed: Any) -> Any:
-    hashed = _mix(_mix(seed, first), second if width <= _INLINE else np.uint64(0))
-    return _mix(hashed, np.uint64(width))
+    hashed = _mix(_mix(seed, first), second if width <= _INLINE else _U(0))
+    return _mix(hashed, _U(width))
 
 
 @numba.njit(inline="always")
 def _word(words: Any, start: Any, width: Any) -> Any:
     """The 8 bytes at `start`, with those past `width` cleared."""
-    half = np.uint64(4 * min(max(width, 0), 8))
-    return words[np.uint64(start)] & ((np.uint64(1) << half << half) - np.uint64(1))
+    half = _U(4 * min(max(width, 0), 8))
+    return words[_U(start)] & ((_U(1) << half << half) - _U(1))
 
 
 @_compiled
 def _move_slots(old: np.ndarray, new: np.ndarray, seed: np.uint64) -> None:
-    mask = np.uint64(len(new) - 1)
+    mask = _U(len(new) - 1)
     for slot in range(len(old)):
         if old[slot, 2]:
-            at = _home(old[slot, 0], old[slot, 1], old[slot, 2] >> np.uint64(32), seed) & mask
+            at = _home(old[slot, 0], old[slot, 1], old[slot, 2] >> _U(32), seed) & mask
             while new[at, 2]:
-                at = (at + np.uint64(1)) & mask
+                at = (at + _U(1)) & mask
             for word in range(_SLOT):
                 new[at, word] = old[slot, word]
+
+
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    """Start loading the cache line at `address`, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, to keep, as data
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (pointer, *flags)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *flags])
+        return context.get_dummy_value()
+
+    return numba.void(numba.uint64), generate
 
 
 @_compiled
 def _insert(
     batch: Any, stored: Any, slots: np.ndarray, size: int, seed: np.uint64, numbers: np.ndarray
-) -> tuple[int, np.uint64]:
+) -> int:
+    # Indices are unsigned throughout, which spares Numba's check for negative ones.
     text, words, offsets = batch
     stored_text, stored_words, stored_offsets = stored
-    mask = np.uint64(len(slots) - 1)
+    mask, table = _U(len(slots) - 1), slots.ctypes.data
     keys = np.empty((_AHEAD, 3), dtype=np.uint64)
-    touched = np.uint64(0)
     for base in range(0, len(numbers), _AHEAD):
         count = min(_AHEAD, len(numbers) - base)
+        # Hash a few rows first and ask for their slots, so that the cache misses overlap.
         for row in range(count):
-            start, width = offsets[base + row], offsets[base + row + 1] - offsets[base + row]
+            start = offsets[_U(base + row)]
+            width = offsets[_U(base + row + 1)] - start
             first, second = _word(words, start, width), _word(words, start + 8, width - 8)
             if width > _INLINE:
                 first = _mix(seed, first)
                 for at in range(8, width, 8):
                     first = _mix(first, _word(words, start + at, width - at))
-            keys[row, 0], keys[row, 1] = first, second
-            keys[row, 2] = _home(first, second, width, seed) & mask
-        # These loads do not wait for each other, so their cache misses overlap. The sum is
-        # returned only to keep the compiler from dropping them.
+            slot = _home(first, second, width, seed) & mask
+            keys[_U(row), 0], keys[_U(row), 1], keys[_U(row), 2] = first, second, slot
+            _prefetch(table + slot * _U(8 * _SLOT))
+            _prefetch(table + slot * _U(8 * _SLOT) + _U(64))
+        if offsets[base + count] - offsets[base] > _INLINE * count:  # long ids lie elsewhere
+            for row in range(count):
+                _prefetch(stored_text.ctypes.data + slots[keys[_U(row), 2], 1])
         for row in range(count):
-            touched += slots[keys[row, 2], 0] + slots[(keys[row, 2] + np.uint64(1)) & mask, 2]
-        for row in range(count):
-            start, width = offsets[base + row], offsets[base + row + 1] - offsets[base + row]
-            first, second, slot = keys[row, 0], keys[row, 1], keys[row, 2]
-            while width and slots[slot, 2]:
-                if slots[slot, 0] == first and slots[slot, 2] >> np.uint64(32) == width:
+            start = offsets[_U(base + row)]
+            width = offsets[_U(base + row + 1)] - start
+            first, second, slot = keys[_U(row), 0], keys[_U(row), 1], keys[_U(row), 2]
+            if not width:
+                numbers[_U(base + row)] = -1
+                continue
+            entry = slots[slot, 2]
+            while entry:
+                if slots[slot, 0] == first and entry >> _U(32) == _U(width):
                     same = slots[slot, 1] == second
                     if width > _INLINE:
                         other = np.int64(slots[slot, 1])
-                        same = words[start + width - 8] == stored_words[other + width - 8]
+                        same = words[_U(start + width - 8)] == stored_words[_U(other + width - 8)]
                         for at in range(0, width - 8, 8):
-                            same &= words[start + at] == stored_words[other + at]
+                            same &= words[_U(start + at)] == stored_words[_U(other + at)]
                     if same:
                         break
-                slot = (slot + np.uint64(1)) & mask
-            if width and not slots[slot, 2]:
+                slot = (slot + _U(1)) & mask
+                entry = slots[slot, 2]
+            if not entry:
                 end = stored_offsets[size]
                 for at in range(width):
-                    stored_text[end + at] = text[start + at]
+                    stored_text[_U(end + at)] = text[_U(start + at)]
                 size += 1
                 stored_offsets[size] = end + width
-                slots[slot, 0] = first
-                slots[slot, 1] = second if width <= _INLINE else np.uint64(end)
-                slots[slot, 2] = np.uint64(width << 32 | size)
-            numbers[base + row] = (
-                np.int64(slots[slot, 2] & np.uint64(0xFFFFFFFF)) - 1 if width else -1
-            )
-    return size, touched
+                entry = _U(width << 32 | size)
+                slots[slot, 0], slots[slot, 2] = first, entry
+                slots[slot, 1] = second if width <= _INLINE else _U(end)
+            numbers[_U(base + row)] = np.int64(entry & _U(0xFFFFFFFF)) - 1
+    return size

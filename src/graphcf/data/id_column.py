@@ -26,25 +26,21 @@ def is_empty(text: str) -> bool:
     return not text or text in EMPTY_MARKS or text in EMPTY_WORDS
 
 
-def clean_ids(
-    texts: Texts,
-    role: str,
-    report: ReadReport,
-    *,
-    integers: bool = False,
-    escaped: bool = False,
-    several_files: bool = False,
-) -> tuple[IdMap, np.ndarray]:
-    """The ids that `texts` spell, and the index of each text: -1 if it is no id.
+def unescape(texts: Texts) -> Texts:
+    """Take off the apostrophe that our CSV output puts before a formula."""
+    starts = texts.starts.copy()
+    quoted = np.flatnonzero(texts.byte(0) == ord("'"))
+    matches = map(_ESCAPED_FORMULA.match, texts.select(quoted).decode())
+    starts[quoted[np.fromiter(map(bool, matches), bool, len(quoted))]] += 1
+    return Texts(texts.text, starts, texts.ends)
 
-    `escaped` undoes the apostrophe that our CSV output puts before a formula.
-    """
+
+def clean_ids(
+    texts: Texts, role: str, report: ReadReport, integers: bool, several_files: bool
+) -> tuple[IdMap, np.ndarray]:
+    """The ids that `texts` spell, and the index of each text: -1 if it is no id."""
     texts = _strip(texts)
     _refuse_damaged(texts, role)
-    if escaped:
-        quoted = np.flatnonzero(texts.byte(0) == ord("'"))
-        matches = map(_ESCAPED_FORMULA.match, texts.select(quoted).decode())
-        texts.starts[quoted[np.fromiter(map(bool, matches), bool, len(quoted))]] += 1
     present = texts.widths() > 0
     ids, indices = _factorize(texts, present, integers)
 

@@ -168,6 +168,8 @@ class _TextIds(IdMap):
         return self._size
 
     def select(self, keep: np.ndarray) -> IdMap:
+        if keep.all():
+            return self
         kept = (block[keep[first : first + len(block)]] for first, block in self.blocks.values())
         return _from_blocks([block for block in kept if len(block)], self.as_text)
 

@@ -9,6 +9,7 @@ import numpy as np
 from graphcf.data import splits
 from graphcf.data.catalog import Catalog
 from graphcf.data.ids import IdMap
+from graphcf.data.merging import in_parallel, merge
 from graphcf.data.pairs import Events, Pairs
 from graphcf.data.report import ReadReport
 from graphcf.errors import ConfigError, DataError
@@ -42,11 +43,12 @@ class Interactions:
         report: ReadReport | None = None,
     ) -> Interactions:
         """Merge `events`, which index `users` and `items`, and drop the ids that have none."""
-        has_user, user_indices = _compact(events.users, len(users))
-        has_item, item_indices = _compact(events.items, len(items))
+        (has_user, user_indices), (has_item, item_indices) = in_parallel(
+            lambda side: _compact(*side), [(events.users, len(users)), (events.items, len(items))]
+        )
         events = replace(events, users=user_indices, items=item_indices)
         users, items = users.select(has_user), items.select(has_item)
-        pairs = events.merge(len(users), len(items))
+        pairs = merge(events, len(users), len(items))
         return cls(
             users,
             items,

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from graphcf.data import columns
-from graphcf.data.options import ReadOptions
+from graphcf.data.options import NO_COLUMN, ReadOptions
 from graphcf.data.tables import SAMPLE_ROWS, shorten
 from graphcf.errors import DataError
 
@@ -66,7 +66,7 @@ def text_layout(head: str, label: str, options: ReadOptions) -> Layout:
         candidates = [declared[1]]
 
     def evidence(separator: str) -> tuple[bool, bool, float]:
-        rows = _first_rows(head, separator, 2 * MAX_TITLE_ROWS)
+        rows = first_rows(head, separator, 2 * MAX_TITLE_ROWS)
         widths = [len(row) for row in rows if any(row)] or [0]
         usual, count = Counter(widths).most_common(1)[0]
         named = _named_header(rows, options)
@@ -77,12 +77,10 @@ def text_layout(head: str, label: str, options: ReadOptions) -> Layout:
         return header, splits >= 0.5 and separator != SPACES, regularity
 
     separator = max(candidates, key=evidence) if candidates[1:] else candidates[0]
-    return rows_layout(_first_rows(head, separator, SAMPLE_ROWS), label, options, separator)
+    return rows_layout(first_rows(head, separator, SAMPLE_ROWS), label, options, separator)
 
 
-def rows_layout(
-    rows: list[list[str]], label: str, options: ReadOptions, separator: str = ""
-) -> Layout:
+def rows_layout(rows: list[list[str]], label: str, options: ReadOptions, separator: str) -> Layout:
     """Find the header, if there is one, among the first `rows` of a file or sheet."""
     if not any(map(any, rows)):
         raise DataError(f"{label} is empty. It needs a row for each user and item.")
@@ -105,7 +103,14 @@ def rows_layout(
 def is_adjacency(layout: Layout, label: str) -> bool:
     """Whether each line is a user followed by their items, rather than a row of a table."""
     rows = [list(filter(None, row)) for row in layout.rows]
-    if layout.header is not None or layout.separator not in (SPACES, "\t"):
+    if layout.header is not None:
+        return False
+    if layout.separator not in (SPACES, "\t"):
+        if len(set(map(len, rows))) > 2 and len({row[0] for row in rows}) == len(rows):
+            raise DataError(
+                f"{label} has no header and rows of many lengths. For lines of a user and their "
+                "items, separate the ids with spaces. For a table, add --format csv."
+            )
         return False
     if any(
         "" in row[: len(cells)] or " " in "".join(row)
@@ -126,9 +131,12 @@ def is_adjacency(layout: Layout, label: str) -> bool:
         if ragged or layout.separator == SPACES:
             return not _has_measures(rows)
         return False
-    elif _has_measures(rows) or (layout.separator != SPACES and not ragged):
+    elif ragged:
+        if not _has_measures(rows):
+            return True
+    elif _has_measures(rows) or layout.separator != SPACES:
         return False
-    elif ragged or _same_kind([row[1] for row in rows], [row[2] for row in rows]):
+    elif _same_kind([row[1] for row in rows], [row[2] for row in rows]):
         return True
     raise DataError(
         f"{label} could be a table of user, item and weight, or lines of a user followed by "
@@ -162,7 +170,7 @@ def _same_kind(items: list[str], others: list[str]) -> bool:
     return len(shared) >= 10 and sum(value in low for value in others) < 0.4 * len(others)
 
 
-def _first_rows(head: str, separator: str, count: int) -> list[list[str]]:
+def first_rows(head: str, separator: str, count: int) -> list[list[str]]:
     try:
         rows = list(islice(parse(io.StringIO(head), separator), count))
     except csv.Error:  # an unclosed quote; the full parse names its line
@@ -171,16 +179,25 @@ def _first_rows(head: str, separator: str, count: int) -> list[list[str]]:
 
 
 def _named_header(rows: list[list[str]], options: ReadOptions) -> int | None:
-    """The first row that names two columns that we know, or else one that the user named."""
+    """The row that names the most columns that we know, or that the user named."""
     named = {columns.plain(name) for name in options.named_columns().values()}
-    named = {name for name in named if name and not name.isdecimal() and name != "none"}
+    named = {name for name in named if name and not name.isdecimal() and name != NO_COLUMN}
+    best, most, fullest = None, 1, 0
     for number, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        names = {columns.plain(cell) for cell in row if cell[:1] and not cell.isdecimal()}
-        if len((names & _HEADER_NAMES) | (names & named)) >= 2 or (
-            len(row) > 1 and named and named <= names
-        ):
-            return number
-    return None
+        cells = list(filter(None, row))
+        names = {columns.plain(cell) for cell in cells if not cell.isdecimal()}
+        known = len(names & _HEADER_NAMES) + 2 * len(names & named) if len(row) > 1 else 0
+        # Data can hold words such as "book" too, but titles are not as full as the table.
+        if known > most and (len(cells) > fullest or _names_only(cells)):
+            best, most = number, known
+        fullest = max(fullest, len(cells))
+    return best
+
+
+def _names_only(cells: list[str]) -> bool:
+    """Whether the row names a user and an item column, and holds no value."""
+    roles = (columns.matching(cells, columns.VOCABULARY[role]) for role in ("user", "item"))
+    return all(roles) and not any(cell[-1].isdigit() for cell in cells)
 
 
 def _first_full_row(rows: list[list[str]]) -> int:

@@ -20,22 +20,18 @@ _SPELLING = {
 }
 
 
-class AmbiguousNumberError(DataError):
-    """`1,234` could be a thousand times larger or smaller."""
-
-
 def number_sql(table: Table, column: int) -> tuple[str, str]:
     """SQL for the plainly written numbers, and for the text of those that need a closer look."""
     cell = f"c{column}"
-    plain = f"TRY_CAST({cell} AS DOUBLE)"
+    plain = f"TRY_CAST({cell} AS FLOAT)"
     if table.types[column] != "VARCHAR":
-        return plain, "NULL::VARCHAR"
+        return plain, f"CASE WHEN {plain} IS NULL THEN {cell}::VARCHAR END"
     three_decimals = f"strlen({cell}) > 4 AND {cell} LIKE '%.___'"
     return plain, f"CASE WHEN {plain} IS NULL OR ({three_decimals}) THEN {cell} END"
 
 
 def parse_numbers(
-    texts: list[str], name: str, *, mark: str | None, separator: str, has_fractions: bool
+    texts: list[str], name: str, mark: str | None, separator: str, has_fractions: bool
 ) -> np.ndarray:
     """The value of each of a column's unusual `texts`; NaN for an empty cell.
 
@@ -55,21 +51,27 @@ def parse_numbers(
             f"{shorten(texts[closest.index(None)])} in the column {name!r} is not a number like "
             "the others. Correct it, drop its row with --where, or use --weight-col none."
         )
-    if (
-        len(complete) == 1
-        or separator == ","
-        or not any("," in text for text in cleaned)
-        and separator != ";"
-    ):
+    # Beside separating commas, and in JSON or a database, the decimal mark is a point.
+    if len(complete) == 1 or separator in (",", ""):
         return next(iter(complete.values()))
     differing = np.flatnonzero(np.nan_to_num(complete["."]) != np.nan_to_num(complete[","]))
     if len(differing):
         at = differing[0]
-        raise AmbiguousNumberError(
+        raise DataError(
             f"{shorten(texts[at])} in the column {name!r} could be {complete['.'][at]:g} or "
             f"{complete[','][at]:g}. Give the decimal mark with --decimal . or --decimal ,"
         )
     return complete["."]
+
+
+def parse_signs(texts: list[str]) -> np.ndarray:
+    """A number of the right sign for cells such as "3 pcs" or "1,234"; NaN if one has no digit."""
+    signs = []
+    for text in map(_normalize, texts):
+        number = re.search(r"(-?)\s*([\d.,]*\d)", text or "1")
+        size = 2.0 if number and number[2].strip("0.,") else 0.0
+        signs.append(np.nan if number is None else -size if number[1] else size)
+    return np.array(signs)
 
 
 def _normalize(text: str) -> str:

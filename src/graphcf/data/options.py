@@ -48,6 +48,10 @@ class ReadOptions:
                     f"{self.encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252."
                 ) from None
 
+    @property
+    def weights_requested(self) -> bool:
+        return self.weight_col not in (None, NO_COLUMN)
+
     def named_columns(self) -> dict[str, str]:
         """The name, position or "none" that was given for each role."""
         given = {

@@ -69,25 +69,26 @@ def _read_lists(opened: Sources) -> Interactions:
     from graphcf.data.adjacency import read_adjacency
 
     opened.options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
-    return read_adjacency(opened.adjacency)
+    return read_adjacency(opened.adjacency, guessed=opened.options.format is None)
 
 
 def _read_tables(opened: Sources) -> Interactions:
-    from graphcf.data.cleaning import Cleaner
+    from graphcf.data.cleaning import to_interactions
     from graphcf.data.columns import choose_columns
+    from graphcf.data.rows import Rows
     from graphcf.data.scanning import scan
     from graphcf.data.tables import IrregularTextError
 
     options = opened.options
     tables = [(table, choose_columns(table, options)) for table in opened.tables]
     try:
-        scanned = scan(opened.connection, tables, options)
+        rows = Rows(scan(opened.connection, tables, options), tables, options)
     except IrregularTextError:
         tables = [
-            (table.rewritten() if table.rewritten else table, columns) for table, columns in tables
+            (table.rewritten() if table.rewritten else table, chosen) for table, chosen in tables
         ]
-        scanned = scan(opened.connection, tables, options)
-    return Cleaner(scanned, tables, options).interactions(several_files=opened.count > 1)
+        rows = Rows(scan(opened.connection, tables, options), tables, options)
+    return to_interactions(rows, several_files=opened.count > 1)
 
 
 def _read_matrix(matrix: Any, options: ReadOptions) -> Interactions:
@@ -95,7 +96,8 @@ def _read_matrix(matrix: Any, options: ReadOptions) -> Interactions:
     replace(options, min_rating=None).refuse_column_options("this is a matrix")
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise DataError(
-            f"The matrix is {matrix.dtype} of shape {matrix.shape}; it must be real and users × items."
+            f"The matrix is {matrix.dtype} of shape {matrix.shape}. "
+            "It must hold real numbers, as users × items."
         )
     cells = matrix.tocoo()
     with np.errstate(over="ignore"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import SupportsInt
 
 
 @dataclass
@@ -16,8 +17,8 @@ class ReadReport:
     """Rows left out, by reason. A row counts under its first reason only."""
     notes: list[str] = field(default_factory=list)
 
-    def skip(self, reason: str, rows: int) -> None:
-        if rows:
+    def skip(self, reason: str, rows: SupportsInt) -> None:
+        if int(rows):
             self.skipped[reason] = self.skipped.get(reason, 0) + int(rows)
 
     def note(self, text: str) -> None:

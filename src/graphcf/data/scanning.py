@@ -44,7 +44,8 @@ def scan(
     connection: DuckDBPyConnection, tables: list[tuple[Table, Columns]], options: ReadOptions
 ) -> Scan:
     dictionaries: dict[str, Dictionary] = defaultdict(Dictionary)
-    chunks: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    expected_rows = sum(table.expected_rows for table, _ in tables)
+    arrays: dict[str, _Part] = defaultdict(lambda: _Part(expected_rows))
     rows = 0
     for table, columns in tables:
         with reading_errors(table.label):
@@ -57,9 +58,9 @@ def scan(
             for batch in nanoarrow.c_array_stream(relation):
                 for name, column in zip(parts, batch.children, strict=True):
                     if column.null_count != len(column):
-                        chunks[name].append((rows, _values(column, dictionaries[name])))
+                        arrays[name].write(rows, _values(column, dictionaries[name]))
                 rows += len(batch)
-    return Scan(rows, {name: _join(chunks.pop(name), rows) for name in list(chunks)}, dictionaries)
+    return Scan(rows, {name: part.finish(rows) for name, part in arrays.items()}, dictionaries)
 
 
 def _parts(
@@ -71,8 +72,7 @@ def _parts(
     numbers = {"weight": columns.weight, "quantity": columns.quantity, "rating": columns.rating}
     for role, column in numbers.items():
         if column is not None and (role == "weight" or column != columns.weight):
-            plain, parts[f"{role}_text"] = number_sql(table, column)
-            parts[role] = f"TRY_CAST({plain} AS FLOAT)"
+            parts[role], parts[f"{role}_text"] = number_sql(table, column)
     if columns.time is None:
         return parts
     cell, kind = f"c{columns.time}", table.types[columns.time]
@@ -112,17 +112,17 @@ def _holds_numbers(connection: DuckDBPyConnection, table: Table, column: int) ->
 
 
 def _values(column: Any, dictionary: Dictionary) -> np.ndarray:
-    """One Arrow column of a batch, in memory of our own."""
+    """One Arrow column of a batch. DuckDB gives a null string no bytes, so it counts as empty."""
     size, view = len(column), column.view()
     validity, data, *text = view.buffers
     if text:
         offsets = np.frombuffer(data, dtype=np.int32, count=size + 1)
         values = dictionary.add(np.frombuffer(text[0], dtype=np.uint8), offsets)
     else:
-        values = np.frombuffer(data, _NUMBER_TYPES[column.schema.format], count=size).copy()
-    if view.null_count:
+        values = np.frombuffer(data, _NUMBER_TYPES[column.schema.format], count=size)
+    if view.null_count and not text:
         valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=size, bitorder="little")
-        values[valid == 0] = _absent(values)
+        values = np.where(valid, values, _absent(values))
     return values
 
 
@@ -130,12 +130,25 @@ def _absent(values: np.ndarray) -> float:
     return np.nan if values.dtype.kind == "f" else -1
 
 
-def _join(chunks: list[tuple[int, np.ndarray]], rows: int) -> np.ndarray:
-    joined = np.empty(rows, dtype=chunks[0][1].dtype)
-    end = 0
-    for start, values in chunks:
-        joined[end:start] = _absent(joined)
+class _Part:
+    """One array that batches are copied into, so that a column is never in memory twice."""
+
+    def __init__(self, expected_rows: int) -> None:
+        self._array = np.empty(0)
+        self._expected_rows, self._end = expected_rows, 0
+
+    def write(self, start: int, values: np.ndarray) -> None:
         end = start + len(values)
-        joined[start:end] = values
-    joined[end:] = _absent(joined)
-    return joined
+        if end > len(self._array):
+            # The system gives no memory to the pages that are never written.
+            size = self._expected_rows if self._expected_rows >= end else 2 * end
+            larger = np.empty(size, dtype=values.dtype)
+            larger[: self._end] = self._array[: self._end]
+            self._array = larger
+        self._array[self._end : start] = _absent(values)
+        self._array[start:end] = values
+        self._end = end
+
+    def finish(self, rows: int) -> np.ndarray:
+        self.write(rows, self._array[:0])
+        return self._array[:rows]

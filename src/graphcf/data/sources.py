@@ -16,13 +16,22 @@ from typing import TYPE_CHECKING, Any
 from graphcf.data import databases, paths, text_files
 from graphcf.data.layout import Layout, is_adjacency, text_layout
 from graphcf.data.options import ReadOptions
-from graphcf.data.tables import Table, connect, file_list, identifier, reading_errors, typed_table
+from graphcf.data.tables import (
+    Table,
+    connect,
+    file_list,
+    identifier,
+    literal,
+    reading_errors,
+    typed_table,
+)
 from graphcf.data.text_files import TextFile
 from graphcf.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _FORMAT_OF_MAGIC = {
     b"PAR1": "parquet",
     b"PK\x03\x04": "xlsx",
@@ -38,10 +47,13 @@ class Sources:
     options: ReadOptions
     scratch: Path
     lists_allowed: bool
+    leave_out: set[Path]
     count: int = 0
     tables: list[Table] = field(default_factory=list)
     adjacency: list[TextFile] = field(default_factory=list)
     _delimited: dict[Layout, list[TextFile]] = field(default_factory=lambda: defaultdict(list))
+    _layouts: dict[str, Layout] = field(default_factory=dict)
+    _seen: set[Path] = field(default_factory=set)
     _empty: list[str] = field(default_factory=list)
     _kinds: set[str] = field(default_factory=set)
 
@@ -49,15 +61,16 @@ class Sources:
     def connection(self) -> DuckDBPyConnection:
         return connect(self.scratch)
 
-    def add(self, source: Any, leave_out: Iterable[Path] = ()) -> None:
+    def add(self, source: Any) -> None:
         if paths.is_url(source):
             self._add_database(source)
         elif paths.is_path(source):
-            files = paths.expand(source)
-            unwanted = {path.resolve() for path in leave_out} if files[1:] else set()
-            for path in files:
-                if not unwanted or path.resolve() not in unwanted:
-                    self._add_file(path, os.fspath(path))
+            for path in paths.expand(source):
+                named, resolved = path == Path(source).expanduser(), path.resolve()
+                # A file is read once, and a folder's catalogue is no part of its log.
+                if resolved not in self._seen and (named or resolved not in self.leave_out):
+                    self._seen.add(resolved)
+                    self._add_file(path, os.fspath(path), in_folder=not named)
         elif isinstance(source, str):
             stream = getattr(sys.stdin, "buffer", sys.stdin)
             self._add_file(text_files.spool(stream, self.scratch), "standard input")
@@ -89,7 +102,7 @@ class Sources:
             if getattr(self.options, option) is not None and kind not in self._kinds:
                 raise ConfigError(f"--{option} applies to a {kind}, and none was given. Drop it.")
 
-    def _add_file(self, path: Path, label: str) -> None:
+    def _add_file(self, path: Path, label: str, in_folder: bool = False) -> None:
         self.count += 1
         original = path
         path = text_files.plain_file(path, label, self.scratch)
@@ -101,31 +114,34 @@ class Sources:
             self._add_database(path)
         elif format == "parquet":
             # Partitioned folders keep some columns in their names, such as date=2024-01-31.
-            self._add_typed(f"read_parquet({file_list([path])})", label, "Parquet")
+            partitioned = in_folder and "=" in path.parent.name
+            sql = f"read_parquet({file_list([path])}, hive_partitioning = {partitioned})"
+            self._add_typed(sql, label, "Parquet")
         elif format == "xlsx":
             from graphcf.data.workbooks import sheet_table
 
             self._kinds.add("workbook")
             self.tables.append(sheet_table(path, label, self.options, self.scratch))
         else:
-            self._add_text(
-                TextFile.at(path, label, self.options.encoding), paths.suffix_of(original)
-            )
+            self._add_text(TextFile(path, label, self.options.encoding), paths.suffix_of(original))
 
     def _add_text(self, file: TextFile, suffix: str) -> None:
         format, head = self.options.format, file.head()
+        is_json = "".join(head[:200].split()).startswith(('{"', '[{"'))
         if not head.strip() and file.path.stat().st_size < 1 << 16:
             self._empty.append(file.label)
-        elif format == "jsonl" or (
-            format is None and "".join(head[:200].split()).startswith(('{"', '[{"'))
-        ):
+        elif format == "jsonl" or (format is None and (is_json or suffix in _JSON_SUFFIXES)):
             path = text_files.as_utf8(file, self.scratch)
             sql = f"read_json({file_list([path])}, sample_size = -1, hive_partitioning = false)"
             self._add_json(sql, path, file.label)
         elif format == "adjacency":
             self.adjacency.append(file)
         else:
-            layout = text_layout(head, file.label, self.options)
+            # A folder of daily files has one header; working out its layout once is enough.
+            first_line = head.partition("\n")[0]
+            layout = self._layouts.get(first_line) or text_layout(head, file.label, self.options)
+            if layout.skip == 1 and layout.header and len(layout.rows) > 20:
+                self._layouts[first_line] = layout
             named = format or self.options.named_columns().keys() & {"user", "item"}
             if (
                 self.lists_allowed
@@ -140,8 +156,13 @@ class Sources:
     def _add_json(self, detected: str, path: Path, label: str) -> None:
         """Every value is read as text: detected types would respell ids that look like dates."""
         with reading_errors(label):
-            names = self.connection.sql(f"FROM {detected}").columns
-        types = ", ".join(f"{identifier(name)}: 'VARCHAR'" for name in names)
+            found = self.connection.sql(f"FROM {detected}")
+        # Lists and records keep their type, so that they are refused as ids.
+        kinds = [str(kind) if kind.id in ("list", "struct") else "VARCHAR" for kind in found.types]
+        types = ", ".join(
+            f"{identifier(name)}: {literal(kind)}"
+            for name, kind in zip(found.columns, kinds, strict=True)
+        )
         sql = f"read_json({file_list([path])}, columns = {{{types}}}, hive_partitioning = false)"
         self._add_typed(sql, label, "JSON")
 
@@ -187,10 +208,10 @@ def open_sources(
 ) -> Iterator[Sources]:
     """Open `sources`, but not the files `leave_out` where a folder or glob takes them in."""
     with TemporaryDirectory(prefix="graphcf-") as scratch:
-        opened = Sources(options, Path(scratch), lists_allowed)
+        opened = Sources(options, Path(scratch), lists_allowed, set(map(Path.resolve, leave_out)))
         try:
             for source in sources:
-                opened.add(source, leave_out)
+                opened.add(source)
             opened.finish()
             yield opened
         except OSError as error:

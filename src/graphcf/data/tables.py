@@ -30,8 +30,10 @@ class Table:
     """The first rows, as text."""
     separator: str = ""
     notes: tuple[str, ...] = ()
+    expected_rows: int = 0
+    """A generous guess, if there is one."""
     rewritten: Callable[[], Table] | None = None
-    """For text that DuckDB may find irregular: the same table, through a slower, tolerant parser."""
+    """For text that DuckDB may find irregular: the same table, by a slower, tolerant parser."""
 
     def name(self, column: int) -> str:
         return (self.header and self.header[column]) or f"column{column + 1}"
@@ -91,8 +93,6 @@ def reading_errors(label: str) -> Iterator[None]:
     try:
         yield
     except (duckdb.Error, NanoarrowException) as error:
-        if "INTERRUPT" in str(error):
-            raise KeyboardInterrupt from None
         kind = IrregularTextError if "CSV" in str(error) else DataError
         raise kind(f"Cannot read {label}: {first_line(error)}") from None
 

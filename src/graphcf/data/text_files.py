@@ -5,12 +5,14 @@ from __future__ import annotations
 import codecs
 import csv
 import gzip
+import re
 import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +22,10 @@ from graphcf.errors import DataError
 
 MAX_LINE_BYTES = 2_000_000
 _HEAD = 1 << 17
+_UTF8 = "utf-8-sig"
+COMMAS = """delim = ',', quote = '"', escape = '"'"""
+# Left to itself, DuckDB takes the first line break for the line end, even inside quotes.
+_CLEAN_DIALECT = rf"{COMMAS}, new_line = '\r\n'"
 # What spreadsheets and databases export. Rarer ones only make short files easier to mistake.
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -32,27 +38,30 @@ _ENCODINGS = [
 class TextFile:
     path: Path
     label: str
-    encoding: str
+    given_encoding: str | None
 
-    @classmethod
-    def at(cls, path: Path, label: str, encoding: str | None) -> TextFile:
+    @cached_property
+    def encoding(self) -> str:
+        import chardet
+
+        encoding = (
+            self.given_encoding
+            or chardet.detect(self._telling_bytes(), include_encodings=_ENCODINGS)["encoding"]
+        )
         if encoding is None:
-            import chardet
-
-            encoding = chardet.detect(_telling_bytes(path), include_encodings=_ENCODINGS)[
-                "encoding"
-            ]
-            if encoding is None:
-                raise DataError(
-                    f"{label} is not text, Parquet, a workbook or SQLite. "
-                    "Export it as CSV, or name its encoding with --encoding."
-                )
+            raise DataError(
+                f"{self.label} is not text, Parquet, a workbook or SQLite. "
+                "Export it as CSV, or name its encoding with --encoding."
+            )
         name = codecs.lookup(encoding).name
-        return cls(path, label, "utf-8-sig" if name in ("ascii", "utf-8") else name)
+        return _UTF8 if name in ("ascii", "utf-8") else name
 
     @property
-    def is_utf8(self) -> bool:
-        return self.encoding == "utf-8-sig"
+    def starts_as_utf8(self) -> bool:
+        """Enough to let DuckDB try, which checks the rest as it goes."""
+        return (
+            self.given_encoding is None and _is_plain(self._first_bytes())
+        ) or self.encoding == _UTF8
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
@@ -68,20 +77,30 @@ class TextFile:
 
     def head(self) -> str:
         """The first whole lines."""
-        with self.open() as stream:
+        with self.path.open(
+            encoding=_UTF8 if self.starts_as_utf8 else self.encoding, errors="replace"
+        ) as stream:
             return stream.read(_HEAD) + stream.readline(MAX_LINE_BYTES)
 
+    def _first_bytes(self) -> bytes:
+        with self.path.open("rb") as stream:
+            return stream.read(_HEAD) + stream.readline(_HEAD)
 
-def _telling_bytes(path: Path) -> bytes:
-    """The lines to judge the encoding by: a file may be plain ASCII for its first gigabyte."""
-    with path.open("rb") as stream:
-        head = block = stream.read(_HEAD)
-        while block and block.isascii() and b"\0" not in head:
-            block = stream.read(_HEAD)
-        block += stream.readline(_HEAD)
-    if block.startswith(head) and block:
-        return block
-    return b"\n".join(line for line in block.splitlines() if not line.isascii()) or head[:1024]
+    def _telling_bytes(self) -> bytes:
+        """The lines to judge the encoding by: a file may be ASCII for its first gigabyte."""
+        if not _is_plain(first := self._first_bytes()) and (
+            b"\0" in first or not first[:4].isascii()
+        ):
+            return first
+        with self.path.open("rb") as stream:
+            while block := stream.read(_HEAD) + stream.readline(_HEAD):
+                if not block.isascii():
+                    return b"\n".join(line for line in block.splitlines() if not line.isascii())
+        return first[:1024]
+
+
+def _is_plain(start: bytes) -> bool:
+    return start.isascii() and b"\0" not in start
 
 
 def scratch_file(scratch: Path, suffix: str = "") -> Path:
@@ -124,7 +143,7 @@ def delimited_table(files: list[TextFile], layout: Layout, scratch: Path) -> Tab
     """Files of one layout, as one table. DuckDB reads regular ones where they lie."""
     separator = layout.separator
     label = files[0].label + (f" and {len(files) - 1:,} more files" if files[1:] else "")
-    encodings = sorted({file.encoding for file in files if not file.is_utf8})
+    encodings = sorted({file.encoding for file in files if not file.starts_as_utf8})
     format = ", ".join([f"text separated by {SEPARATORS[separator]}", *encodings])
 
     def rewritten() -> Table:
@@ -135,7 +154,13 @@ def delimited_table(files: list[TextFile], layout: Layout, scratch: Path) -> Tab
         return csv_table([path], layout, label, format)
 
     head = files[0].head()
-    doubtful_quotes = f'{separator} "' in head or ('"' in head and separator in ("\t", "|"))
+    # DuckDB takes neither a quote after a space, nor a stray one, as the tolerant parser does.
+    doubtful_quotes = f"{separator} " in head.partition("\n")[0] or (
+        '"' in head and separator in ("\t", "|")
+    )
+    doubtful_quotes |= any(
+        f'{separator} "' in line for line in re.findall(r'^[^"\n]*"', head, re.M)
+    )
     if encodings or layout.titles or separator == SPACES or doubtful_quotes:
         return rewritten()
     quote = literal("" if separator == "::" else '"')
@@ -157,7 +182,7 @@ def csv_table(
     layout: Layout,
     label: str,
     format: str,
-    dialect: str = """delim = ',', quote = '"', escape = '"'""",
+    dialect: str = _CLEAN_DIALECT,
     rewritten: Callable[[], Table] | None = None,
 ) -> Table:
     types = ", ".join(f"c{column}: 'VARCHAR'" for column in range(layout.width))
@@ -169,8 +194,10 @@ def csv_table(
     notes = (f"Passed over {layout.titles} rows above the table.",) if layout.titles else ()
     header = None if layout.header is None else list(layout.header)
     all_text = ["VARCHAR"] * layout.width
+    row_bytes = sum(len(cell) + 1 for row in layout.rows for cell in row) / max(len(layout.rows), 1)
+    rows = int(1.5 * sum(path.stat().st_size for path in paths) / max(row_bytes, 4))
     return Table(
-        label, format, sql, header, all_text, layout.rows, layout.separator, notes, rewritten
+        label, format, sql, header, all_text, layout.rows, layout.separator, notes, rows, rewritten
     )
 
 

@@ -15,7 +15,10 @@ from graphcf.errors import DataError
 ORDERS = {"day-first": "%d %m %y", "month-first": "%m %d %y", "year-first": "%y %m %d"}
 _LATEST = 253402300800e6  # the year 10000
 _DAY = 86400e6
-_CLOCK = r"^(.*?)[ t,:_]+([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\b\.?)?(.*)$"
+_CLOCK = (
+    r"^(.*?)(?:[ ,:_]+|t)([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"
+    r"\s*(?:([ap])\.?m\b\.?)?(.*)$"
+)
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _OFFSET = re.compile(r"(?:utc|gmt)?([-+])(\d\d?):?(\d\d)?(?![^ ])")
@@ -41,10 +44,11 @@ def text_time_sql(cell: str, pattern: str | None) -> tuple[str, str]:
     hour = f"CASE p.half WHEN '' THEN {hour} ELSE {hour} % 12 + 12 * (p.half = 'p')::INT END"
     second = "coalesce(TRY_CAST(replace(p.second, ',', '.') AS DOUBLE), 0)"
     clock = f"round(1e6 * (3600 * {hour} + 60 * TRY_CAST(p.minute AS INT) + {second}))"
-    day = "nullif(p.day || '|' || p.rest, '|')"
+    clock = f"coalesce(list_transform({parts}, lambda p: {clock})[1], 0)"
+    day = f"list_transform({parts}, lambda p: nullif(p.day || '|' || p.rest, '|'))[1]"
     return (
-        f"coalesce({iso}, list_transform({parts}, lambda p: {clock})[1], 0)",
-        f"CASE WHEN {iso} IS NULL THEN coalesce(list_transform({parts}, lambda p: {day})[1], {cell}, '?') END",
+        f"coalesce({iso}, CASE WHEN {cell} <> '' THEN {clock} END)",
+        f"CASE WHEN {iso} IS NULL THEN coalesce({day}, {cell}) END",
     )
 
 
@@ -75,21 +79,23 @@ def refuse_unless_empty(
     for text in texts:
         if not is_empty(text.strip()):
             raise DataError(
-                f"{shorten(text.strip())} in the column {name!r} {problem}. Correct it, drop its row with "
-                "--where, give the spelling with --time-format, or use --time-col none."
+                f"{shorten(text.strip())} in the column {name!r} {problem}. Correct it, drop its "
+                "row with --where, give the spelling with --time-format, or use --time-col none."
             )
 
 
 def from_numbers(numbers: np.ndarray, name: str) -> tuple[np.ndarray, str]:
     """Numeric times as microseconds, and what they were taken for. Overwrites `numbers`."""
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    if 2e4 <= low and high < 8e4:
+    if low >= 2e4 and high < 8e4:
         # Spreadsheets count days from 1899-12-30, in too few digits for more than seconds.
         return np.round((numbers - 25569) * 86400) * 1e6, "spreadsheet day numbers"
-    for pattern, scale in (("YYYYMMDD", 1), ("YYYYMMDDhhmmss", 10**6)):
-        if 19000101 * scale <= low and high < 21000101 * scale:
-            if (times := _from_digits(numbers, scale)) is not None:
-                return times, pattern
+    for pattern, per_day in (("YYYYMMDD", 1), ("YYYYMMDDhhmmss", 10**6)):
+        in_range = low >= 19000101 * per_day and high < 21000101 * per_day
+        if in_range and (times := _from_digits(numbers, per_day)) is not None:
+            return times, pattern
+    if low >= 1e6 and high < 3.2e7 and not (abs(numbers % 10**4 - 2000) > 99).any():
+        refuse_unless_empty([f"{high:08.0f}"], name, "looks like a date with its year last")
     unit, scale = epoch_unit(max(abs(low), abs(high)))
     if max(abs(low), abs(high)) * scale >= _LATEST:
         refuse_unless_empty([f"{max(low, high, key=abs):g}"], name)

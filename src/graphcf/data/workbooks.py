@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,7 +29,8 @@ def sheet_table(path: Path, label: str, options: ReadOptions, scratch: Path) -> 
             f"{label} is not a workbook that can be read ({error}). "
             "If it is a zip archive, unpack it; otherwise save it again as .xlsx or CSV."
         ) from None
-    layout = rows_layout(list(islice(_rows(sheet), SAMPLE_ROWS)), label, options)
+    # Text in a sheet may be in any locale, as in a file with tabs.
+    layout = rows_layout(list(islice(_rows(sheet), SAMPLE_ROWS)), label, options, "\t")
     copy = scratch_file(scratch)
     with clean_csv(copy) as write:
         write(fit_rows(_rows(sheet), layout, label))
@@ -37,10 +40,10 @@ def sheet_table(path: Path, label: str, options: ReadOptions, scratch: Path) -> 
 def _choose_sheet(workbook: CalamineWorkbook, label: str, options: ReadOptions) -> Any:
     """The sheet that was named, or the only one that has data, or the only one that has a log."""
     if options.sheet in workbook.sheet_names:
-        return workbook.get_sheet_by_name(options.sheet)
+        return workbook.get_sheet_by_name(options.sheet, load_merged_cells=True)
     visible = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = [workbook.get_sheet_by_name(name) for name in visible] if options.sheet is None else []
-    sheets = [sheet for sheet in sheets if sheet.height]
+    loaded = (workbook.get_sheet_by_name(name, load_merged_cells=True) for name in visible)
+    sheets = [sheet for sheet in loaded if sheet.height] if options.sheet is None else []
     if options.sheet is None and not sheets:
         raise DataError(f"{label} is empty. It needs a row for each user and item.")
     if len(sheets) > 1:
@@ -60,7 +63,21 @@ def _names_a_log(row: list[str]) -> bool:
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
-    return ([_text(cell) for cell in row] for row in sheet.iter_rows())
+    """A cell that is merged over several rows, such as a basket's customer, counts in each."""
+    merged = defaultdict(list)
+    with suppress(CalamineError):  # OpenDocument files do not tell
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            merged[top].append((column - sheet.start[1], bottom))
+    carried: dict[int, tuple[str, int]] = {}
+    for number, cells in enumerate(sheet.iter_rows()):
+        row = list(map(_text, cells))
+        for column, bottom in merged.get(number, ()):
+            if 0 <= column < len(row):
+                carried[column] = row[column], bottom
+        for column, (text, bottom) in carried.items():
+            if number <= bottom:
+                row[column] = text
+        yield row
 
 
 def _text(cell: Any) -> str:

@@ -75,8 +75,7 @@ def write_rows(
     text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
     format = output_format(destination, table)
-    arrays = ({name: _array(column) for name, column in chunk.items()} for chunk in chunks)
-    first, arrays = _peek(arrays)
+    first, arrays = _peek({name: _array(column) for name, column in c.items()} for c in chunks)
     if not first:
         raise OutputError("There are no rows to write, so nothing was changed.")
     types = {name: _SQL_TYPES.get(_kind(column), "TEXT") for name, column in first.items()}
@@ -215,14 +214,14 @@ def _plain(column: Sequence[Any] | np.ndarray) -> Sequence[Any]:
 
 
 def _arrow_numbers(column: np.ndarray) -> Any:
+    data: np.ndarray
     if column.dtype.kind == "M":
-        microseconds = column.astype("datetime64[us]").view(np.int64)
-        return nanoarrow.c_array_from_buffers(
-            nanoarrow.timestamp("us"), len(column), [None, microseconds]
-        )
-    if column.dtype.kind == "b":
-        return nanoarrow.c_array(column.tolist(), nanoarrow.bool_())
-    return nanoarrow.c_array(np.ascontiguousarray(column))
+        kind, data = nanoarrow.timestamp("us"), column.astype("datetime64[us]").view(np.int64)
+    elif column.dtype.kind == "b":
+        kind, data = nanoarrow.bool_(), np.packbits(column, bitorder="little")
+    else:
+        kind, data = getattr(nanoarrow, column.dtype.name)(), np.ascontiguousarray(column)
+    return nanoarrow.c_array_from_buffers(kind, len(column), [None, data])
 
 
 def _peek(chunks: Iterator[Any]) -> tuple[Any, Iterator[Any]]:
