@@ -86,11 +86,19 @@ class Graph:
         return self.backend.array(host if self._order is None else host.take(self._order[side], 0))
 
     def propagation(
-        self, row_power: float = 0.5, column_power: float = 0.5, *, self_loops: bool = False
+        self,
+        row_power: float = 0.5,
+        column_power: float = 0.5,
+        *,
+        self_loops: bool = False,
+        damping: float = 0.0,
     ) -> "Propagation":
-        """D^-row_power · A · D^-column_power, with A + I and D + I for `self_loops`."""
+        """D^-row_power · A · D^-column_power, with A + I and D + I for `self_loops`.
+
+        `damping` is added to every degree.
+        """
         xp = self.backend.xp
-        degrees = [each + self_loops for each in self.sums(self.by_user.values)]
+        degrees = [each + self_loops + damping for each in self.sums(self.by_user.values)]
         degrees = [xp.where(each > 0, each, 1.0) for each in degrees]
 
         def scaled(left: float, right: float) -> Sides[Sparse]:

@@ -9,6 +9,8 @@ from graphcf.backends.keys import derive, generator
 from graphcf.backends.protocol import Array, Backend
 from graphcf.backends.rows import inverse_norms
 
+_DAMPING = 0.5  # added to every degree, as a share of the pairs per node
+
 
 def xavier(backend: Backend, key: int, rows: int, width: int, fans: int | None = None) -> Array:
     """Uniform on ±√(6 / fans), by default with fans = rows + width."""
@@ -36,12 +38,17 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
 
     Neighbours then start close together. Every row gets the norm deviation · √width.
     """
-    backend, blocks = graph.backend, graph.propagation().blocks
+    backend = graph.backend
+    # Undamped, each one-off pair would be a top singular vector and take a column to itself.
+    damping = _DAMPING * float(graph.by_user.values.sum()) / sum(graph.sizes)
+    blocks = graph.propagation(damping=damping).blocks
     users, items = tables = random_tables(graph, key, width, None)
+    trace = 1e-3 * users  # what is left for the nodes that smoothing wipes out
     for _ in range(passes):
         backend.product(blocks[ITEMS], users, items)
         backend.product(blocks[USERS], items, users)
         users[:] = users @ _whitening(backend, users)
+    users += trace
     backend.product(blocks[ITEMS], users, items)
     for table in tables:
         table *= inverse_norms(backend, table, None)[:, None] * deviation * math.sqrt(width)

@@ -33,10 +33,6 @@ class LearnedModel(Model):
         """The bare steps of `settings_for(data)`, for a loop of your own."""
         return self._trainer(data, backend, seed, {})
 
-    def _defaults(self, objective: str, shape: Shape) -> dict[str, Any]:
-        """What this model changes in an objective's recipe for batches of users."""
-        return {}
-
     def _check_settings(self) -> None:
         self._refuse_idle_settings(self._recipe(_ANY_SHAPE))
 
@@ -90,7 +86,7 @@ class LearnedModel(Model):
 
     def _recipe(self, shape: Shape, changes: Mapping[str, Any] | None = None) -> Recipe:
         fixed = self._fixed()
-        base = self._with_variant(self._preset_settings)
+        base = self._with_variant(self.preset_settings)
         own_objective = base.get("objective", self.objective)
         objective = str(fixed.get("objective", own_objective))
         if self.preset is None:
@@ -103,9 +99,8 @@ class LearnedModel(Model):
         return recipe.without_idle_settings(keep=fixed)
 
     def _default_settings(self, objective: str, batching: str, shape: Shape) -> dict[str, Any]:
-        if batching != "users":
-            return defaults.for_pairs(objective, shape)
-        return defaults.for_users(objective, shape) | self._defaults(objective, shape)
+        """The recipe without a preset. A model may adjust it."""
+        return (defaults.for_users if batching == "users" else defaults.for_pairs)(objective, shape)
 
     def _fixed(self) -> dict[str, Any]:
         return self._with_variant(self.given)

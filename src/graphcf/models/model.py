@@ -42,7 +42,7 @@ class Model(ABC):
 
     def __init__(self, /, preset: str | None = None, **settings: Any) -> None:
         self.preset, self.given = preset, settings
-        self._preset_settings = {} if preset is None else read_preset(self.name, preset)
+        self.preset_settings = {} if preset is None else read_preset(self.name, preset)
         self._check_settings()
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from graphcf.encoders.ngcf import NGCFEncoder, NGCFSettings
-from graphcf.models.defaults import Shape, for_users
+from graphcf.models.defaults import Shape
 from graphcf.models.learned import LearnedModel
 from graphcf.models.recipe import Part
 
@@ -43,10 +43,13 @@ class NGCF(LearnedModel):
         for at, variant in enumerate(("paper", "code"))
     }
 
-    def _defaults(self, objective: str, shape: Shape) -> dict[str, Any]:
-        layers = {"layer_lr_scale": 0.1, "message_dropout": 0.1, "message_dropout_on": "outputs"}
-        if objective != "softmax":
-            return layers
-        # Its steps cost three times LightGCN's, and it needs fewer of them.
-        epochs = max(3, round(0.6 * for_users(objective, shape)["epochs"]))
-        return layers | {"normalize_layers": True, "epochs": epochs}
+    def _default_settings(self, objective: str, batching: str, shape: Shape) -> dict[str, Any]:
+        settings = super()._default_settings(objective, batching, shape)
+        settings.pop("offset", None)  # it would swamp the layers' input
+        if batching != "users":
+            return settings
+        settings |= {"layer_lr_scale": 0.1, "message_dropout": 0.1, "message_dropout_on": "outputs"}
+        if objective == "softmax":
+            # Its steps cost three times LightGCN's, and it needs fewer of them.
+            settings |= {"normalize_layers": True, "epochs": round(0.6 * settings["epochs"])}
+        return settings
