@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from data.logs import EXPECTED, HEADER, NAMES, ROWS, as_csv, contents, names_of, pairs_of, stream
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from graphcf.data import read
 from graphcf.errors import DataError
@@ -150,9 +152,25 @@ def test_a_line_break_inside_a_value(line_break, encoding):
     assert names_of(read(stream(text.encode(encoding)))) == {"a": "Big mug", "b": "Cup"}
 
 
-def test_stray_quotes_in_a_tab_file_are_text():
-    text = 'user\titem\tnote\nu\t"Heroes\tx\nu\tb\ty\nu\t12"\tz\n'
-    assert pairs_of(read(stream(text))) == {("u", '"Heroes'), ("u", "b"), ("u", '12"')}
+line_end = st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\r\n"])
+note = st.sampled_from(["", ",", ",x", ',"a\nb"', ',"a\r\nb"', ',"a""b"', ',a"b', ', "a,b"'])
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=30)
+@given(st.lists(st.tuples(line_end, st.lists(st.tuples(note, line_end), max_size=4)), max_size=2))
+def test_no_mix_of_line_ends_and_quotes_loses_a_row(files):
+    texts, expected = ["user,item,note\nu,a,x\n"], {("u", "a")}
+    for user, (header_end, rows) in enumerate(files):
+        lines = [f"{user},{item}{rest}{end}" for item, (rest, end) in enumerate(rows)]
+        texts.append("".join([f"user,item,note{header_end}", *lines]))
+        expected |= {(str(user), str(item)) for item in range(len(rows))}
+    assert pairs_of(read(list(map(stream, texts)))) == expected
+
+
+@pytest.mark.parametrize("rows_above", [1, 30_000])
+def test_stray_quotes_in_a_tab_file_are_text(rows_above):
+    text = "user\titem\tnote\n" + "u\ta\tx\n" * rows_above + 'u\t"Heroes\tx\nu\tb\ty\nu\t12"\tz\n'
+    assert {item for _, item in pairs_of(read(stream(text)))} == {"a", '"Heroes', "b", '12"'}
 
 
 @pytest.mark.parametrize(

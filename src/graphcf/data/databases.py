@@ -10,10 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from graphcf.data.delimited import COMMAS, clean_csv, csv_table
 from graphcf.data.layout import Layout, first_rows
 from graphcf.data.paths import SQLITE_SCHEME
 from graphcf.data.tables import SAMPLE_ROWS, Table, first_line, identifier
-from graphcf.data.text_files import COMMAS, clean_csv, csv_table, scratch_file
+from graphcf.data.text_files import scratch_file
 from graphcf.errors import ConfigError, DataError, GraphCFError, OutputError
 
 _POSTGRES_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")

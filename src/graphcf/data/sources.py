@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from graphcf.data import databases, paths, text_files
+from graphcf.data.delimited import delimited_table
 from graphcf.data.layout import Layout, is_adjacency, text_layout
 from graphcf.data.options import ReadOptions
 from graphcf.data.tables import (
@@ -89,7 +90,7 @@ class Sources:
             ):
                 self.adjacency += files  # lists of one item each
             else:
-                self.tables.append(text_files.delimited_table(files, layout, self.scratch))
+                self.tables.append(delimited_table(files, layout, self.scratch))
         if not self.tables and not self.adjacency:
             what = self._empty[0] if self._empty else "The list of sources"
             raise DataError(f"{what} is empty. It needs a row for each user and item.")

@@ -1,31 +1,24 @@
-"""Text files: their bytes, their encoding, and the way to a table of their rows."""
+"""Text files: from a pipe or gzip to plain bytes, and from bytes to text."""
 
 from __future__ import annotations
 
 import codecs
-import csv
 import gzip
-import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from graphcf.data.layout import SEPARATORS, SPACES, Layout, parse
-from graphcf.data.tables import Table, file_list, literal
 from graphcf.errors import DataError
 
 MAX_LINE_BYTES = 2_000_000
 _HEAD = 1 << 17
 _UTF8 = "utf-8-sig"
-COMMAS = """delim = ',', quote = '"', escape = '"'"""
-# Left to itself, DuckDB takes the first line break for the line end, even inside quotes.
-_CLEAN_DIALECT = rf"{COMMAS}, new_line = '\r\n'"
 # What spreadsheets and databases export. Rarer ones only make short files easier to mistake.
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -82,6 +75,10 @@ class TextFile:
         ) as stream:
             return stream.read(_HEAD) + stream.readline(MAX_LINE_BYTES)
 
+    def has_quotes(self) -> bool:
+        with self.path.open("rb") as stream:
+            return any(b'"' in block for block in iter(lambda: stream.read(_HEAD), b""))
+
     def _first_bytes(self) -> bytes:
         with self.path.open("rb") as stream:
             return stream.read(_HEAD) + stream.readline(_HEAD)
@@ -137,136 +134,3 @@ def as_utf8(file: TextFile, scratch: Path) -> Path:
     with file.open() as stream, path.open("w", encoding="utf-8") as copy:
         shutil.copyfileobj(stream, copy)
     return path
-
-
-def delimited_table(files: list[TextFile], layout: Layout, scratch: Path) -> Table:
-    """Files of one layout, as one table. DuckDB reads regular ones where they lie."""
-    separator = layout.separator
-    label = files[0].label + (f" and {len(files) - 1:,} more files" if files[1:] else "")
-    encodings = sorted({file.encoding for file in files if not file.starts_as_utf8})
-    format = ", ".join([f"text separated by {SEPARATORS[separator]}", *encodings])
-
-    def rewritten() -> Table:
-        path = scratch_file(scratch)
-        with clean_csv(path) as write:
-            for file in files:
-                write(_rows(file, layout))
-        return csv_table([path], layout, label, format)
-
-    head = files[0].head()
-    # DuckDB takes neither a quote after a space, nor a stray one, as the tolerant parser does.
-    doubtful_quotes = f"{separator} " in head.partition("\n")[0] or (
-        '"' in head and separator in ("\t", "|")
-    )
-    doubtful_quotes |= any(
-        f'{separator} "' in line for line in re.findall(r'^[^"\n]*"', head, re.M)
-    )
-    if encodings or layout.titles or separator == SPACES or doubtful_quotes:
-        return rewritten()
-    quote = literal("" if separator == "::" else '"')
-    dialect = (
-        f"delim = {literal(separator)}, quote = {quote}, escape = {quote}, skip = {layout.skip}"
-    )
-    return csv_table([file.path for file in files], layout, label, format, dialect, rewritten)
-
-
-@contextmanager
-def clean_csv(path: Path) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
-    """A function that writes rows as the CSV that `csv_table` reads by default."""
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        yield csv.writer(stream).writerows
-
-
-def csv_table(
-    paths: list[Path],
-    layout: Layout,
-    label: str,
-    format: str,
-    dialect: str = _CLEAN_DIALECT,
-    rewritten: Callable[[], Table] | None = None,
-) -> Table:
-    types = ", ".join(f"c{column}: 'VARCHAR'" for column in range(layout.width))
-    sql = (
-        f"read_csv({file_list(paths)}, {dialect}, columns = {{{types}}}, header = false, "
-        "auto_detect = false, compression = 'none', hive_partitioning = false, "
-        f"max_line_size = {MAX_LINE_BYTES})"
-    )
-    notes = (f"Passed over {layout.titles} rows above the table.",) if layout.titles else ()
-    header = None if layout.header is None else list(layout.header)
-    all_text = ["VARCHAR"] * layout.width
-    row_bytes = sum(len(cell) + 1 for row in layout.rows for cell in row) / max(len(layout.rows), 1)
-    rows = int(1.5 * sum(path.stat().st_size for path in paths) / max(row_bytes, 4))
-    return Table(
-        label, format, sql, header, all_text, layout.rows, layout.separator, notes, rows, rewritten
-    )
-
-
-def fit_rows(rows: Iterable[list[str]], layout: Layout, label: str) -> Iterator[list[str]]:
-    """The rows below the header, without blank ones, and each as wide as the table."""
-    width, skip = layout.width, layout.skip
-    for number, row in enumerate(rows, start=1):
-        if number <= skip or not (row and (row[0].strip() or "".join(row).strip())):
-            continue
-        if len(row) != width:
-            if "".join(row[width:]).strip():
-                raise DataError(
-                    f"Row {number:,} of {label} has {len(row)} values, and the table has {width} "
-                    "columns. Put quotes around any value that contains the separator."
-                )
-            row = row[:width] + [""] * (width - len(row))
-        yield row
-
-
-def _rows(file: TextFile, layout: Layout) -> Iterator[list[str]]:
-    separator = layout.separator
-    problem = _quoting_problem(file, layout)
-    if problem and separator in (",", ";", SPACES):
-        raise DataError(
-            f"{file.label} has a quote that is not closed where its value ends, {problem}. "
-            'Close it, or write a quote inside a value twice ("").'
-        )
-    with file.open() as stream:
-        if problem:  # tools that write tabs or bars seldom quote, so these quotes are text
-            rows = (line.rstrip("\n").split(separator) for line in stream)
-            yield from fit_rows(rows, layout, file.label)
-        else:
-            yield from fit_rows(parse(stream, separator), layout, file.label)
-
-
-def _quoting_problem(file: TextFile, layout: Layout) -> str | None:
-    """Where a stray quote would swallow the rows after it, if anywhere."""
-    separator = layout.separator
-    with file.open() as stream:
-        quoted = False
-        while lines := stream.readlines(1 << 22):
-            if max(map(len, lines)) > MAX_LINE_BYTES:
-                raise DataError(
-                    f"{file.label} has a line of over {MAX_LINE_BYTES:,} characters. "
-                    "Put each interaction on a line of its own."
-                )
-            quoted = quoted or '"' in "".join(lines)
-        if not quoted or separator == "::":
-            return None
-        stream.seek(0)
-        record: list[str] = []
-        done = 0
-
-        def recorded() -> Iterator[str]:
-            for line in stream:
-                record.append(line)
-                yield line
-
-        try:
-            # In a comma-separated file, spaces after a closing quote are harmless.
-            for row in parse(recorded(), separator, strict=separator in ("\t", "|")):
-                if len(record) > 1 or (row and row[-1].endswith("\n")):
-                    list(parse(record, separator, strict=True))
-                    if len(record) > 1 and all(
-                        line.count(separator) >= layout.width - 1 for line in record
-                    ):
-                        raise csv.Error
-                done += len(record)
-                record.clear()
-        except csv.Error:
-            return f"on line {done + 1:,}"
-    return None

@@ -12,10 +12,11 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from graphcf.data.columns import VOCABULARY, matching
+from graphcf.data.delimited import clean_csv, csv_table, fit_rows
 from graphcf.data.layout import MAX_TITLE_ROWS, rows_layout
 from graphcf.data.options import ReadOptions
 from graphcf.data.tables import SAMPLE_ROWS, Table
-from graphcf.data.text_files import clean_csv, csv_table, fit_rows, scratch_file
+from graphcf.data.text_files import scratch_file
 from graphcf.errors import DataError
 
 
