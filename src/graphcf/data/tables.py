@@ -70,6 +70,8 @@ def connect(scratch: Path) -> DuckDBPyConnection:
         }
     )
     connection.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'")
+    # With less, threads that are ahead in a file wait for the first one's rows to be taken.
+    connection.execute("SET streaming_buffer_size = '64MB'")
     return connection
 
 
