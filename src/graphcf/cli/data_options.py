@@ -20,7 +20,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "COL",
         "help": "Weight the pairs by this column of counts or ratings; 'none' ignores them.",
     },
-    "time_format": {"metavar": "PATTERN", "help": "How times are spelled, such as %d/%m/%Y."},
+    "header": {"default": None, "help": "Whether the first row names the columns."},
+    "time_format": {"metavar": "HOW", "help": "day-first, month-first, or such as %d/%m/%Y."},
     "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark in weights."},
     "where": {"metavar": "SQL", "help": "Keep the rows that meet this SQL condition."},
     "min_rating": {"type": float, "metavar": "X", "help": "Keep the rows rated X or more."},
@@ -49,7 +50,8 @@ def data_options(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, reading=reading, **kwargs)
 
     for name, settings in reversed(_FLAGS.items()):
-        click.option(f"--{name.replace('_', '-')}", f"reading_{name}", **settings)(collect)
+        flag = "--header/--no-header" if name == "header" else f"--{name.replace('_', '-')}"
+        click.option(flag, f"reading_{name}", **settings)(collect)
     return collect
 
 
@@ -67,6 +69,7 @@ def read_data(
 
 def input_files(sources: Iterable[str | Path | None]) -> list[Path]:
     """The files that `sources` stand for, which no output may replace."""
-    from graphcf.data.paths import expand, is_path
+    from graphcf.data.paths import SQLITE_SCHEME, expand, is_path
 
-    return [file for source in sources if source and is_path(source) for file in expand(source)]
+    names = (str(source).removeprefix(SQLITE_SCHEME) for source in sources if source)
+    return [file for name in names if is_path(name) for file in expand(name)]

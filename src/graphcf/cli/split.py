@@ -1,0 +1,112 @@
+"""`graphcf split`"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from graphcf.cli.data_options import data_options, input_files, read_data
+from graphcf.errors import OutputError
+
+if TYPE_CHECKING:
+    from graphcf.data.interactions import Interactions
+
+_CHUNK_ROWS = 1_000_000
+_UNREACHABLE = {
+    "unknown_user": "have a user who is not in the training half",
+    "unknown_item": "have a known user, and an item that is not in the training half",
+    "repeat": "repeat a training pair",
+}
+
+
+@click.command("split")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--out", required=True, type=Path, metavar="DIR", help="The folder for both files.")
+@click.option(
+    "--method",
+    type=click.Choice(["time", "random", "last"]),
+    help="One cut-off in time (the default if there are times), a random share of each user's "
+    "items, or each user's last basket.",
+)
+@click.option("--at", metavar="DATE", help="The cut-off: events from then on are the test.")
+@click.option("--test-share", type=float, default=0.2, show_default=True, help="The test's share.")
+@click.option("--seed", type=int, default=0, show_default=True, help="For the random method.")
+@click.option("--raw", is_flag=True, help="Do not escape text that looks like a formula.")
+@data_options
+def command(
+    data: tuple[str, ...],
+    out: Path,
+    method: str | None,
+    at: str | None,
+    test_share: float,
+    seed: int,
+    raw: bool,
+    reading: dict[str, Any],
+) -> None:
+    """Split a log into train.csv and test.csv."""
+    from graphcf.data.splits import format_time
+    from graphcf.data.summary import split_summary
+    from graphcf.data.writing import write_rows
+    from graphcf.files import atomic_path, check_output
+
+    train_path, test_path = out / "train.csv", out / "test.csv"
+    inputs = input_files(data)
+    if out.exists():
+        for path in (train_path, test_path):
+            check_output(path, inputs)
+    whole = read_data(data, reading)
+    train, test = whole.split(method, test_share=test_share, at=at, seed=seed)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(
+            f"Cannot create {out}: {error.strerror}. Choose another folder."
+        ) from None
+    # Neither file is replaced until both are written: halves of different splits would overlap.
+    with atomic_path(train_path) as new_train, atomic_path(test_path) as new_test:
+        write_rows(_chunks(train), new_train, raw=raw)
+        write_rows(_chunks(test), new_test, raw=raw)
+
+    method = whole.split_method(method, at)
+    times = test.events().times
+    if method == "time" and times is not None:
+        click.echo(f"Split by time: the test starts at {format_time(times.min())} UTC.")
+    else:
+        click.echo(
+            "Split at random for each user."
+            if method == "random"
+            else "Held out each user's last basket."
+        )
+    for path, half in ((train_path, train), (test_path, test)):
+        click.echo(
+            f"{path}: {len(half.users):,} users, {len(half.items):,} items, {len(half):,} pairs"
+        )
+    for key, count in split_summary(train, test).items():
+        if count:
+            click.echo(f"{count:,} test pairs {_UNREACHABLE[key]}.")
+    if whole.weights_requested:
+        click.echo(f"To train on the weights, add --weight-col {_weight_name(whole)}.")
+
+
+def _weight_name(data: Interactions) -> str:
+    return "rating" if data.rated else "weight"
+
+
+def _chunks(data: Interactions) -> Iterator[dict[str, Any]]:
+    events = data.events()
+    for start in range(0, len(events), _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        chunk: dict[str, Any] = {
+            "user": data.users.decode(events.users[rows]),
+            "item": data.items.decode(events.items[rows]),
+        }
+        if events.times is not None:
+            chunk["timestamp"] = events.times[rows].view("datetime64[us]")
+        if events.weights is not None:
+            chunk[_weight_name(data)] = events.weights[rows]
+        if data.catalog is not None:
+            chunk["item_name"] = data.catalog.names(events.items[rows])
+        yield chunk
