@@ -100,3 +100,11 @@ def test_a_forked_child_can_use_threads():
 def test_an_impossible_thread_count_is_refused(threads):
     with pytest.raises(ConfigError, match=f"threads is {threads}"):
         open_backend(threads=threads)
+
+
+def test_threads_do_not_pile_up_when_the_caller_finishes_the_work_first():
+    pool = CpuBackend(3).pool
+    before = threading.active_count()
+    for _ in range(500):
+        assert pool.run(lambda start, stop: stop - start, (), 60, 1e6) == 60
+    assert threading.active_count() <= before + 2

@@ -121,6 +121,7 @@ def _ultragcn_loss(shape: Shape) -> dict[str, Any]:
         "w1": 1e-7,
         "w3": 1e-7,
         "negative_weight": 300,
+        "unseen_negatives": True,
         "omega": "code",
         # Neighbours help where histories are short, and drown the other terms where they are long.
         "item_weight": float(f"{min(2 * shape.noise, 1) ** 6:.2g}"),

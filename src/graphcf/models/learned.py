@@ -42,8 +42,8 @@ class LearnedModel(Model):
         for name, needs in recipe.idle_settings().items():
             if name in self.given and settings[name] != recipe.default(name):
                 raise ConfigError(
-                    f"The setting {name} is {settings[name]!r}, but it has no effect unless {needs}. "
-                    "Drop it, or change that too."
+                    f"The setting {name} is {settings[name]!r}, but it has no effect unless "
+                    f"{needs}. Drop it, or change that too."
                 )
 
     def _fit(self, job: Job) -> Fitted:

@@ -12,6 +12,7 @@ from graphcf.errors import TrainingError
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.files import PathLike
 from graphcf.ranking.scorers import VectorScorer
+from graphcf.tensorfile import join_groups, pick_group
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.progress import Progress
 from graphcf.training.trainer import Trainer
@@ -63,7 +64,7 @@ class Loop:
             return
         arrays, journal = self._checkpoint.read()
         self._journal = _Journal(**journal)
-        self._resumed, self._kept = _part(arrays, "state"), _part(arrays, "kept")
+        self._resumed, self._kept = pick_group(arrays, "state"), pick_group(arrays, "kept")
         self.progress.say(f"Resuming from step {self._journal.done:,} of {self._checkpoint.path}.")
 
     def train(self, label: str, trainer: Trainer) -> Trained:
@@ -85,8 +86,8 @@ class Loop:
 
     @property
     def kept(self) -> Trained:
-        scorer = VectorScorer.from_arrays(_part(self._kept, "scorer"))
-        return Trained(scorer, _part(self._kept, "parameters"))
+        scorer = VectorScorer.from_arrays(pick_group(self._kept, "scorer"))
+        return Trained(scorer, pick_group(self._kept, "parameters"))
 
     def _run(self, label: str, trainer: Trainer, evaluator: Evaluator | None, keep: bool) -> None:
         if self._resumed:
@@ -116,8 +117,8 @@ class Loop:
         if score >= journal.best[0]:
             journal.best = Outcome(score, trainer.done / trainer.scheduled_steps)
             if keep and all(score > earlier for earlier, _ in journal.outcomes):
-                arrays = _named(scorer=scorer.to_arrays(), parameters=trainer.parameters())
-                self._kept = {name: array.copy() for name, array in arrays.items()}
+                groups = {"scorer": scorer.to_arrays(), "parameters": trainer.parameters()}
+                self._kept = {name: array.copy() for name, array in join_groups(groups).items()}
         return metrics
 
     def _record(
@@ -129,7 +130,8 @@ class Loop:
 
     def _save(self, checkpoint: Checkpoint, trainer: Trainer) -> None:
         self._journal.done = trainer.done
-        checkpoint.write(_named(state=trainer.state(), kept=self._kept), asdict(self._journal))
+        arrays = join_groups({"state": trainer.state(), "kept": self._kept})
+        checkpoint.write(arrays, asdict(self._journal))
         self._write_curve()
 
     def _write_curve(self) -> None:
@@ -147,12 +149,3 @@ def _finite(loss: Any, trainer: Trainer) -> float:
             f"Lower lr (now {trainer.settings.lr:g}), or the weights in the loss."
         )
     return float(loss)
-
-
-def _named(**groups: Arrays) -> Arrays:
-    return {f"{group}/{name}": a for group, arrays in groups.items() for name, a in arrays.items()}
-
-
-def _part(arrays: Arrays, group: str) -> Arrays:
-    prefix = group + "/"
-    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}

@@ -14,8 +14,6 @@ from typing import Any
 import numba
 import numpy as np
 
-from graphcf.backends import MAX_THREADS
-
 # Costs are rough nanoseconds on one core.
 _WORTH_A_THREAD = 100_000
 _WORTH_A_PIECE = 150_000
@@ -24,12 +22,13 @@ _LONGEST_CALL = 50_000_000  # Ctrl-C has to wait for the running call
 
 
 @functools.cache
-def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="graphcf")
+def _thread(worker: int) -> ThreadPoolExecutor:
+    """One executor each: a shared one starts another thread whenever it miscounts the idle ones."""
+    return ThreadPoolExecutor(1, thread_name_prefix=f"graphcf-{worker}")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_executor.cache_clear)
+    os.register_at_fork(after_in_child=_thread.cache_clear)
 
 
 class Pool:
@@ -83,7 +82,7 @@ class Pool:
                 if not stopped:
                     results[piece] = kernel(*arguments, *own, cuts[piece], cuts[piece + 1]) or 0.0
 
-        others = [_executor().submit(work, worker) for worker in range(1, min(workers, pieces))]
+        others = [_thread(worker).submit(work, worker) for worker in range(1, min(workers, pieces))]
         try:
             work(0)
             for other in others:

@@ -1,0 +1,49 @@
+"""Run an authors' preset for its published number of epochs, and record its test curve.
+
+    python benchmarks/authors.py SPLITS lightgcn gowalla
+
+The curve only reports: the result is its last point. These runs take up to hours, so an
+interrupted one goes on from its last point when it is started again.
+"""
+
+from common import RECALL, K, accuracy, parser, test_evaluator, training_set, write_table
+
+from graphcf.backends import open_backend
+from graphcf.models import MODELS
+from graphcf.training.checkpoint import Checkpoint
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("model")
+    arguments.add_argument("dataset")
+    arguments.add_argument("--seed", type=int, default=0)
+    arguments.add_argument("--every", type=int, default=10, help="epochs between points")
+    args = arguments.parse_args()
+
+    model = MODELS[args.model](preset=f"{args.dataset}-authors")
+    train, backend = training_set(args.splits, args.dataset), open_backend(threads=args.threads)
+    trainer = model.trainer(train, backend, args.seed)
+    table = args.results / "authors" / f"{args.model}-{args.dataset}-seed{args.seed}.csv"
+    table.parent.mkdir(parents=True, exist_ok=True)
+    checkpoint = Checkpoint(table.with_suffix(".checkpoint"), model.settings_for(train))
+    curve = []
+    if checkpoint.path.exists():
+        state, journal = checkpoint.read()
+        trainer.restore(state, journal["done"])
+        curve = journal["curve"]
+
+    while trainer.done < trainer.steps:
+        steps = min(args.every * trainer.batches.per_epoch, trainer.steps - trainer.done)
+        loss = sum(float(trainer.step()) for _ in range(steps)) / steps
+        metrics = test_evaluator(args.splits, args.dataset).measure(trainer.scorer(), backend, K)
+        epoch = trainer.done // trainer.batches.per_epoch
+        curve.append({"epoch": epoch, "loss": f"{loss:.6g}"} | accuracy(metrics))
+        print(f"epoch {epoch}: loss {loss:.6g}, {RECALL} {metrics[RECALL]:.4f}", flush=True)
+        write_table(table, curve)
+        checkpoint.write(trainer.state(), {"done": trainer.done, "curve": curve})
+    checkpoint.path.unlink()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Installs each peer from PyPI in an environment of its own, and runs its tasks there."""
+
+import json
+import subprocess
+import venv
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphcf.data.pairs import Pairs
+from graphcf.ranking.scorers import VectorScorer
+
+_SCRIPTS = Path(__file__).parent / "peers"
+_TORCH = "torch==2.13.0"
+REQUIREMENTS = {
+    "implicit": ["implicit==0.7.3", "threadpoolctl"],
+    "torch": [_TORCH, "scipy"],
+    "recbole": [_TORCH, "recbole==1.2.1", "setuptools<80", "numpy<2", "pandas<3", "scipy<1.13"],
+}
+
+
+class Peers:
+    def __init__(self, environments: Path, scratch: Path, train: Pairs) -> None:
+        self._environments, self.scratch = environments.resolve(), scratch
+        np.savez(scratch / "train.npz", indptr=train.indptr, indices=train.indices)
+
+    def run(self, peer: str, task: str, **arguments: Any) -> Any:
+        script = _SCRIPTS / f"with_{peer}.py"
+        command = [self._python(peer), script, self.scratch, task, json.dumps(arguments)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(f"{peer} failed at {task}:\n{done.stderr}")
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def scorer(self, result: dict[str, Any]) -> VectorScorer:
+        vectors = np.load(self.scratch / result["vectors"])
+        return VectorScorer(vectors["users"], vectors["items"])
+
+    def yardstick(self) -> float:
+        """Seconds for implicit's ALS with 64 factors."""
+        return self.run("implicit", "als", factors=64)["seconds"]
+
+    def _python(self, peer: str) -> Path:
+        home = self._environments / peer
+        python, installed = home / "bin" / "python", home / "installed.txt"
+        wanted = " ".join(REQUIREMENTS[peer])
+        if not installed.exists() or installed.read_text() != wanted:
+            venv.create(home, with_pip=True)
+            subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS[peer]], check=True)
+            installed.write_text(wanted)
+        return python

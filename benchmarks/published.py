@@ -1,0 +1,13 @@
+"""Recall@20 and NDCG@20 as the papers report them. LightGCN's are for three layers."""
+
+PUBLISHED = {
+    ("ngcf", "gowalla"): (0.1570, 0.1327),
+    ("ngcf", "yelp2018"): (0.0579, 0.0477),
+    ("lightgcn", "gowalla"): (0.1823, 0.1555),
+    ("lightgcn", "yelp2018"): (0.0639, 0.0525),
+    ("ultragcn", "gowalla"): (0.1862, 0.1580),
+    ("ultragcn", "yelp2018"): (0.0683, 0.0561),
+    ("ultragcn", "ml-1m"): (0.2787, 0.2642),
+    ("ultragcn", "amazon-cds"): (0.1622, 0.1043),
+    ("ultragcn", "amazon-electronics"): (0.1368, 0.0829),
+}

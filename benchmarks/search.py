@@ -1,0 +1,39 @@
+"""Score one recipe on validation data cut from a training set, and add it to the search's record.
+
+    python benchmarks/search.py SPLITS lightgcn gowalla temperature=0.12 epochs=40
+
+It never opens the test file. Settings that are not given keep the defaults for that data.
+"""
+
+import json
+
+from common import K, accuracy, parser, record, training_set
+
+from graphcf.backends import open_backend
+from graphcf.evaluation.evaluator import Evaluator
+from graphcf.models import create
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("model")
+    arguments.add_argument("dataset")
+    arguments.add_argument("settings", nargs="*", metavar="KEY=VALUE")
+    args = arguments.parse_args()
+
+    train, valid = training_set(args.splits, args.dataset).split(test_share=0.1)
+    model, backend = create(args.model, overrides=args.settings), open_backend(threads=args.threads)
+    trainer = model.trainer(train, backend)
+    while trainer.done < trainer.steps:
+        trainer.step()
+    metrics = Evaluator(train, valid).measure(trainer.scorer(), backend, K)
+    settings = " ".join(
+        f"{name}={json.dumps(value, separators=(',', ':')).strip(chr(34))}"
+        for name, value in model.settings_for(train).items()
+    )
+    key = {"model": args.model, "dataset": args.dataset, "settings": settings}
+    record(args.results / "search.csv", key, accuracy(metrics))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""Time graphcf beside its peers on Gowalla, in one run, and rewrite the tables of the docs.
+
+    python benchmarks/speed.py SPLITS [--only commands]
+
+Each peer is installed from PyPI into an environment of its own. Ours and theirs take turns, and
+every ratio is between neighbours in time, because a shared machine's speed drifts.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import report
+from common import (
+    NDCG,
+    RECALL,
+    K,
+    Row,
+    accuracy,
+    parser,
+    test_evaluator,
+    training_set,
+    write_table,
+)
+from peer_runner import Peers
+from peers.harness import median_seconds
+
+from graphcf.backends import open_backend
+from graphcf.models import MODELS
+
+DATASET = "gowalla"
+ROUNDS = 3
+STEP_PEERS = [
+    ("lightgcn", "RecBole", "recbole", "step", {"model": "LightGCN", "steps": 8}),
+    ("lightgcn", "PyTorch, tuned CSR", "torch", "lightgcn_step", {"steps": 30}),
+    ("ngcf", "RecBole", "recbole", "step", {"model": "NGCF", "steps": 6}),
+    ("ultragcn", "plain PyTorch", "torch", "ultragcn_step", {"steps": 4}),
+]
+QUICK_PRESET = "gowalla-quick"
+RECBOLE_SECONDS = [4, 8, 16, 32, 64]
+
+
+class Bench:
+    def __init__(self, splits: Path, peers: Peers) -> None:
+        self.splits, self.peers, self.backend = splits, peers, open_backend()
+        self.train = training_set(splits, DATASET)
+
+    def commands(self) -> Iterator[Row]:
+        """The whole `graphcf train` process, then `graphcf evaluate`, against the yardstick."""
+        folder, out = self.splits / DATASET, self.peers.scratch / "model.graphcf"
+        command = [sys.executable, "-m", "graphcf"]
+        for model in "ngcf", "lightgcn", "ultragcn":
+            train = [*command, "train", folder / "train.txt", "--model", model, "--out", out]
+            train += ["--preset", DATASET]
+            _measure_process([*train, "--set", "epochs=1"])  # fills the kernel cache
+            before = self.peers.yardstick()
+            seconds, megabytes = _measure_process(train)
+            yardstick = (before + self.peers.yardstick()) / 2
+            scoring = [*command, "evaluate", out, folder / "test.txt", "-k", str(K), "--json"]
+            metrics = json.loads(subprocess.run(scoring, capture_output=True, check=True).stdout)
+            cost = {"seconds": seconds, "yardstick": yardstick, "megabytes": megabytes}
+            yield {"model": model} | cost | accuracy(metrics)
+
+    def same_work(self) -> Iterator[Row]:
+        """One step of each authors' preset, and the top 20 for every user."""
+        for name, label, peer, task, arguments in STEP_PEERS:
+            model = MODELS[name](preset=f"{DATASET}-authors")
+            arguments = arguments | {"settings": model.settings_for(self.train)}
+            step = model.trainer(self.train, self.backend).step
+            yield {"work": f"{name} step", "peer": label} | _by_turns(
+                lambda step=step: median_seconds(step, 50),
+                lambda call=(peer, task), rest=arguments: self.peers.run(*call, **rest)["seconds"],
+            )
+        als = self.peers.run("implicit", "als", factors=64)
+        scorer, users = self.peers.scorer(als), np.arange(len(self.train.users), dtype=np.int32)
+        yield {"work": "top-20 for all users", "peer": "implicit"} | _by_turns(
+            lambda: median_seconds(
+                lambda: scorer.top_k(self.backend, self.train.pairs, users, K), 3
+            ),
+            lambda: self.peers.run("implicit", "top_k", vectors=als["vectors"], k=K)["seconds"],
+        )
+
+    def against_als(self) -> Iterator[Row]:
+        """Fit against fit, to the recall of ALS at its best."""
+        model = MODELS["lightgcn"](preset=QUICK_PRESET)
+        fitted, results = model.fit(self.train), []
+
+        def fit_als() -> float:
+            results.append(self.peers.run("implicit", "als", factors=256))
+            return results[-1]["seconds"]
+
+        times = _by_turns(lambda: median_seconds(lambda: model.fit(self.train), 1, 0), fit_als)
+        theirs = self._score(self.peers.scorer(results[-1]))
+        yield times | self._score(fitted.scorer) | {f"peer {m}": theirs[m] for m in (RECALL, NDCG)}
+
+    def curves(self) -> Iterator[Row]:
+        """Test recall against training time. Scoring is off the clock, and chooses nothing."""
+        for name in "ngcf", "lightgcn", "ultragcn":
+            started = time.perf_counter()
+            trainer = MODELS[name](preset=DATASET).trainer(self.train, self.backend)
+            seconds = time.perf_counter() - started
+            for share in 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1:
+                started = time.perf_counter()
+                while trainer.done < share * trainer.steps:
+                    trainer.step()
+                seconds += time.perf_counter() - started
+                yield {"series": name, "seconds": seconds} | self._score(trainer.scorer())
+        for factors in 64, 256:
+            for iterations in 2, 5, 15:
+                point = self.peers.run("implicit", "als", factors=factors, iterations=iterations)
+                yield self._peer_point(f"implicit ALS, {factors} factors", point)
+        settings = MODELS["lightgcn"](preset=f"{DATASET}-authors").settings_for(self.train)
+        arguments = {"model": "LightGCN", "settings": settings, "marks": RECBOLE_SECONDS}
+        for point in self.peers.run("recbole", "curve", **arguments):
+            yield self._peer_point("RecBole LightGCN", point)
+
+    def _peer_point(self, series: str, point: Row) -> Row:
+        return {"series": series, "seconds": point["seconds"]} | self._score(
+            self.peers.scorer(point)
+        )
+
+    def _score(self, scorer) -> Row:
+        return accuracy(test_evaluator(self.splits, DATASET).measure(scorer, self.backend, K))
+
+
+def _by_turns(ours: Callable[[], float], theirs: Callable[[], float]) -> Row:
+    turns = [(ours(), theirs()) for _ in range(ROUNDS)]
+    ratios = [peer / own for own, peer in turns]
+    own, peer = (statistics.median(times) for times in zip(*turns, strict=True))
+    spread = {"lowest": min(ratios), "highest": max(ratios)}
+    return {"seconds": own, "peer seconds": peer, "ratio": statistics.median(ratios)} | spread
+
+
+def _measure_process(command: list) -> tuple[float, float]:
+    """Wall seconds and peak resident megabytes, from a small parent: a child inherits the peak."""
+    parent = (
+        "import resource as r, subprocess, sys, time; started = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(time.perf_counter() - started, r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    seconds, peak = map(
+        float, subprocess.check_output([sys.executable, "-c", parent, *command]).split()
+    )
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def main() -> None:
+    parts = ["commands", "same_work", "against_als", "curves"]
+    arguments = parser(__doc__, threads=False)
+    arguments.add_argument("--only", choices=parts, action="append")
+    arguments.add_argument("--environments", type=Path, default=Path(".venv-peers"))
+    args = arguments.parse_args()
+    if forced := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
+        sys.exit(f"Unset {' and '.join(forced)}: an older BLAS kernel would slow the peers down.")
+    with tempfile.TemporaryDirectory() as scratch:
+        pairs = training_set(args.splits, DATASET).pairs
+        bench = Bench(args.splits, Peers(args.environments, Path(scratch), pairs))
+        for part in args.only or parts:
+            rows = []
+            for row in getattr(bench, part)():
+                rows.append(
+                    {k: float(f"{v:.4g}") if isinstance(v, float) else v for k, v in row.items()}
+                )
+                print(rows[-1], flush=True)
+            write_table(args.results / f"{part}.csv", rows)
+    report.update(args.results)
+
+
+if __name__ == "__main__":
+    main()
