@@ -7,7 +7,7 @@ import numpy as np
 from graphcf.backends.graph import ITEMS, SIDES, USERS, Graph, Sides, sides
 from graphcf.backends.keys import derive, generator
 from graphcf.backends.protocol import Array, Backend
-from graphcf.backends.rows import inverse_norms
+from graphcf.backends.rows import inverse_norms, multiplied, regular
 
 _DAMPING = 0.5  # added to every degree, as a share of the pairs per node
 
@@ -47,7 +47,7 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
     for _ in range(passes):
         backend.product(blocks[ITEMS], users, items)
         backend.product(blocks[USERS], items, users)
-        users[:] = users @ _whitening(backend, users)
+        _whiten(backend, users)
     users += trace
     backend.product(blocks[ITEMS], users, items)
     for table in tables:
@@ -55,8 +55,14 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
     return tables
 
 
-def _whitening(backend: Backend, table: Array) -> Array:
-    """Without it every column would collapse onto the largest singular vector."""
-    variances, axes = np.linalg.eigh(backend.to_numpy(table.T @ table).astype(np.float64))
+def _whiten(backend: Backend, table: Array) -> None:
+    """Make the columns orthonormal, or all would collapse onto the largest singular vector."""
+    # Through the backend's products, which keep to its threads as BLAS would not.
+    xp, width = backend.xp, table.shape[1]
+    columns = xp.zeros_like(table, dtype=xp.int32) + xp.arange(width, dtype=xp.int32)
+    matrix, gram = regular(backend, columns, table), backend.zeros(width, width)
+    backend.add_transposed(matrix, table, gram)
+    variances, axes = np.linalg.eigh(backend.to_numpy(gram).astype(np.float64))
     spread = np.sqrt(np.maximum(variances, 1e-4 * variances.max()))
-    return backend.array(((axes / spread) @ axes.T).astype(np.float32))
+    whitening = backend.array(((axes / spread) @ axes.T).astype(np.float32))
+    table[:] = multiplied(backend, matrix, whitening)

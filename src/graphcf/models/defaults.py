@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from graphcf.data.interactions import Interactions
 
-_FEWEST_STEPS = 200
+_FEWEST_STEPS = 100
 
 
 class Shape(NamedTuple):
@@ -83,7 +83,7 @@ def _softmax(shape: Shape) -> dict[str, Any]:
     batch = max(8192, shape.users // 16)
     return _softmax_loss(shape) | {
         "batch_size": batch,
-        "epochs": _epochs(shape, batch, steps=_FEWEST_STEPS, fewest=5),
+        "epochs": _epochs(shape, batch, steps=_steps(shape.users // 100, most=300), fewest=5),
         "negatives": 1024,
         "activity_power": 0.5,
         "init": "spectral",
@@ -105,9 +105,7 @@ def _ultragcn(shape: Shape) -> dict[str, Any]:
     batch = max(2048, shape.users // 64)
     return _ultragcn_loss(shape) | {
         "batch_size": batch,
-        "epochs": _epochs(
-            shape, batch, steps=min(900, max(_FEWEST_STEPS, shape.users // 30)), fewest=5
-        ),
+        "epochs": _epochs(shape, batch, steps=_steps(shape.users // 30, most=1000), fewest=5),
         "negatives": 4096,
         "init": "spectral",
         "init_scale": 0.2,
@@ -129,6 +127,10 @@ def _ultragcn_loss(shape: Shape) -> dict[str, Any]:
         "l2": round(min(0.6 * shape.noise, 0.25), 3),
         "l2_on": "epoch",
     }
+
+
+def _steps(wanted: int, most: int) -> int:
+    return min(max(wanted, _FEWEST_STEPS), most)
 
 
 def _epochs(shape: Shape, batch: int, steps: int, fewest: int) -> int:

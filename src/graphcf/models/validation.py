@@ -16,7 +16,7 @@ FEWEST_USERS = 20  # a choice made on fewer is noise
 MOST_TRIALS = 8
 _MOST_TURNS = 3
 _MOST_SCORES = 400_000_000  # users × items in one validation
-_BUDGET = 6e10  # in the units of `_work`: about half a minute on two cores
+_BUDGET = 2e10  # in the units of `_work`: about ten seconds on two cores
 
 
 class HeldOut(NamedTuple):
@@ -83,6 +83,7 @@ def _work(settings: Mapping[str, Any], shape: Shape) -> float:
     rows = shape.users if settings["batching"] == "users" else shape.pairs
     shared = settings["objective"] != "bpr"
     negatives = min(settings["negatives"], shape.items) / 30 if shared else settings["negatives"]
+    pairs = shape.pairs * (1 + settings.get("neighbours", 0))
     nodes = shape.users + shape.items
     step = 1e6 + nodes * (dim + 5 * sum(widths)) + depth * shape.pairs * dim / 5
-    return settings["epochs"] * (batches * step + width * (rows * negatives + shape.pairs / 10))
+    return settings["epochs"] * (batches * step + width * (rows * negatives + pairs / 10))
