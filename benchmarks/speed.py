@@ -44,7 +44,7 @@ STEP_PEERS = [
     ("ultragcn", "plain PyTorch", "torch", "ultragcn_step", {"steps": 4}),
 ]
 QUICK_PRESET = "gowalla-quick"
-RECBOLE_SECONDS = [4, 8, 16, 32, 64]
+RECBOLE_SECONDS = [3, 6, 12, 24, 48]
 
 
 class Bench:

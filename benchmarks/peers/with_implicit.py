@@ -1,7 +1,7 @@
 """implicit: the ALS fit, and its top-k."""
 
 import numpy as np
-from harness import folder, median_seconds, save_vectors, seconds, serve, training_matrix
+from harness import folder, save_vectors, seconds, serve, training_matrix
 from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
@@ -26,7 +26,7 @@ def top_k(vectors, k):
     users, times = np.arange(matrix.shape[0]), []
     for blas_threads in 1, None:
         with threadpool_limits(blas_threads, "blas"):
-            times.append(median_seconds(lambda: model.recommend(users, matrix, k), 3, 0))
+            times.append(seconds(lambda: model.recommend(users, matrix, k)))
     return {"seconds": min(times)}
 
 
