@@ -1,11 +1,12 @@
 """Score one recipe on validation data cut from a training set, and add it to the search's record.
 
-    python benchmarks/search.py SPLITS lightgcn gowalla temperature=0.12 epochs=40
+    python benchmarks/search.py SPLITS lightgcn gowalla preset=gowalla temperature=0.12
 
-It never opens the test file. Settings that are not given keep the defaults for that data.
+It never opens the test file. Settings that are not given are the preset's, or else the defaults.
 """
 
 import json
+import time
 
 from common import K, accuracy, parser, record, training_set
 
@@ -23,16 +24,18 @@ def main() -> None:
 
     train, valid = training_set(args.splits, args.dataset).split(test_share=0.1)
     model, backend = create(args.model, overrides=args.settings), open_backend(threads=args.threads)
+    started = time.process_time()
     trainer = model.trainer(train, backend)
     while trainer.done < trainer.steps:
         trainer.step()
+    cost = {"core_seconds": round(time.process_time() - started, 1)}
     metrics = Evaluator(train, valid).measure(trainer.scorer(), backend, K)
     settings = " ".join(
         f"{name}={json.dumps(value, separators=(',', ':')).strip(chr(34))}"
         for name, value in model.settings_for(train).items()
     )
     key = {"model": args.model, "dataset": args.dataset, "settings": settings}
-    record(args.results / "search.csv", key, accuracy(metrics))
+    record(args.results / "search.csv", key, accuracy(metrics) | cost)
 
 
 if __name__ == "__main__":

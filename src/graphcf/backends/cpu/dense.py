@@ -7,7 +7,7 @@ process-wide setting that a library should leave alone.
 import numpy as np
 
 from graphcf.backends.cpu.jit import inlined, subroutine
-from graphcf.backends.cpu.lanes import LANES, broadcast, load, store, total
+from graphcf.backends.cpu.lanes import LANES, WIDE, broadcast, load, load_wide, store, total
 
 TILE = 96
 """Rows in a tile: a multiple of the six that `multiply` takes at once."""
@@ -51,6 +51,8 @@ def _clamp(row: int, last: int) -> np.uint64:
 @inlined
 def dot(left: np.ndarray, left_row: int, right: np.ndarray, right_row: int) -> float:
     """left[left_row] · right[right_row]."""
+    if left.shape[1] == WIDE:
+        return total(load_wide(left, left_row, 0) * load_wide(right, right_row, 0))
     sums = broadcast(0.0)
     for column in range(0, left.shape[1], LANES):
         sums += load(left, left_row, column) * load(right, right_row, column)

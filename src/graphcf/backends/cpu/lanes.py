@@ -16,6 +16,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # The dense product holds six of these, and must fit the register file.
 LANES = 64 if "+avx512f" in _FEATURES else 16
+WIDE = 64
+"""Lanes for a kernel that holds one sum, which fits the registers of any processor."""
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -26,29 +28,38 @@ _CACHE_LINE = 16  # floats
 
 
 class LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name=f"Lanes{LANES}")
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(name=f"Lanes{count}")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, _floats(numba_type.count))
 
 
-Lanes = LanesType()
+Lanes = LanesType(LANES)
 
 
-def _splat(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
+def _floats(count: int) -> Any:
+    return ir.VectorType(ir.FloatType(), count)
+
+
+def _splat(builder: Any, scalar: Any, count: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, count), None)
     first = builder.insert_element(empty, scalar, _I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(_INTS, None))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, count), None))
 
 
-def _as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if kind == Lanes:
+def _as_lanes(context: Any, builder: Any, kind: Any, value: Any, count: int = LANES) -> Any:
+    if isinstance(kind, LanesType):
         return value
-    return _splat(builder, context.cast(builder, value, kind, types.float32))
+    return _splat(builder, context.cast(builder, value, kind, types.float32), count)
+
+
+def _lanes_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
@@ -62,7 +73,8 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         typed = zip(signature.args, args, strict=True)
-        return emit(builder, *(_as_lanes(context, builder, *each) for each in typed))
+        count = (_lanes_among(*signature.args, signature.return_type) or Lanes).count
+        return emit(builder, *(_as_lanes(context, builder, *each, count) for each in typed))
 
     return generate
 
@@ -70,7 +82,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 def _define_operator(operation: Any, instruction: str) -> None:
     @type_callable(operation)
     def _(_context: Any) -> Any:
-        return lambda left, right: Lanes if Lanes in (left, right) else None
+        return lambda left, right: _lanes_among(left, right)
 
     generate = _lanewise(lambda b, x, y: getattr(b, instruction)(x, y, flags=["contract"]))
     for operands in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
@@ -121,6 +133,32 @@ def load(_: Any, table: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def load_wide(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """table[row, column : column + WIDE], which must lie inside the row."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, _ = _locate(context, builder, signature, args)
+        address = builder.bitcast(address, _floats(WIDE).as_pointer())
+        return builder.load(address, typ=_floats(WIDE), align=4)
+
+    signature = LanesType(WIDE)(table, types.int64, types.int64)
+    return (signature, generate) if _is_table(table) else None
+
+
+@intrinsic
+def store_wide(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
+    """The reverse of `load_wide`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, _ = _locate(context, builder, signature, args)
+        builder.store(args[3], builder.bitcast(address, _floats(WIDE).as_pointer()), align=4)
+
+    if not (_is_table(table) and table.mutable):
+        return None
+    return types.none(table, types.int64, types.int64, LanesType(WIDE)), generate
+
+
+@intrinsic
 def store(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
     """Write the lanes that fall inside the row."""
 
@@ -140,13 +178,14 @@ def store(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
-    """Ask for what `load` will need, without waiting for it."""
+    """Ask for the row's next WIDE floats, without waiting for them."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, _ = _locate(context, builder, signature, args)
+        address, left = _locate(context, builder, signature, args)
         floats = builder.bitcast(address, ir.FloatType().as_pointer())
-        for offset in range(0, LANES, _CACHE_LINE):
-            line = builder.gep(floats, [_I64(offset)])
+        for offset in range(0, WIDE, _CACHE_LINE):
+            inside = builder.icmp_signed(">", left, _I64(offset))
+            line = builder.gep(floats, [builder.select(inside, _I64(offset), _I64(0))])
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
 
     return types.none(table, types.int64, types.int64), generate
@@ -155,6 +194,11 @@ def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def broadcast(_: Any, value: Any) -> Any:
     return Lanes(value), _lanewise(lambda _, x: x)
+
+
+@intrinsic
+def broadcast_wide(_: Any, value: Any) -> Any:
+    return LanesType(WIDE)(value), _lanewise(lambda _, x: x)
 
 
 @intrinsic
@@ -172,10 +216,10 @@ def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
 
     def emit(builder: Any, vector: Any) -> Any:
-        name, start = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
+        name, start = f"llvm.vector.reduce.fadd.v{value.count}f32", ir.FloatType()(-0.0)
         return _call(builder, name, ir.FloatType(), start, vector, fastmath=["reassoc"])
 
-    return types.float32(Lanes), _lanewise(emit)
+    return types.float32(value), _lanewise(emit)
 
 
 @intrinsic

@@ -10,6 +10,7 @@ from graphcf.backends.cpu.dense import TILE, dot, multiply
 from graphcf.backends.cpu.jit import kernel, subroutine
 from graphcf.backends.cpu.lanes import (
     LANES,
+    WIDE,
     bits_less,
     broadcast,
     load,
@@ -57,8 +58,9 @@ def _forward(
             row = rows[first + at] if rows.size else first + at
             seed = stream(key, row)
             for column in range(0, out.shape[1], LANES):
-                prefetch(own, row + TILE, column)
-                prefetch(gathered, row + TILE, column)
+                if column % WIDE == 0:
+                    prefetch(own, row + TILE, column)
+                    prefetch(gathered, row + TILE, column)
                 a = load(plain_sums, at, column) + load(bias, 0, column)
                 b = load(mixed_sums, at, column) + load(bias, 1, column)
                 if per_branch:

@@ -5,7 +5,17 @@ from numpy import ndarray, uint64
 
 from graphcf.backends.cpu.dense import dot
 from graphcf.backends.cpu.jit import kernel
-from graphcf.backends.cpu.lanes import LANES, broadcast, load, prefetch, store
+from graphcf.backends.cpu.lanes import (
+    LANES,
+    WIDE,
+    broadcast,
+    broadcast_wide,
+    load,
+    load_wide,
+    prefetch,
+    store,
+    store_wide,
+)
 
 _AHEAD = 48  # entries between asking for a row and using it
 _QUEUE = 2048
@@ -17,18 +27,22 @@ def product(
     rows: ndarray, add: ndarray, add_weights: ndarray, scale: float, start: int, stop: int,
 ) -> None:  # fmt: skip
     """The matrix holds only the wanted rows, so that prefetching never runs into others."""
-    last = indices.size - 1
+    last, whole = indices.size - 1, table.shape[1] // WIDE * WIDE
     for at in range(start, stop):
         row = rows[at] if rows.size else at
-        for column in range(0, table.shape[1], LANES):
-            sums = broadcast(0.0)
+        weight = add_weights[row] if add_weights.size else np.float32(1)
+        for column in range(0, whole, WIDE):
+            wide = weight * load_wide(add, row, column) if add.size else broadcast_wide(0.0)
             for entry in range(indptr[at], indptr[at + 1]):
                 prefetch(table, indices[uint64(min(entry + _AHEAD, last))], column)
+                wide += values[uint64(entry)] * load_wide(table, indices[uint64(entry)], column)
+            store_wide(out, row, column, wide * scale)
+        for column in range(whole, table.shape[1], LANES):
+            sums = weight * load(add, row, column) if add.size else broadcast(0.0)
+            for entry in range(indptr[at], indptr[at + 1]):
+                if column == whole:
+                    prefetch(table, indices[uint64(min(entry + _AHEAD, last))], column)
                 sums += values[uint64(entry)] * load(table, indices[uint64(entry)], column)
-            if add_weights.size:
-                sums += add_weights[row] * load(add, row, column)
-            elif add.size:
-                sums += load(add, row, column)
             store(out, row, column, sums * scale)
 
 
@@ -74,7 +88,7 @@ def add_transposed(
     """Add to the rows of `out` from `low` to `high` only, so that threads never collide."""
     # Queueing the entries in range costs less than a branch that cannot be predicted.
     entries, sources = np.empty(_QUEUE + 1, np.int64), np.empty(_QUEUE + 1, np.int64)
-    at, entry, end, row = 0, 0, 0, 0
+    at, entry, end, row, width = 0, 0, 0, 0, table.shape[1]
     while at < count or entry < end:
         queued = 0
         while queued < _QUEUE and (at < count or entry < end):
@@ -86,13 +100,19 @@ def add_transposed(
                 entries[uint64(queued)], sources[uint64(queued)] = each, row
                 queued += int(uint64(indices[uint64(each)] - low) < uint64(high - low))
             entry = until
-        for column in range(0, table.shape[1], LANES):
+        for first in range(0, width, WIDE):
             for place in range(queued):
                 coming = entries[uint64(min(place + _AHEAD, queued - 1))]
-                prefetch(out, indices[uint64(coming)], column)
-                due = uint64(entries[uint64(place)])
-                term = values[due] * load(table, sources[uint64(place)], column)
-                store(out, indices[due], column, load(out, indices[due], column) + term)
+                prefetch(out, indices[uint64(coming)], first)
+                due, source = uint64(entries[uint64(place)]), sources[uint64(place)]
+                value, target = values[due], indices[due]
+                if first + WIDE <= width:
+                    wide = value * load_wide(table, source, first)
+                    store_wide(out, target, first, load_wide(out, target, first) + wide)
+                    continue
+                for column in range(first, width, LANES):
+                    term = value * load(table, source, column)
+                    store(out, target, column, load(out, target, column) + term)
 
 
 @kernel

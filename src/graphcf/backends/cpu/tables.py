@@ -67,9 +67,9 @@ def _add_rows(
         row = rows[at] if rows.size else at
         coming = rows[min(at + 16, stop - 1)] if rows.size else at
         factor = scale * weights[row] if weights.size else scale
+        prefetch(out, coming, 0)
+        prefetch(source, coming, 0)
         for column in range(0, out.shape[1], LANES):
-            prefetch(out, coming, column)
-            prefetch(source, coming, column)
             store(out, row, column, load(out, row, column) + factor * load(source, row, column))
 
 
