@@ -83,7 +83,8 @@ class SampledSoftmax(Objective):
             backend.add_transposed(to_liked, users, gradient.items)
             for side in SIDES:
                 remove_radial(backend, gradient[side], vectors[side], inverse[side], rows[side])
-            return value + backend.pair_dots(each_row, users, pull).sum()
+            # The two sums nearly cancel, which would magnify their rounding in float32.
+            return value + backend.pair_dots(each_row, users, pull).sum(dtype=backend.xp.float64)
 
         return Sample(uses, loss)
 
@@ -112,4 +113,5 @@ def shared_logsumexp(
     terms = backend.xp.exp(users @ items.T) * item_weights
     sums = terms.sum(1)
     slopes = terms * (user_weights / sums)[:, None]
-    return (user_weights * backend.xp.log(sums)).sum(), slopes @ items, slopes.T @ users
+    value = (user_weights * backend.xp.log(sums)).sum(dtype=backend.xp.float64)
+    return value, slopes @ items, slopes.T @ users
