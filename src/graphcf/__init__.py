@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from graphcf.data.fetch import fetch
     from graphcf.data.interactions import Interactions
     from graphcf.evaluation.report import evaluate
-    from graphcf.models import MF, NGCF, LightGCN, Popular, UltraGCN
+    from graphcf.models import MF, NGCF, Auto, BuyAgain, Filter, LightGCN, Popular, Recent, UltraGCN
     from graphcf.ranking.recommendations import Recommendations
     from graphcf.ranking.recommender import Recommender, load
 
@@ -34,14 +34,18 @@ if TYPE_CHECKING:
 __all__ = [
     "MF",
     "NGCF",
+    "Auto",
+    "BuyAgain",
     "ConfigError",
     "DataError",
+    "Filter",
     "GraphCFError",
     "Interactions",
     "LightGCN",
     "ModelFileError",
     "OutputError",
     "Popular",
+    "Recent",
     "Recommendations",
     "Recommender",
     "TrainingError",
@@ -63,7 +67,10 @@ _HOMES = {
     "Recommendations": "ranking.recommendations",
     "Recommender": "ranking.recommender",
     "load": "ranking.recommender",
-} | dict.fromkeys(("MF", "NGCF", "LightGCN", "Popular", "UltraGCN"), "models")
+} | dict.fromkeys(
+    ("Auto", "NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),
+    "models",
+)
 
 if not TYPE_CHECKING:  # a type checker should still catch a misspelt name
 

@@ -1,6 +1,6 @@
 """The base of every group of settings, and the kinds of value that they hold."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,3 +14,10 @@ Weight = Annotated[float, Field(ge=0, le=1e9)]
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class EdgeSettings(Settings):
+    """How counts, ratings and ages become the weights of edges."""
+
+    weighting: Literal["auto", "none", "log", "linear"] = "auto"
+    half_life: Annotated[float, Field(ge=0, le=1e6)] = 0.0

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from block_data import blocks, from_matrix, quick
 
-from graphcf.models.defaults import Knob
-from graphcf.models.validation import climb
+from graphcf.models.validation import climb, scaled
 from graphcf.training.loop import Outcome
 
 START = {"a": 1, "b": 1, "c": 10}
-KNOBS = [Knob(["a"], 2), Knob(["b", "c"], 2)]
+KNOBS = [scaled(START, ["a"], 2), scaled(START, ["b", "c"], 2)]
 
 
 @pytest.mark.parametrize(
@@ -30,12 +29,12 @@ def test_climbing_ends_at_the_peak_or_with_the_budget(peak, trials, expected, us
         scores.append(-abs(tried["a"] - peak[0]) - abs(tried["b"] - peak[1]))
         return Outcome(scores[-1])
 
-    chosen, best = climb(trial, START, KNOBS, trials)
+    chosen, best = climb(trial, KNOBS, lambda made: made < trials)
     assert (chosen, best.score, len(scores)) == (expected, max(scores), used)
 
 
 def test_an_equal_score_does_not_move_a_setting():
-    assert climb(lambda _: Outcome(0.5), START, KNOBS, 99)[0] == {}
+    assert climb(lambda _: Outcome(0.5), KNOBS, lambda _: True)[0] == {}
 
 
 @pytest.mark.parametrize("fixed", [False, True])

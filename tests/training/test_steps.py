@@ -8,8 +8,8 @@ from block_data import blocks, from_matrix, quick
 from graphcf import ConfigError, TrainingError
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.backends.graph import EVERY_ROW
+from graphcf.data.edge_weights import EdgeWeights
 from graphcf.training.trainer import Trainer
-from graphcf.training.weights import edge_weights
 
 DROPOUTS = [
     {"message_dropout": 0.5, "message_dropout_on": "outputs"},
@@ -129,9 +129,10 @@ def test_parameters_that_the_last_step_ruins_are_not_returned(monkeypatch):
 
 def test_edge_weights_follow_their_formulas():
     data = from_matrix([[1, 3, 0], [0, 0, 11]])
-    np.testing.assert_allclose(edge_weights(data, "linear"), [0.2, 0.6, 2.2], rtol=1e-6)
-    np.testing.assert_allclose(edge_weights(data, "log"), np.log2([4 / 3, 2, 14 / 3]), rtol=1e-6)
-    assert edge_weights(data, "none") is None
+    formulas = {"linear": [0.2, 0.6, 2.2], "log": np.log2([4 / 3, 2, 14 / 3]), "none": [1, 1, 1]}
+    for weighting, expected in formulas.items():
+        weights = EdgeWeights.fit(data, weighting).of(data.pairs)
+        np.testing.assert_allclose(weights, expected, rtol=1e-6)
 
 
 def test_weighting_without_weights_is_refused():

@@ -81,6 +81,10 @@ class Graph:
         host = self.backend.to_numpy(table)
         return host if self._order is None else host.take(np.argsort(self._order[side]), 0)
 
+    def original_indices(self, side: int) -> np.ndarray:
+        """The data's index of each node."""
+        return np.arange(self.sizes[side]) if self._order is None else self._order[side]
+
     def adopt(self, side: int, host: np.ndarray) -> Array:
         """The reverse of `export`."""
         return self.backend.array(host if self._order is None else host.take(self._order[side], 0))

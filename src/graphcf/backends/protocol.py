@@ -29,12 +29,8 @@ class Sparse(NamedTuple):
         return self.indptr[1:] - self.indptr[:-1]
 
 
-class Backend(Protocol):
-    """The primitives. Tables are C-contiguous float32, and no index is checked here.
-
-    A random draw is a pure function of a key, an id and a counter, so that it does not depend on
-    how the work is divided.
-    """
+class RankingBackend(Protocol):
+    """The primitives of ranking. Tables are C-contiguous float32, and no index is checked here."""
 
     xp: ModuleType
     """The array namespace. Code outside a backend keeps to what NumPy and torch share."""
@@ -42,20 +38,64 @@ class Backend(Protocol):
     fused: Mapping[str, Callable[..., Any]]
     """Kernels that stand in for `fusable` operations, by name."""
 
+    def zeros(self, rows: int, width: int) -> Array:
+        """A new table of zeros."""
+
+    def clear(self, table: Array, rows: Rows = None) -> None:
+        """table[rows] = 0."""
+
+    def add_product(self, left: Array, right: Array, out: Array) -> None:
+        """out += left @ right, all dense."""
+
+    def add_spread(self, queries: Sparse, table: Sparse, out: Array) -> None:
+        """out += (queries @ table).T, with a column for each query."""
+
+    def top_k(
+        self,
+        queries: Array,
+        items: Array,
+        k: int,
+        seen_indptr: Array,
+        seen_indices: Array,
+        rows: Array,
+        eligible: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """The k best unseen, eligible items for each of queries[rows], and their inner products.
+
+        Ties go to the lower item. Short lists are padded with -1.
+        """
+
+    def top_in_columns(
+        self,
+        scores: Array,
+        k: int,
+        seen_indptr: Array,
+        seen_indices: Array,
+        rows: Array,
+        eligible: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """`top_k` for scores at hand: an items × len(rows) table, which it may spoil."""
+
+
+class Backend(RankingBackend, Protocol):
+    """All the primitives.
+
+    A random draw is a pure function of a key, an id and a counter, so that it does not depend on
+    how the work is divided.
+    """
+
+    @property
+    def threads(self) -> int:
+        """How many cores' worth of work it does at once."""
+
     def array(self, host: np.ndarray) -> Array:
         """The array on this device, copied only if need be."""
 
     def to_numpy(self, array: Array) -> np.ndarray:
         """The array on the host, copied only if need be."""
 
-    def zeros(self, rows: int, width: int) -> Array:
-        """A new table of zeros."""
-
     def empty(self, rows: int, width: int) -> Array:
         """A new table that holds anything."""
-
-    def clear(self, table: Array, rows: Rows = None) -> None:
-        """table[rows] = 0."""
 
     def repeat(self, values: Array, counts: Array | int) -> Array:
         """Each value, as many times as its count says."""
@@ -113,19 +153,10 @@ class Backend(Protocol):
         G = B Bᵀ for the pattern B of `matrix`. It is never held whole.
         """
 
-    def top_k(
-        self,
-        queries: Array,
-        items: Array,
-        k: int,
-        seen_indptr: Array,
-        seen_indices: Array,
-        rows: Array,
-        eligible: Array | None = None,
-    ) -> tuple[Array, Array]:
-        """The k best unseen, eligible items for each of queries[rows], and their inner products.
+    def largest_in_columns(self, table: Array, k: int) -> tuple[Array, Array]:
+        """Each column's k non-zero entries of largest magnitude: rising rows, and their values.
 
-        Ties go to the lower item. Short lists are padded with -1.
+        Ties go to the lower row. Short lists are padded with -1.
         """
 
 
@@ -138,7 +169,7 @@ def fusable(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
     @functools.wraps(plain)
     def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        backend = cast(Backend, args[0])
+        backend = cast(RankingBackend, args[0])
         return backend.fused.get(plain.__name__, plain)(*args, **kwargs)
 
     return dispatch

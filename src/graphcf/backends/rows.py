@@ -1,8 +1,9 @@
 """Operations on chosen rows of a table, in the array operations that every backend has."""
 
-from graphcf.backends.protocol import Array, Backend, Rows, Sparse, fusable
+from graphcf.backends.protocol import Array, Backend, RankingBackend, Rows, Sparse, fusable
 
 SMALLEST_NORM = 1e-12
+SMALLEST_SPREAD = 1e-12  # scores below it only break ties
 
 
 def at(rows: Rows) -> Array:
@@ -77,3 +78,12 @@ def remove_radial(
     """Take from each gradient its part along the row itself, which a cosine cannot feel."""
     unit = table[at(rows)] * inverse[at(rows)][:, None]
     gradient[at(rows)] -= (gradient[at(rows)] * unit).sum(1)[:, None] * unit
+
+
+@fusable
+def even_columns(backend: RankingBackend, scores: Array, weight: float) -> None:
+    """Each entry x becomes ±weight · √(|x| / the root mean square of its column)."""
+    xp = backend.xp
+    spread = xp.sqrt(xp.einsum("ij,ij->j", scores, scores) / len(scores))
+    xp.copysign(xp.sqrt(xp.abs(scores)), scores, out=scores)
+    scores *= weight / xp.sqrt(xp.clip(spread, SMALLEST_SPREAD, None))

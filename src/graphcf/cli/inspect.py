@@ -22,12 +22,15 @@ def command(
 ) -> None:
     """Describe a log: its size, shape and skipped rows."""
     from graphcf.data.report import printable
-    from graphcf.data.summary import summarize
+    from graphcf.data.summary import repeats_hint, summarize
 
-    summary = summarize(read_data(data, reading, catalog))
+    interactions = read_data(data, reading, catalog)
+    summary = summarize(interactions)
     click.echo(
         json.dumps(summary, indent=2) if as_json else "\n".join(map(printable, _lines(summary)))
     )
+    if hint := repeats_hint(interactions):
+        click.echo(f"\n{hint}", err=True)
 
 
 def _lines(summary: dict[str, Any]) -> list[str]:

@@ -11,6 +11,7 @@ from graphcf.cli.options import FILE, threads_option
 
 # These pick the training rows, and would make no sense on a validation file.
 _TRAINING_ONLY = ("min_degree", "query")
+_BESIDE = "checkpoint", "curve.csv", "recipe.toml"
 
 
 @click.command("train")
@@ -20,8 +21,13 @@ _TRAINING_ONLY = ("min_degree", "query")
     "--model",
     "name",
     metavar="NAME",
-    help="ngcf, lightgcn, ultragcn, mf or popular.  [default: lightgcn]",
+    help="auto, ngcf, lightgcn, ultragcn, mf, filter, popular, recent or buy-again.  "
+    "[default: auto]",
 )
+@click.option(
+    "--budget", type=float, metavar="SECONDS", help="The time that auto may take.  [default: 120]"
+)
+@click.option("--repeats", is_flag=True, help="Also recommend items that the user already has.")
 @click.option("--preset", metavar="NAME", help="A whole fixed recipe; nothing is held out.")
 @click.option("--config", type=FILE, metavar="FILE", help="A TOML file of settings.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change one setting.")
@@ -42,6 +48,8 @@ def command(
     data: tuple[str, ...],
     out: Path,
     name: str | None,
+    budget: float | None,
+    repeats: bool,
     preset: str | None,
     config: Path | None,
     overrides: tuple[str, ...],
@@ -56,25 +64,32 @@ def command(
     """Train a model and save it as one file.
 
     DATA is one or more files, folders or globs, a database URL, or - for standard input. The
-    learning curve goes to MODEL.curve.csv. MODEL.checkpoint lasts until the model is saved.
+    learning curve goes to MODEL.curve.csv, and the settings that give this model again to
+    MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved.
     """
     from graphcf.backends import open_backend
+    from graphcf.data.summary import repeats_hint
     from graphcf.files import check_output
     from graphcf.models import create
+    from graphcf.models.config_files import write_config
 
     # Whatever can be refused is refused before the data is read.
-    model = create(name, preset, config, overrides)
+    flags = [*["repeats=true"] * repeats, *([] if budget is None else [f"budget={budget}"])]
+    model = create(name, preset, config, [*overrides, *flags])
     open_backend(device, threads)
-    checkpoint, curve = Path(f"{out}.checkpoint"), Path(f"{out}.curve.csv")
-    inputs = input_files([*data, valid, catalog, config])
+    checkpoint, curve, recipe = (Path(f"{out}.{end}") for end in _BESIDE)
+    inputs = input_files([*data, valid, catalog])
     for output in (out, checkpoint, curve):
-        check_output(output, inputs)
+        check_output(output, [*inputs, *input_files([config])])
+    check_output(recipe, inputs)  # a retraining may well take its own recipe as the config
     if checkpoint.exists() and not resume:
         click.echo(f"Starting afresh. To go on from {checkpoint}, stop and add --resume.", err=True)
 
     train = read_data(data, reading, catalog)
     shared = {key: value for key, value in reading.items() if key not in _TRAINING_ONLY}
     validation = None if valid is None else read_data([valid], shared)
+    if not model.settings_for(train)["repeats"] and (hint := repeats_hint(train)):
+        click.echo(hint, err=True)
     started = time.perf_counter()
     try:
         trained = model.fit(
@@ -89,6 +104,8 @@ def command(
             progress=True,
         )
         trained.save(out)
+        note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
+        write_config(recipe, model.name, trained.recipe["settings"], note)
     except (KeyboardInterrupt, OSError):
         if checkpoint.exists():
             click.echo(f"\nTo go on from {checkpoint}, run this again with --resume.", err=True)

@@ -74,7 +74,8 @@ class Interactions:
         if self.log is not None:
             return self.log
         pairs = self.pairs
-        return Events(pairs.user_indices(), pairs.indices, pairs.weights, pairs.times, self.rated)
+        extras = pairs.weights, pairs.times, self.rated, pairs.repeats
+        return Events(pairs.user_indices(), pairs.indices, *extras)
 
     def split(
         self,
@@ -119,6 +120,20 @@ class Interactions:
         if is_test.all() or not is_test.any():
             raise DataError(f"The split leaves one half empty: {problem}.")
         return self._of(events.select(~is_test)), self._of(events.select(is_test))
+
+    def split_events(self, test_share: float, seed: int) -> tuple[Interactions, Interactions]:
+        """A random split of events rather than pairs, so that a repeat can be in both halves."""
+        pairs = self.pairs
+        counts = 1 + (np.zeros(len(pairs), np.int32) if pairs.repeats is None else pairs.repeats)
+        held = np.random.default_rng(seed).binomial(counts, test_share).astype(np.int32)
+        if not 0 < held.sum() < counts.sum():
+            raise DataError("The split leaves one half empty: there are too few events.")
+
+        def half(kept: np.ndarray) -> Interactions:
+            extras = pairs.weights, pairs.times, self.rated, kept - 1
+            return self._of(Events(pairs.user_indices(), pairs.indices, *extras).select(kept > 0))
+
+        return half(counts - held), half(held)
 
     def split_method(self, method: str | None = None, at: splits.Moment | None = None) -> str:
         """The method that `split` takes for these arguments."""

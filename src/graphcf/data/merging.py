@@ -17,7 +17,7 @@ _MOST_THREADS = 8  # beyond this, memory sets the pace
 
 
 def merge(events: Events, n_users: int, n_items: int) -> Pairs:
-    """The distinct pairs, each with its total weight (or mean rating) and its latest time."""
+    """The distinct pairs, each with its total weight (or mean rating), latest time and repeats."""
     item_bits = (n_items - 1).bit_length()
     keys, row_bits, order = _sorted_keys(events, n_users, item_bits)
     # A block ends where a pair does, so that no pair is in two.
@@ -28,6 +28,7 @@ def merge(events: Events, n_users: int, n_items: int) -> Pairs:
     indices = np.empty(len(keys), dtype=np.int32)
     weights = None if events.weights is None else np.empty(len(keys), dtype=np.float32)
     times = None if events.times is None else keys
+    extra = np.zeros(len(keys), dtype=np.int32)
 
     def merge_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
         pairs = keys[block] >> row_bits
@@ -39,6 +40,9 @@ def merge(events: Events, n_users: int, n_items: int) -> Pairs:
         pairs, firsts, repeats = pairs[is_first], rows[is_first], rows[later]
         out = slice(block.start, block.start + len(pairs))
         indices[out] = pairs & ((1 << item_bits) - 1)
+        np.add.at(extra[out], pair_of_repeat, np.int32(1))
+        if events.repeats is not None:
+            np.add.at(extra[out], is_first.cumsum() - 1, events.repeats[rows])
         if times is not None and events.times is not None:
             times[out] = events.times.take(firsts)
             np.maximum.at(times[out], pair_of_repeat, events.times[repeats])
@@ -56,7 +60,7 @@ def merge(events: Events, n_users: int, n_items: int) -> Pairs:
     indptr, size = np.zeros(n_users + 1, dtype=np.int64), 0
     for block, (users, ends) in zip(blocks, in_parallel(merge_block, blocks), strict=True):
         indptr[users + 1] = size + ends
-        for array in (indices, weights, times):
+        for array in (indices, weights, times, extra):
             if array is not None and size < block.start:
                 array[size : size + ends[-1]] = array[block.start : block.start + ends[-1]]
         size += ends[-1]
@@ -68,9 +72,9 @@ def merge(events: Events, n_users: int, n_items: int) -> Pairs:
             else np.array(array[:size], copy=bool(2 * size < len(keys)) or None)
         )
 
-    return Pairs(
-        np.maximum.accumulate(indptr), trimmed(indices), n_items, trimmed(weights), trimmed(times)
-    )
+    repeated = size < len(keys) or (events.repeats is not None and events.repeats.any())
+    extras = map(trimmed, (weights, times, extra if repeated else None))
+    return Pairs(np.maximum.accumulate(indptr), trimmed(indices), n_items, *extras)
 
 
 def in_parallel(function: Callable[[Any], Any], jobs: Iterable[Any]) -> list[Any]:
@@ -97,7 +101,8 @@ def _sorted_keys(
     A plain sort is several times faster than argsort. Only where the row does not fit is there an
     argsort, whose order is returned instead.
     """
-    row_bits = 0 if events.weights is None and events.times is None else len(events).bit_length()
+    bare = events.weights is None and events.times is None and events.repeats is None
+    row_bits = 0 if bare else len(events).bit_length()
     fits = (n_users - 1).bit_length() + item_bits + row_bits <= _KEY_BITS
     keys = np.empty(len(events), dtype=np.int64)
 

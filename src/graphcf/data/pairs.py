@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Pairs:
     """float32, positive and finite."""
     times: np.ndarray | None = None
     """int64 microseconds since 1970 (UTC) of each pair's latest event."""
+    repeats: np.ndarray | None = None
+    """int32: each pair's events after its first. None if no pair has any."""
 
     @property
     def n_users(self) -> int:
@@ -31,6 +33,12 @@ class Pairs:
     def user_indices(self) -> np.ndarray:
         """The int32 user of each pair."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.indptr))
+
+    def take(self, rows: np.ndarray) -> Pairs:
+        """The given users' pairs, in that order."""
+        indptr, entries = entries_of(self.indptr, rows)
+        extras = _selected(entries, self.weights, self.times, self.repeats)
+        return Pairs(indptr, self.indices[entries], self.n_items, *extras)
 
     def find(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The position of each (user, item) among the pairs, or -1."""
@@ -50,15 +58,25 @@ class Events:
     times: np.ndarray | None = None
     rated: bool = False
     """The weights are ratings, which average over a pair's events. Counts add up."""
+    repeats: np.ndarray | None = None
+    """How many more events each entry stands for, if some have been merged already."""
 
     def __len__(self) -> int:
         return len(self.users)
 
     def select(self, keep: np.ndarray) -> Events:
-        return replace(
-            self,
-            users=self.users[keep],
-            items=self.items[keep],
-            weights=None if self.weights is None else self.weights[keep],
-            times=None if self.times is None else self.times[keep],
-        )
+        weights, times, repeats = _selected(keep, self.weights, self.times, self.repeats)
+        return Events(self.users[keep], self.items[keep], weights, times, self.rated, repeats)
+
+
+def entries_of(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of the chosen rows of a CSR matrix, and where their entries are in it."""
+    starts = indptr[rows]
+    sizes = indptr[1:][rows] - starts
+    offsets = np.zeros(len(rows) + 1, np.int64)
+    sizes.cumsum(out=offsets[1:])
+    return offsets, np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
+
+
+def _selected(keep: np.ndarray, *arrays: np.ndarray | None) -> list[np.ndarray | None]:
+    return [None if array is None else array[keep] for array in arrays]

@@ -9,6 +9,8 @@ import numpy as np
 from graphcf.data.interactions import Interactions
 from graphcf.data.splits import format_time
 
+_MANY_REPEATS = 0.1
+
 
 def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
     """Plain values, ready for JSON."""
@@ -41,6 +43,18 @@ def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
         "item_degrees": _histogram(item_degrees),
         "popular": rows,
     }
+
+
+def repeats_hint(data: Interactions) -> str | None:
+    """A pointer to `--repeats`, if users often come back to an item."""
+    repeats = 0 if data.pairs.repeats is None else int(data.pairs.repeats.sum())
+    share = repeats / (repeats + len(data))
+    if share < _MANY_REPEATS:
+        return None
+    return (
+        f"{share:.0%} of the events repeat an item that the user already had. "
+        "To recommend those too, train with --repeats."
+    )
 
 
 def split_summary(train: Interactions, test: Interactions) -> dict[str, int]:

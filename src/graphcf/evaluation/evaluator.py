@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -40,7 +40,7 @@ class Evaluator:
     """Scores rankings against a test set, whose ids it aligns with the training set's once.
 
     - A user who is not in `train` is left out: their list would say nothing about the model.
-    - A pair that is also in `train` is left out: lists never hold seen items.
+    - A pair that is also in `train` is left out, unless lists may hold `repeats`.
     - An item that is not in `train` stays, as a miss: the model could not offer what was wanted.
     - A user with no test pair left is left out of the means.
 
@@ -48,9 +48,14 @@ class Evaluator:
     """
 
     def __init__(
-        self, train: Interactions, test: Interactions, max_users: int | None = None
+        self,
+        train: Interactions,
+        test: Interactions,
+        max_users: int | None = None,
+        repeats: bool = False,
     ) -> None:
-        self._history = history = train.pairs
+        self.history = history = train.pairs
+        self.repeats = repeats
         user_of = _translate(test.users, train.users)
         users = user_of[test.pairs.user_indices()]
         items = _translate(test.items, train.items)[test.pairs.indices]
@@ -58,16 +63,16 @@ class Evaluator:
         known = (users >= 0) & (items >= 0)
         keys = np.sort(users[known] * np.int64(history.n_items) + items[known])
         keys = keys[np.diff(keys, prepend=-1) > 0]  # two spellings may name one id
-        self._truth = keys[~_contains(_pair_keys(history), keys)]
+        self._truth = keys if repeats else keys[~_contains(_pair_keys(history), keys)]
         missed = users[(users >= 0) & (items < 0)]
-        self._n_relevant = np.bincount(
+        self.n_relevant = np.bincount(
             np.concatenate([self._truth // history.n_items, missed]), minlength=history.n_users
         )
-        self._rows = np.flatnonzero(self._n_relevant).astype(np.int32)
+        self.rows = np.flatnonzero(self.n_relevant).astype(np.int32)
 
         self.counts = PairCounts(
             test_users=len(user_of),
-            scored_users=len(self._rows),
+            scored_users=len(self.rows),
             unknown_users=int(np.count_nonzero(user_of < 0)),
             test_pairs=len(users),
             scored_pairs=len(self._truth),
@@ -77,29 +82,38 @@ class Evaluator:
         )
         if not self.counts.scored_pairs:
             raise _nothing_to_score(self.counts)
-        if max_users is not None and len(self._rows) > max_users:
-            sample = np.random.default_rng(0).choice(self._rows, max_users, replace=False)
-            self._rows = np.sort(sample)
+        if max_users is not None and len(self.rows) > max_users:
+            sample = np.random.default_rng(0).choice(self.rows, max_users, replace=False)
+            self.rows = np.sort(sample)
 
     @property
     def n_users(self) -> int:
         """The number of users that `measure` averages over."""
-        return len(self._rows)
+        return len(self.rows)
 
     def measure(
         self, scorer: Scorer, backend: Backend, ks: int | Iterable[int]
     ) -> dict[str, float]:
         """Every metric at every k, from one ranking of each user."""
         cutoffs = checked_cutoffs(ks)
-        n_items = self._history.n_items
-        depth = min(cutoffs[-1], n_items)
-        totals = MetricTotals(cutoffs, n_items)
-        for chunk in user_chunks(self.n_users, n_items, depth):
-            rows = self._rows[chunk]
-            top, _ = scorer.top_k(backend, self._history, rows, depth)
-            keys = rows[:, None] * np.int64(n_items) + top
-            totals.add(top, _contains(self._truth, keys) & (top >= 0), self._n_relevant[rows])
+        totals = MetricTotals(cutoffs, self.history.n_items)
+        for rows, top in self.lists(scorer, backend, cutoffs[-1]):
+            totals.add(top, self.hits(rows, top), self.n_relevant[rows])
         return totals.means()
+
+    def lists(
+        self, scorer: Scorer, backend: Backend, k: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of `rows` at a time, with their k best items. -1 is an empty place."""
+        history, depth = self.history, min(k, self.history.n_items)
+        for chunk in user_chunks(self.n_users, history.n_items, depth):
+            rows = self.rows[chunk]
+            yield rows, scorer.top_k(backend, history, rows, depth, repeats=self.repeats)[0]
+
+    def hits(self, rows: np.ndarray, top: np.ndarray) -> np.ndarray:
+        """Whether top[n, r] is a test item of the user rows[n]."""
+        keys = rows[:, None] * np.int64(self.history.n_items) + top
+        return _contains(self._truth, keys) & (top >= 0)
 
 
 def checked_cutoffs(ks: int | Iterable[int]) -> list[int]:

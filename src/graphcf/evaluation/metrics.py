@@ -30,7 +30,6 @@ def user_metrics(
     user, position = np.nonzero(hits)
     rank = position + 1
     nth = np.arange(1, len(user) + 1) - np.searchsorted(user, user)
-    ideal = np.cumsum(_discount(np.arange(1, min(max(ks), n_relevant.max(initial=0)) + 1)))
     terms = (np.ones(len(user)), _discount(rank), nth / rank, (nth == 1) / rank)
     for k in ks:
         within = rank <= k
@@ -38,11 +37,17 @@ def user_metrics(
             np.bincount(user[within], term[within], minlength=n_users) for term in terms
         )
         yield f"recall@{k}", found / n_relevant
-        yield f"ndcg@{k}", gain / ideal[np.minimum(n_relevant, k) - 1]
+        yield f"ndcg@{k}", gain / ideal_gain(n_relevant, k)
         yield f"precision@{k}", found / k
         yield f"hit_rate@{k}", np.minimum(found, 1.0)
         yield f"map@{k}", precisions / n_relevant
         yield f"mrr@{k}", reciprocal
+
+
+def ideal_gain(n_relevant: np.ndarray, k: int) -> np.ndarray:
+    """NDCG's denominator for each user."""
+    found = np.minimum(n_relevant, k)
+    return np.cumsum(_discount(np.arange(1, found.max(initial=0) + 1)))[found - 1]
 
 
 class MetricTotals:

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphcf.errors import ConfigError
+from graphcf.models.auto.model import Auto
+from graphcf.models.baselines import BuyAgain, Popular, Recent
 from graphcf.models.config_files import read_config
+from graphcf.models.filter import Filter
 from graphcf.models.lightgcn import LightGCN
 from graphcf.models.mf import MF
 from graphcf.models.model import Model
 from graphcf.models.ngcf import NGCF
-from graphcf.models.popular import Popular
 from graphcf.models.ultragcn import UltraGCN
 
 MODELS: dict[str, type[Model]] = {
-    each.name: each for each in (NGCF, LightGCN, UltraGCN, MF, Popular)
+    each.name: each
+    for each in (Auto, NGCF, LightGCN, UltraGCN, MF, Filter, Popular, Recent, BuyAgain)
 }
-DEFAULT_MODEL = LightGCN.name
+DEFAULT_MODEL = Auto.name
 
 
 def create(
@@ -35,4 +38,8 @@ def create(
     name = str(model or named_model).lower()
     if name not in MODELS:
         raise ConfigError(f"Unknown model {name!r}. Choose from {', '.join(MODELS)}.")
+    if name == Auto.name and (preset or named_preset):
+        raise ConfigError(f"The preset {preset or named_preset!r} belongs to a model. Add --model.")
+    if name != Auto.name and "budget" in settings:
+        raise ConfigError(f"budget is for the model auto, not {name}. Drop one of the two.")
     return MODELS[name](preset=preset or named_preset, **settings)

@@ -1,10 +1,12 @@
 """Settings from TOML: the presets that ship with the package, and users' own files."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from graphcf.errors import ConfigError
+from graphcf.files import PathLike, atomic_path
 
 _PRESETS = Path(__file__).parent / "presets"
 
@@ -30,3 +32,12 @@ def read_config(path: Path) -> dict[str, Any]:
             f"{path} is not TOML in UTF-8: {error}. "
             'Write one setting a line, such as dim = 64 or objective = "bpr".'
         ) from error
+
+
+def write_config(path: PathLike, model: str, settings: Mapping[str, Any], note: str) -> None:
+    """A file that `train --config` takes. `note` is one line of comment at its top."""
+    import tomli_w
+
+    with atomic_path(path) as temporary:
+        text = tomli_w.dumps({"model": model, **settings})
+        temporary.write_text(f"# {note}\n{text}", encoding="utf-8")

@@ -18,6 +18,11 @@ class Shape(NamedTuple):
     def of(cls, data: Interactions) -> "Shape":
         return cls(len(data.users), len(data.items), len(data.pairs))
 
+    @classmethod
+    def typical(cls) -> "Shape":
+        """For checking settings before there is any data."""
+        return cls(users=1000, items=1000, pairs=20_000)
+
     @property
     def density(self) -> float:
         return self.pairs / (self.users * self.items)
@@ -26,13 +31,6 @@ class Shape(NamedTuple):
     def noise(self) -> float:
         """About the largest singular value that D^-½ R D^-½ would have if the pairs were random."""
         return math.sqrt(self.users / self.pairs) + math.sqrt(self.items / self.pairs)
-
-
-class Knob(NamedTuple):
-    """Settings that validation multiplies or divides by `factor`, all together."""
-
-    names: list[str]
-    factor: float
 
 
 def for_users(objective: str, shape: Shape) -> dict[str, Any]:
@@ -53,14 +51,14 @@ def for_pairs(objective: str, shape: Shape) -> dict[str, Any]:
     return common | {"l2": 1e-4, "l2_on": "batch_embeddings"}
 
 
-def knobs(settings: Mapping[str, Any]) -> list[Knob]:
-    """What matters most to this recipe, most important first."""
+def sensitive(settings: Mapping[str, Any]) -> list[tuple[list[str], float]]:
+    """What matters most to this recipe, most important first, with the factor to move it by."""
     if settings["batching"] != "users":
         return []
     return {
-        "bpr": [Knob(["l2"], 4)],
-        "softmax": [Knob(["temperature", "popularity"], 1.4), Knob(["popularity"], 1.3)],
-        "ultragcn": [Knob(["l2"], 1.3), Knob(["item_weight"], 3)],
+        "bpr": [(["l2"], 4.0)],
+        "softmax": [(["temperature", "popularity"], 1.4), (["popularity"], 1.3)],
+        "ultragcn": [(["l2"], 1.3), (["item_weight"], 3.0)],
     }[settings["objective"]]
 
 

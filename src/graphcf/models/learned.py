@@ -6,17 +6,16 @@ from typing import Any, ClassVar
 
 from graphcf.backends import Backend
 from graphcf.backends.graph import Graph
+from graphcf.data.edge_weights import EdgeWeights
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError
-from graphcf.models import defaults, validation
-from graphcf.models.defaults import Knob, Shape
+from graphcf.models import defaults, single, validation, work
+from graphcf.models.defaults import Shape
 from graphcf.models.model import Fitted, Job, Model
 from graphcf.models.recipe import Part, Recipe, own_settings
+from graphcf.models.signals import Weighted, blended
 from graphcf.training.loop import METRIC, Outcome
 from graphcf.training.trainer import Trainer
-from graphcf.training.weights import edge_weights
-
-_ANY_SHAPE = Shape(users=1000, items=1000, pairs=20_000)
 
 
 class LearnedModel(Model):
@@ -33,56 +32,61 @@ class LearnedModel(Model):
         """The bare steps of `settings_for(data)`, for a loop of your own."""
         return self._trainer(data, backend, seed, {})
 
-    def _check_settings(self) -> None:
-        self._refuse_idle_settings(self._recipe(_ANY_SHAPE))
+    def knobs(
+        self, start: Mapping[str, Any], held_out: validation.HeldOut
+    ) -> list[validation.Knob]:
+        knobs = [validation.scaled(start, *each) for each in defaults.sensitive(start)]
+        knobs[1:1] = validation.ageing(held_out)
+        return list(validation.left_open(knobs, self._fixed()))
 
-    def _refuse_idle_settings(self, recipe: Recipe) -> None:
-        """A saved recipe lists every setting, so only one that differs from its default counts."""
-        settings = recipe.settings()
-        for name, needs in recipe.idle_settings().items():
-            if name in self.given and settings[name] != recipe.default(name):
-                raise ConfigError(
-                    f"The setting {name} is {settings[name]!r}, but it has no effect unless "
-                    f"{needs}. Drop it, or change that too."
-                )
+    def _check_settings(self) -> None:
+        self._recipe(Shape.typical())
 
     def _fit(self, job: Job) -> Fitted:
-        start, fixed = self.settings_for(job.train), self._fixed()
+        start = self.settings_for(job.train)
         # A preset is a whole recipe, and so is a saved one, which says where to stop.
-        whole = self.preset is not None or "stop_at" in fixed
-        knobs = [] if whole else [k for k in defaults.knobs(start) if k.names[0] not in fixed]
-        knobs = [k._replace(names=[n for n in k.names if n not in fixed]) for k in knobs]
-        held_out = None if whole and job.valid is None else validation.hold_out(job)
-        chosen = {} if held_out is None else self._choose(job, held_out, start, knobs)
-        settings = self._recipe(Shape.of(job.train), chosen).settings()
-        if job.valid is not None:
-            return Fitted(*job.loop.kept, settings)
-        trainer = self._trainer(job.train, job.backend, job.seed, chosen)
-        return Fitted(*job.loop.train("training", trainer), settings)
+        whole = self.preset is not None or "stop_at" in self.given
+        skip = whole and job.valid is None
+        held_out = None if skip else validation.hold_out(job, start["repeats"])
+        chosen = {} if held_out is None else self._choose(job, held_out, start, whole)
+        recipe = self._recipe(Shape.of(job.train), chosen)
+        if job.valid is None:
+            trainer = self._trainer(job.train, job.backend, job.seed, chosen)
+            scorer, parameters = job.loop.train("training", trainer)
+        else:
+            scorer, parameters = job.loop.kept
+        finished = blended(job.train.pairs, [Weighted(scorer)], recipe.signals)
+        return Fitted(finished, parameters, recipe.settings())
 
     def _choose(
-        self, job: Job, held_out: validation.HeldOut, start: dict[str, Any], knobs: list[Knob]
+        self, job: Job, held_out: validation.HeldOut, start: dict[str, Any], whole: bool
     ) -> dict[str, Any]:
-        """Values for the knobs, and the step to stop at."""
+        """Values for the knobs, the step to stop at, and the signals."""
+        with_signals = held_out.has_signals and not whole
 
         def trial(changes: dict[str, Any]) -> Outcome:
             # Trials take the settings of the whole data, so that the choice carries over to it.
             build = partial(self._trainer, held_out.train, job.backend, job.seed, start | changes)
-            label = f"trying {_listed(changes) or 'the settings'}"
-            return job.loop.trial(label, build, held_out.evaluator, keep=job.valid is not None)
+            label = f"trying {validation.listed(changes) or 'the settings'}"
+            keep = job.valid is not None or with_signals
+            return job.loop.trial(label, build, held_out.evaluator, keep)
 
-        trials = validation.trials_within_budget(start, Shape.of(job.train))
-        chosen, outcome = validation.climb(trial, start, knobs, trials)
+        trials = validation.trials_within_budget(work.training(start, Shape.of(job.train)))
+        knobs = [] if whole else self.knobs(start, held_out)
+        chosen, outcome = validation.climb(trial, knobs, trials.__gt__)
         chosen["stop_at"] = outcome.stop_at
-        job.loop.progress.say(f"Chose {_listed(chosen)}: validation {METRIC} {outcome.score:.4f}.")
+        shown = validation.listed(chosen)
+        job.loop.progress.say(f"Chose {shown}: validation {METRIC} {outcome.score:.4f}.")
+        if with_signals:
+            chosen |= single.choose_signals(job, held_out, job.loop.kept.scorer, start, self.given)
         return chosen
 
     def _trainer(
         self, data: Interactions, backend: Backend, seed: int, changes: Mapping[str, Any]
     ) -> Trainer:
         recipe = self._recipe(Shape.of(data), changes)
-        graph = Graph(backend, data.pairs, edge_weights(data, recipe.training.weighting))
-        return recipe.trainer(graph, seed)
+        weights = EdgeWeights.fit(data, recipe.training.weighting, recipe.training.half_life)
+        return recipe.trainer(Graph(backend, data.pairs, weights.of(data.pairs)), seed)
 
     def _recipe(self, shape: Shape, changes: Mapping[str, Any] | None = None) -> Recipe:
         fixed = self._fixed()
@@ -93,10 +97,8 @@ class LearnedModel(Model):
             base = self._default_settings(objective, fixed.get("batching", "users"), shape)
         elif objective != own_objective:
             base = {k: v for k, v in base.items() if k not in own_settings(own_objective)}
-        recipe = Recipe.parse(
-            self.encoder, {**base, "objective": objective, **fixed, **(changes or {})}
-        )
-        return recipe.without_idle_settings(keep=fixed)
+        settings = {**base, "objective": objective, **fixed, **(changes or {})}
+        return Recipe.parse(self.encoder, settings, self.given)
 
     def _default_settings(self, objective: str, batching: str, shape: Shape) -> dict[str, Any]:
         """The recipe without a preset. A model may adjust it."""
@@ -113,7 +115,3 @@ class LearnedModel(Model):
         if variant not in self.variants:
             raise ConfigError(f"variant is {variant!r}. Choose from {', '.join(self.variants)}.")
         return {**self.variants[variant], **rest}
-
-
-def _listed(settings: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {value:.3g}" for name, value in settings.items())

@@ -13,7 +13,7 @@ from graphcf.errors import ConfigError, DataError
 from graphcf.files import PathLike, check_output
 from graphcf.models.config_files import read_preset
 from graphcf.ranking.recommender import Recommender
-from graphcf.ranking.scorers import Scorer
+from graphcf.ranking.scorers import StoredScorer
 from graphcf.training.checkpoint import Checkpoint, fingerprint
 from graphcf.training.loop import Loop
 from graphcf.training.progress import Progress
@@ -30,7 +30,7 @@ class Job(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    scorer: Scorer
+    scorer: StoredScorer
     parameters: Mapping[str, np.ndarray]
     settings: dict[str, Any]
 
@@ -81,7 +81,7 @@ class Model(ABC):
         if curve is not None:
             check_output(curve)
         backend = open_backend(device, threads) if isinstance(device, str) else device
-        recipe = {"model": self.name, "preset": self.preset, "seed": int(seed)}
+        recipe: dict[str, Any] = {"model": self.name, "preset": self.preset, "seed": int(seed)}
         saver = None
         if checkpoint is not None:
             inputs = {
@@ -94,7 +94,8 @@ class Model(ABC):
         if resume:
             loop.resume()
         scorer, parameters, settings = self._fit(Job(train, valid, int(seed), backend, loop))
-        return Recommender.from_training(train, scorer, parameters, recipe | {"settings": settings})
+        recipe["settings"] = settings
+        return Recommender.from_training(train, scorer, parameters, recipe, settings["repeats"])
 
     @abstractmethod
     def settings_for(self, data: Interactions) -> dict[str, Any]:

@@ -12,14 +12,21 @@ from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.errors import ModelFileError
 from graphcf.files import PathLike
-from graphcf.ranking.scorers import SCORERS, Scorer
+from graphcf.ranking.blend_scorer import BlendScorer
+from graphcf.ranking.scorers import PopularityScorer, StoredScorer, VectorScorer
+from graphcf.ranking.table_scorer import TableScorer
 from graphcf.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
 
 # The two scorers that every model has. Their names are also a list's `source`.
 MODEL = "model"
 POPULAR = "popular"
 
-_HISTORY = {"indptr": np.int64, "indices": np.int32, "weights": np.float32, "times": np.int64}
+SCORERS: dict[str, type[StoredScorer]] = {
+    each.kind: each for each in (VectorScorer, PopularityScorer, TableScorer, BlendScorer)
+}
+
+_EXTRAS = {"weights": np.float32, "times": np.int64, "repeats": np.int32}
+_HISTORY = {"indptr": np.int64, "indices": np.int32} | _EXTRAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +34,11 @@ class ModelContents:
     """Everything that a trained model is."""
 
     data: Interactions
-    scorers: dict[str, Scorer]
+    scorers: dict[str, StoredScorer]
     parameters: dict[str, np.ndarray]
     recipe: dict[str, Any]
+    repeats: bool = False
+    """Whether lists may hold the user's own items."""
 
 
 def write_model(path: PathLike, contents: ModelContents) -> None:
@@ -44,6 +53,7 @@ def write_model(path: PathLike, contents: ModelContents) -> None:
     } | {f"scorers/{name}": scorer.to_arrays() for name, scorer in contents.scorers.items()}
     meta = {
         "recipe": contents.recipe,
+        "repeats": contents.repeats,
         "scorers": {name: scorer.kind for name, scorer in contents.scorers.items()},
         "weights_requested": data.weights_requested,
         "rated": data.rated,
@@ -66,7 +76,8 @@ def read_model(path: PathLike) -> ModelContents:
             scorers[name] = SCORERS[kind].from_arrays(pick_group(tensors, f"scorers/{name}"))
             scorers[name].check(data.pairs)
         _require(meta["scorers"][POPULAR] == "popularity", "it has no fallback for unknown users")
-        return ModelContents(data, scorers, pick_group(tensors, "parameters"), dict(meta["recipe"]))
+        parameters, recipe = pick_group(tensors, "parameters"), dict(meta["recipe"])
+        return ModelContents(data, scorers, parameters, recipe, bool(meta["repeats"]))
     except ModelFileError:
         raise
     except KeyError as error:
@@ -109,7 +120,10 @@ def _read_history(arrays: Mapping[str, np.ndarray], n_users: int, n_items: int) 
     rises = indices[1:] > indices[:-1]
     rises[indptr[1:-1] - 1] = True  # a new user starts again
     _require(rises.all(), "its history's items are out of order")
-    return Pairs(indptr, indices, n_items, arrays.get("weights"), arrays.get("times"))
+    weights, times, repeats = map(arrays.get, _EXTRAS)
+    _require(repeats is None or repeats.min() >= 0, "its history has a negative count")
+    _require(weights is None or 0 < weights.min() <= weights.max() < np.inf, "it has a bad weight")
+    return Pairs(indptr, indices, n_items, weights, times, repeats)
 
 
 def _require(condition: object, cause: str) -> None:

@@ -17,7 +17,7 @@ from graphcf.ranking.arguments import as_list, checked_k
 from graphcf.ranking.model_file import MODEL, POPULAR, ModelContents, read_model, write_model
 from graphcf.ranking.one_user import OneUserRanker
 from graphcf.ranking.recommendations import Recommendations
-from graphcf.ranking.scorers import PopularityScorer, Ranked, Scorer, user_chunks
+from graphcf.ranking.scorers import PopularityScorer, Ranked, StoredScorer, user_chunks
 
 _SOURCES = np.array([POPULAR, MODEL], dtype=object)
 
@@ -32,9 +32,10 @@ class Recommender:
     def from_training(
         cls,
         data: Interactions,
-        scorer: Scorer,
+        scorer: StoredScorer,
         parameters: Mapping[str, np.ndarray],
         recipe: Mapping[str, Any],
+        repeats: bool = False,
     ) -> Recommender:
         """Join what training made with what it was trained on. `recipe` must be JSON-able."""
         try:
@@ -42,7 +43,7 @@ class Recommender:
         except ValueError as error:
             raise TrainingError(f"Training gave no usable model: {error}.") from error
         scorers = {MODEL: scorer, POPULAR: PopularityScorer.from_pairs(data.pairs)}
-        return cls(ModelContents(data, scorers, dict(parameters), dict(recipe)))
+        return cls(ModelContents(data, scorers, dict(parameters), dict(recipe), repeats))
 
     @property
     def data(self) -> Interactions:
@@ -50,7 +51,7 @@ class Recommender:
         return self._contents.data
 
     @property
-    def scorer(self) -> Scorer:
+    def scorer(self) -> StoredScorer:
         """What ranks for known users."""
         return self._contents.scorers[MODEL]
 
@@ -63,6 +64,11 @@ class Recommender:
     def recipe(self) -> dict[str, Any]:
         """The model's name, its full settings and the seed."""
         return self._contents.recipe
+
+    @property
+    def repeats(self) -> bool:
+        """Whether lists may hold items that the user already has."""
+        return self._contents.repeats
 
     def __repr__(self) -> str:
         return f"Recommender({self.recipe.get('model')!r}, {self.data!r})"
@@ -123,7 +129,7 @@ class Recommender:
         def rank(rows: np.ndarray) -> Ranked:
             known = rows >= 0
             if known.all():
-                return self.scorer.top_k(backend, self.data.pairs, rows, k, eligible)
+                return self.scorer.top_k(backend, self.data.pairs, rows, k, eligible, self.repeats)
             nobody = Pairs(np.zeros(2, np.int64), np.zeros(0, np.int32), n_items)
             popular = self._contents.scorers[POPULAR]
             fallback = popular.top_k(backend, nobody, np.zeros(1, np.int32), k, eligible)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from graphcf.backends import Backend
+    from graphcf.backends.protocol import RankingBackend
     from graphcf.data.pairs import Pairs
-    from graphcf.ranking.one_user import OneUserRanker
 
 Ranked = tuple[np.ndarray, np.ndarray]
 """Item indices (int32) and scores (float32), both users × k. Short lists end in index -1."""
@@ -19,33 +19,81 @@ Ranked = tuple[np.ndarray, np.ndarray]
 _CHUNK_USERS = 4096
 _CHUNK_ENTRIES = 1 << 20
 _CHUNK_SCORES = 1 << 29
+_BLOCK_SCORES = 1 << 21  # a block of scores should stay in the cache
+_BLOCK_STEP = 64
 
 
-class Scorer(Protocol):
-    """Ranks items for the users of a history. A new kind also goes into `SCORERS`."""
+class Scorer(ABC):
+    """Ranks items for the users of a history."""
 
-    kind: ClassVar[str]
+    @abstractmethod
+    def fill(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Turn `out`, zeros with a row for each item and a column for each of `rows`, to scores."""
+
+    def blocks(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """The scores of a few of `rows` at a time. Each block overwrites the one before."""
+        size, out = block_width(history.n_items), np.empty((0, 0))
+        for start in range(0, len(rows), size):
+            some = slice(start, min(start + size, len(rows)))
+            if out.shape[1] == some.stop - start:
+                backend.clear(out)
+            else:
+                out = backend.zeros(history.n_items, some.stop - start)
+            self.fill(backend, history, rows[some], out)
+            yield some, out
 
     def top_k(
         self,
-        backend: Backend | OneUserRanker,
+        backend: RankingBackend,
         history: Pairs,
         rows: np.ndarray,
         k: int,
         eligible: np.ndarray | None = None,
+        repeats: bool = False,
     ) -> Ranked:
-        """The k best eligible items outside the history of each user in `rows`."""
+        """The k best eligible items for each of `rows`; from its history only with `repeats`."""
+        barred = _barred(history, repeats)
+        lists = [
+            backend.top_in_columns(scores, k, *barred, rows[some], eligible)
+            for some, scores in self.blocks(backend, history, rows)
+        ]
+        top, scores = map(np.concatenate, zip(*lists, strict=True))
+        return top, scores
 
+    def at(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        """The score of items[n, c] for the user rows[n]."""
+        return np.concatenate(
+            [
+                scores[items[some], np.arange(scores.shape[1])[:, None]]
+                for some, scores in self.blocks(backend, history, rows)
+            ]
+        )
+
+
+class StoredScorer(Scorer):
+    """A scorer that a model file can hold. A new kind also goes into `model_file.SCORERS`."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
     def check(self, history: Pairs) -> None:
         """Raise ValueError unless ranking for this history is safe: kernels check no bounds."""
 
+    @abstractmethod
     def to_arrays(self) -> dict[str, np.ndarray]: ...
 
     @classmethod
+    @abstractmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self: ...
 
 
-class VectorScorer:
+class VectorScorer(StoredScorer):
     """s(u, i) = user_vectors[u] · item_vectors[i]."""
 
     kind: ClassVar[str] = "vectors"
@@ -54,22 +102,27 @@ class VectorScorer:
         self.user_vectors = np.ascontiguousarray(user_vectors, dtype=np.float32)
         self.item_vectors = np.ascontiguousarray(item_vectors, dtype=np.float32)
 
+    def fill(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        backend.add_product(self.item_vectors, self.user_vectors[rows].T, out)
+
     def top_k(
         self,
-        backend: Backend | OneUserRanker,
+        backend: RankingBackend,
         history: Pairs,
         rows: np.ndarray,
         k: int,
         eligible: np.ndarray | None = None,
+        repeats: bool = False,
     ) -> Ranked:
-        return backend.top_k(
-            self.user_vectors, self.item_vectors, k, history.indptr, history.indices, rows, eligible
-        )
+        vectors = self.user_vectors, self.item_vectors
+        return backend.top_k(*vectors, k, *_barred(history, repeats), rows, eligible)
 
     def check(self, history: Pairs) -> None:
         width = max(self.item_vectors.shape[-1], 1)
-        _check_table("user vectors", self.user_vectors, (history.n_users, width))
-        _check_table("item vectors", self.item_vectors, (history.n_items, width))
+        check_table("user vectors", self.user_vectors, (history.n_users, width))
+        check_table("item vectors", self.item_vectors, (history.n_items, width))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"user_vectors": self.user_vectors, "item_vectors": self.item_vectors}
@@ -79,7 +132,7 @@ class VectorScorer:
         return cls(arrays["user_vectors"], arrays["item_vectors"])
 
 
-class PopularityScorer:
+class PopularityScorer(StoredScorer):
     """s(u, i) = the number of users who have item i. It ranks for any history, an empty one too."""
 
     kind: ClassVar[str] = "popularity"
@@ -89,26 +142,33 @@ class PopularityScorer:
         self._ones = np.ones((0, 1), np.float32)
 
     @classmethod
-    def from_pairs(cls, pairs: Pairs) -> Self:
-        return cls(np.bincount(pairs.indices, minlength=pairs.n_items))
+    def from_pairs(cls, pairs: Pairs, weights: np.ndarray | None = None) -> Self:
+        return cls(np.bincount(pairs.indices, weights, pairs.n_items))
+
+    def fill(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        backend.add_product(self.counts[:, None], np.ones((1, len(rows)), np.float32), out)
 
     def top_k(
         self,
-        backend: Backend | OneUserRanker,
+        backend: RankingBackend,
         history: Pairs,
         rows: np.ndarray,
         k: int,
         eligible: np.ndarray | None = None,
+        repeats: bool = False,
     ) -> Ranked:
-        # As vectors of width one, so that filters and ties follow the one ranker.
+        return self.as_vectors(history.n_users).top_k(backend, history, rows, k, eligible, repeats)
+
+    def as_vectors(self, n_users: int) -> VectorScorer:
         ones = self._ones
-        if len(ones) < history.n_users:
-            ones = self._ones = np.ones((history.n_users, 1), np.float32)
-        vectors = VectorScorer(ones[: history.n_users], self.counts[:, None])
-        return vectors.top_k(backend, history, rows, k, eligible)
+        if len(ones) < n_users:
+            ones = self._ones = np.ones((n_users, 1), np.float32)
+        return VectorScorer(ones[:n_users], self.counts[:, None])
 
     def check(self, history: Pairs) -> None:
-        _check_table("popularity counts", self.counts, (history.n_items,))
+        check_table("popularity counts", self.counts, (history.n_items,))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"counts": self.counts}
@@ -118,21 +178,25 @@ class PopularityScorer:
         return cls(arrays["counts"])
 
 
-SCORERS: dict[str, type[Scorer]] = {
-    VectorScorer.kind: VectorScorer,
-    PopularityScorer.kind: PopularityScorer,
-}
-
-
 def user_chunks(n_users: int, n_items: int, k: int) -> Iterator[slice]:
     """Cut a list of users into the pieces that are ranked in one call."""
     size = max(1, min(_CHUNK_USERS, _CHUNK_ENTRIES // k, _CHUNK_SCORES // n_items))
     return (slice(start, min(start + size, n_users)) for start in range(0, n_users, size))
 
 
-def _check_table(name: str, table: np.ndarray, shape: tuple[int, ...]) -> None:
+def block_width(height: int) -> int:
+    """How many columns of that height to work on at once."""
+    return max(1, min(_BLOCK_SCORES // height, 512) // _BLOCK_STEP) * _BLOCK_STEP
+
+
+def check_table(name: str, table: np.ndarray, shape: tuple[int, ...]) -> None:
     if table.shape != shape:
         raise ValueError(f"the {name} have shape {table.shape}, where {shape} is needed")
     # NaN spreads to both ends, and this needs no temporary table.
-    if not np.isfinite([table.min(), table.max()]).all():
+    if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError(f"the {name} are not all finite")
+
+
+def _barred(history: Pairs, repeats: bool) -> tuple[np.ndarray, np.ndarray]:
+    indptr = np.zeros(len(history.indptr), np.int64) if repeats else history.indptr
+    return indptr, history.indices

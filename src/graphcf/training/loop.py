@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -43,6 +43,9 @@ class _Journal:
     outcomes: list[Any] = field(default_factory=list)
     """One for each run that has finished."""
     curve: list[dict[str, Any]] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What `remember` was told."""
+    run: str = ""
     done: int = 0
     best: Any = field(default_factory=Outcome)
 
@@ -57,6 +60,7 @@ class Loop:
         self._journal, self._runs = _Journal(), 0
         self._resumed: Arrays = {}
         self._kept: Arrays = {}
+        self._remembered: Arrays = {}
 
     def resume(self) -> None:
         if self._checkpoint is None or not self._checkpoint.path.exists():
@@ -65,11 +69,23 @@ class Loop:
         arrays, journal = self._checkpoint.read()
         self._journal = _Journal(**journal)
         self._resumed, self._kept = pick_group(arrays, "state"), pick_group(arrays, "kept")
+        self._remembered = pick_group(arrays, "remembered")
         self.progress.say(f"Resuming from step {self._journal.done:,} of {self._checkpoint.path}.")
 
-    def train(self, label: str, trainer: Trainer) -> Trained:
-        """The last run of a fit: to its end, with nothing held out."""
-        self._run(label, trainer, None, keep=False)
+    def remember(self, name: str, facts: Mapping[str, Any], arrays: Arrays) -> None:
+        """Keep a finished stage's result in the checkpoints from now on."""
+        self._journal.facts[name] = dict(facts)
+        self._remembered |= join_groups({name: arrays})
+        if self._checkpoint and self._checkpoint.is_due():
+            self._save(self._checkpoint, {})
+
+    def recall(self, name: str) -> tuple[dict[str, Any], Arrays] | None:
+        facts = self._journal.facts.get(name)
+        return None if facts is None else (facts, pick_group(self._remembered, name))
+
+    def train(self, label: str, trainer: Trainer, deadline: float = math.inf) -> Trained:
+        """A run with nothing held out: to its end, or to a `deadline` on `time.monotonic`."""
+        self._run(label, trainer, None, False, deadline)
         return Trained(trainer.scorer(), trainer.parameters())
 
     def trial(
@@ -89,8 +105,15 @@ class Loop:
         scorer = VectorScorer.from_arrays(pick_group(self._kept, "scorer"))
         return Trained(scorer, pick_group(self._kept, "parameters"))
 
-    def _run(self, label: str, trainer: Trainer, evaluator: Evaluator | None, keep: bool) -> None:
-        if self._resumed:
+    def _run(
+        self,
+        label: str,
+        trainer: Trainer,
+        evaluator: Evaluator | None,
+        keep: bool,
+        deadline: float = math.inf,
+    ) -> None:
+        if self._resumed and self._journal.run == label:
             trainer.restore(self._resumed, self._journal.done)
             self._resumed = {}
         points = 10 if trainer.steps < 10_000 else 50
@@ -106,8 +129,12 @@ class Loop:
                     self._record(label, trainer, time.monotonic() - started, losses, metrics)
                     losses = []
                 if self._checkpoint and self._checkpoint.is_due():
-                    self._save(self._checkpoint, trainer)
+                    self._journal.run, self._journal.done = label, trainer.done
+                    self._resumed = {}
+                    self._save(self._checkpoint, trainer.state())
                 report(trainer.done, status + validation)
+                if time.monotonic() > deadline:
+                    break
         self._write_curve()
 
     def _validate(self, trainer: Trainer, evaluator: Evaluator, keep: bool) -> dict[str, float]:
@@ -128,9 +155,8 @@ class Loop:
         values = label, trainer.done, epoch, round(seconds, 3), sum(losses) / len(losses)
         self._journal.curve.append(dict(zip(_CURVE_COLUMNS, values, strict=False)) | metrics)
 
-    def _save(self, checkpoint: Checkpoint, trainer: Trainer) -> None:
-        self._journal.done = trainer.done
-        arrays = join_groups({"state": trainer.state(), "kept": self._kept})
+    def _save(self, checkpoint: Checkpoint, state: Arrays) -> None:
+        arrays = join_groups({"state": state, "kept": self._kept, "remembered": self._remembered})
         checkpoint.write(arrays, asdict(self._journal))
         self._write_curve()
 

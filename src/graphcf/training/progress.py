@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,13 @@ class Progress:
     def say(self, line: str) -> None:
         if self._shown:
             print(line, file=sys.stderr, flush=True)
+
+    def warn(self, line: str) -> None:
+        """What a caller must hear even with progress off."""
+        if self._shown:
+            self.say(line)
+        else:
+            warnings.warn(line, stacklevel=2)
 
     @contextmanager
     def track(self, label: str, done: int, steps: int) -> Iterator[Report]:

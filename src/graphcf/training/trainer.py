@@ -15,13 +15,13 @@ from graphcf.encoders.embedding import Embedding
 from graphcf.objectives.batches import Batches
 from graphcf.objectives.objective import Objective, Use
 from graphcf.ranking.scorers import VectorScorer
-from graphcf.settings import Rate, Settings, Weight
+from graphcf.settings import EdgeSettings, Rate, Weight
 from graphcf.training.adam import Rates, adam_update
 
 Positive = Annotated[float, Field(gt=0, le=1e6)]
 
 
-class TrainingSettings(Settings):
+class TrainingSettings(EdgeSettings):
     epochs: Positive = 100
     stop_at: Annotated[float, Field(gt=0, le=1)] = 1.0
     lr: Positive = 1e-3
@@ -31,7 +31,6 @@ class TrainingSettings(Settings):
     lazy_adam: bool = False
     l2: Weight = 0.0
     l2_on: Literal["parameters", "epoch", "batch_embeddings", "batch_vectors"] = "parameters"
-    weighting: Literal["auto", "none", "log", "linear"] = "auto"
 
 
 class Trainer:

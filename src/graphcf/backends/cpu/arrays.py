@@ -23,3 +23,11 @@ def aligned(*shape: int, zeroed: bool = True) -> np.ndarray:
 def listed(rows: np.ndarray | None, every: int) -> tuple[np.ndarray, int]:
     """`rows` for a kernel, and how many there are."""
     return (EVERY_ROW, every) if rows is None else (rows, len(rows))
+
+
+def read_only(*arrays: np.ndarray) -> list[np.ndarray]:
+    """Views that cannot be written, so that fresh and memory-mapped models share one kernel."""
+    views = [array.view() for array in arrays]
+    for view in views:
+        view.flags.writeable = False
+    return views

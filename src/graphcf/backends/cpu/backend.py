@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from graphcf.backends.cpu import losses, ngcf, sampling, selection, sparse, tables
-from graphcf.backends.cpu.arrays import NO_TABLE, NO_VALUES, aligned, listed
+from graphcf.backends.cpu import dense, losses, ngcf, sampling, selection, sparse, tables
+from graphcf.backends.cpu.arrays import NO_TABLE, NO_VALUES, aligned, listed, read_only
 from graphcf.backends.cpu.dense import TILE
-from graphcf.backends.cpu.lanes import LANES
+from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES
 from graphcf.backends.cpu.pool import Pool
 from graphcf.backends.protocol import Sparse
 
@@ -21,6 +21,10 @@ _ALL_ELIGIBLE = np.empty(0, np.bool_)
 def _gather_cost(matrix: Sparse, rows: int, width: int) -> float:
     share = rows / max(1, len(matrix.indptr) - 1)
     return (len(matrix.indices) * share + 4 * rows) * (1 + width / 32)
+
+
+def _groups(table: ndarray) -> int:
+    return -(-table.shape[1] // COLUMN_GROUP)
 
 
 def _empty_lists(rows: int, k: int) -> tuple[ndarray, ndarray]:
@@ -35,6 +39,10 @@ class CpuBackend:
     def __init__(self, threads: int | None = None, *, fused: bool = True) -> None:
         self.pool = Pool(threads)
         self.fused: Mapping[str, Callable[..., Any]] = _FUSED if fused else {}
+
+    @property
+    def threads(self) -> int:
+        return self.pool.threads
 
     def array(self, host: ndarray) -> ndarray:
         return np.require(host, requirements=["C", "W"])
@@ -104,6 +112,14 @@ class CpuBackend:
 
         self.pool.run(add_range, (), len(bounds) - 1, cost, balanced=False)
 
+    def add_product(self, left: ndarray, right: ndarray, out: ndarray) -> None:
+        arguments = *read_only(left, np.ascontiguousarray(right)), out
+        self.pool.run(dense.add_product, arguments, len(out), out.size * len(right) / 60)
+
+    def add_spread(self, queries: Sparse, table: Sparse, out: ndarray) -> None:
+        cost = 2 * len(queries.indices) * len(table.indices) / max(1, len(table.indptr) - 1)
+        self.pool.run(sparse.add_spread, (*read_only(*queries, *table), out), _groups(out), cost)
+
     def pair_dots(self, pairs: Sparse, left: ndarray, right: ndarray) -> ndarray:
         out = np.empty(len(pairs.indices), np.float32)
         arguments = pairs.indptr, pairs.indices, left, right, out
@@ -169,15 +185,35 @@ class CpuBackend:
         if k == 0:
             return lists
         eligible = _ALL_ELIGIBLE if eligible is None else eligible
-        # Fresh and memory-mapped models then share one compiled kernel.
-        inputs = [
-            each.view() for each in (queries, items, seen_indptr, seen_indices, rows, eligible)
-        ]
-        for each in inputs:
-            each.flags.writeable = False
+        inputs = read_only(queries, items, seen_indptr, seen_indices, rows, eligible)
         cost = len(rows) * (items.size / 100 + 100 * k)
         workers = self.pool.workers(cost)
         private = aligned(workers, items.shape[1], LANES), aligned(workers, TILE, LANES)
         blocks = -(-len(rows) // LANES)
         self.pool.run(selection.top_k, (*inputs, *lists), blocks, cost, private=private)
         return lists
+
+    def top_in_columns(
+        self,
+        scores: ndarray,
+        k: int,
+        seen_indptr: ndarray,
+        seen_indices: ndarray,
+        rows: ndarray,
+        eligible: ndarray | None = None,
+    ) -> tuple[ndarray, ndarray]:
+        lists = _empty_lists(len(rows), k)
+        eligible = _ALL_ELIGIBLE if eligible is None else eligible
+        arguments = scores, *read_only(seen_indptr, seen_indices, rows, eligible), *lists
+        self._share_columns(selection.top_in_columns, arguments, scores, k)
+        return lists
+
+    def largest_in_columns(self, table: ndarray, k: int) -> tuple[ndarray, ndarray]:
+        lists = _empty_lists(table.shape[1], k)
+        self._share_columns(selection.largest_in_columns, (table, *lists), table, k)
+        return lists
+
+    def _share_columns(self, kernel: Any, arguments: Any, table: ndarray, k: int) -> None:
+        """In few pieces, because each makes its own pass over the table."""
+        cost = table.size / 4 + 100 * k * table.shape[1]
+        self.pool.run(kernel, arguments, _groups(table), cost, balanced=False)

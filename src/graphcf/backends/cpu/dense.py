@@ -6,7 +6,7 @@ process-wide setting that a library should leave alone.
 
 import numpy as np
 
-from graphcf.backends.cpu.jit import inlined, subroutine
+from graphcf.backends.cpu.jit import inlined, kernel, subroutine
 from graphcf.backends.cpu.lanes import LANES, WIDE, broadcast, load, load_wide, store, total
 
 TILE = 96
@@ -40,6 +40,13 @@ def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, accumulate: bool) ->
             store(out, r3, column, s3)
             store(out, r4, column, s4)
             store(out, r5, column, s5)
+
+
+@kernel
+def add_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    for first in range(start, stop, TILE):
+        last = min(first + TILE, stop)
+        multiply(a[first:last], b, out[first:last], np.bool_(True))
 
 
 @inlined

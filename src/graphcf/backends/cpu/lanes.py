@@ -25,6 +25,8 @@ _INTS = ir.VectorType(_I32, LANES)
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
 _BITS = ir.IntType(LANES)
 _CACHE_LINE = 16  # floats
+COLUMN_GROUP = _CACHE_LINE
+"""Threads that share a table by columns take whole cache lines."""
 
 
 class LanesType(types.Type):

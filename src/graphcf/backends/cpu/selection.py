@@ -1,4 +1,4 @@
-"""Kernels that keep the k best of many scores, in a heap with the worst at its root."""
+"""Kernels that keep the k best of many scores. A heap has the worst at its root."""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -6,7 +6,7 @@ from numpy import ndarray, uint64
 
 from graphcf.backends.cpu.dense import TILE, dot, multiply
 from graphcf.backends.cpu.jit import inlined, kernel, subroutine
-from graphcf.backends.cpu.lanes import LANES, bits_less, load
+from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES, absolute, bits_less, load
 
 _FEW_QUERIES = 6  # below this, a tile product would mostly multiply padding
 
@@ -40,20 +40,51 @@ def _sort_best_first(ids: ndarray, scores: ndarray, row: int) -> None:
         _replace_worst(ids, scores, row, size, item, score)
 
 
+@subroutine
+def _open_lanes(
+    seen_indptr: ndarray, rows: ndarray, first: int, count: int
+) -> tuple[ndarray, ndarray]:
+    """Each lane's score to beat, and its place in its row of seen items."""
+    floors, cursors = np.full((1, LANES), np.inf, np.float32), np.empty(LANES, np.int64)
+    for lane in range(count):
+        floors[0, lane], cursors[lane] = -np.inf, seen_indptr[rows[first + lane]]
+    return floors, cursors
+
+
+@subroutine
+def _offer(
+    tile: ndarray, column: int, base: int, size: int, seen_indptr: ndarray, seen_indices: ndarray,
+    rows: ndarray, eligible: ndarray, ids: ndarray, scores: ndarray, first: int, floors: ndarray,
+    cursors: ndarray,
+) -> None:  # fmt: skip
+    """Each lane is a query, so one comparison tests an item against many k-th best scores."""
+    for at in range(size):
+        item, passing = base + at, bits_less(load(floors, 0, 0), load(tile, at, column))
+        if passing == 0 or (eligible.size and not eligible[item]):
+            continue
+        while passing:
+            lane = trailing_zeros(passing)
+            passing &= passing - 1
+            cursor, end = cursors[lane], seen_indptr[rows[first + lane] + 1]
+            while cursor < end and seen_indices[cursor] < item:
+                cursor += 1
+            cursors[lane] = cursor
+            if cursor == end or seen_indices[cursor] != item:
+                row, score = first + lane, tile[at, column + lane]
+                _replace_worst(ids, scores, row, ids.shape[1], np.int32(item), score)
+                floors[0, lane] = scores[row, 0]
+
+
 @kernel
 def top_k(
     queries: ndarray, items: ndarray, seen_indptr: ndarray, seen_indices: ndarray, rows: ndarray,
     eligible: ndarray, ids: ndarray, scores: ndarray, panel: ndarray, tile: ndarray,
     start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Each lane is a query, so one comparison tests an item against many k-th best scores."""
-    floors, cursors = np.empty((1, LANES), np.float32), np.empty(LANES, np.int64)
     for first in range(start * LANES, min(stop * LANES, rows.size), LANES):
         count = min(LANES, rows.size - first)
-        for lane in range(LANES):
-            floors[0, lane] = -np.inf if lane < count else np.inf
+        floors, cursors = _open_lanes(seen_indptr, rows, first, count)
         for lane in range(count):
-            cursors[lane] = seen_indptr[rows[first + lane]]
             for column in range(queries.shape[1]):
                 panel[column, lane] = queries[rows[first + lane], column]
         for base in range(0, items.shape[0], TILE):
@@ -64,23 +95,80 @@ def top_k(
                 for lane in range(count):
                     for at in range(size):
                         tile[at, lane] = dot(queries, rows[first + lane], items, base + at)
-            for at in range(size):
-                item, passing = base + at, bits_less(load(floors, 0, 0), load(tile, at, 0))
-                if passing == 0 or (eligible.size and not eligible[item]):
-                    continue
-                while passing:
-                    lane = trailing_zeros(passing)
-                    passing &= passing - 1
-                    cursor, end = cursors[lane], seen_indptr[rows[first + lane] + 1]
-                    while cursor < end and seen_indices[cursor] < item:
-                        cursor += 1
-                    cursors[lane] = cursor
-                    if cursor == end or seen_indices[cursor] != item:
-                        row, score = first + lane, tile[at, lane]
-                        _replace_worst(ids, scores, row, ids.shape[1], np.int32(item), score)
-                        floors[0, lane] = scores[row, 0]
+            _offer(
+                tile, np.int64(0), base, size, seen_indptr, seen_indices, rows, eligible, ids,
+                scores, first, floors, cursors,
+            )  # fmt: skip
         for lane in range(count):
             _sort_best_first(ids, scores, first + lane)
+
+
+@kernel
+def top_in_columns(
+    table: ndarray, seen_indptr: ndarray, seen_indices: ndarray, rows: ndarray, eligible: ndarray,
+    ids: ndarray, scores: ndarray, start: int, stop: int,
+) -> None:  # fmt: skip
+    """`start` and `stop` count groups of COLUMN_GROUP columns."""
+    end = min(stop * COLUMN_GROUP, rows.size)
+    for first in range(start * COLUMN_GROUP, end, LANES):
+        count = min(LANES, end - first)
+        floors, cursors = _open_lanes(seen_indptr, rows, first, count)
+        _offer(
+            table, first, np.int64(0), len(table), seen_indptr, seen_indices, rows, eligible, ids,
+            scores, first, floors, cursors,
+        )  # fmt: skip
+        for lane in range(count):
+            _sort_best_first(ids, scores, first + lane)
+
+
+@kernel
+def largest_in_columns(
+    table: ndarray, ids: ndarray, values: ndarray, start: int, stop: int
+) -> None:
+    """Hundreds a column are too many for a heap, so entries queue up and are thinned in bulk."""
+    k, end = ids.shape[1], min(stop * COLUMN_GROUP, len(ids))
+    queues, sizes = np.empty((LANES, 2 * k), np.int32), np.empty((LANES, 2 * k), np.float32)
+    for first in range(start * COLUMN_GROUP, end, LANES):
+        count = min(LANES, end - first)
+        floors, filled = np.full((1, LANES), np.inf, np.float32), np.zeros(LANES, np.int64)
+        floors[0, :count] = 0
+        for row in range(len(table)):
+            passing = bits_less(load(floors, 0, 0), absolute(load(table, row, first)))
+            while passing:
+                lane = trailing_zeros(passing)
+                passing &= passing - 1
+                at = uint64(filled[lane])
+                queues[lane, at], sizes[lane, at] = row, abs(table[row, first + lane])
+                filled[lane] += 1
+                if filled[lane] == 2 * k:
+                    floors[0, lane], filled[lane] = _thin(queues[lane], sizes[lane], k), k
+        for lane in range(count):
+            if filled[lane] > k:
+                _thin(queues[lane, : filled[lane]], sizes[lane, : filled[lane]], k)
+            for place in range(min(k, filled[lane])):
+                ids[first + lane, place] = queues[lane, place]
+                values[first + lane, place] = table[queues[lane, place], first + lane]
+
+
+@subroutine
+def _thin(ids: ndarray, sizes: ndarray, k: int) -> np.float32:
+    """Move the k largest to the front, in their order, and return the least of them."""
+    # Positive floats order as their bits do. A search bit by bit has no branch to mispredict.
+    bits, least = sizes.view(np.int32), np.int32(0)
+    for bit in range(30, -1, -1):
+        trial, reaching = np.int32(least | (1 << bit)), np.int32(0)
+        for at in range(bits.size):
+            reaching = np.int32(reaching + (bits[at] >= trial))
+        least = trial if reaching >= k else least
+    ties, kept = k, 0
+    for at in range(bits.size):
+        ties -= bits[at] > least
+    for at in range(bits.size):
+        size, tied = bits[at], bits[at] == least
+        ids[uint64(kept)], bits[uint64(kept)] = ids[at], size
+        kept += (size > least) | (tied & (ties > 0))
+        ties -= tied
+    return np.int32(least).view(np.float32)
 
 
 @kernel

@@ -6,6 +6,7 @@ from numpy import ndarray, uint64
 from graphcf.backends.cpu.dense import dot
 from graphcf.backends.cpu.jit import kernel
 from graphcf.backends.cpu.lanes import (
+    COLUMN_GROUP,
     LANES,
     WIDE,
     broadcast,
@@ -113,6 +114,19 @@ def add_transposed(
                 for column in range(first, width, LANES):
                     term = value * load(table, source, column)
                     store(out, target, column, load(out, target, column) + term)
+
+
+@kernel
+def add_spread(
+    indptr: ndarray, indices: ndarray, values: ndarray, table_indptr: ndarray,
+    table_indices: ndarray, table_values: ndarray, out: ndarray, start: int, stop: int,
+) -> None:  # fmt: skip
+    """`start` and `stop` count groups of COLUMN_GROUP columns of `out`."""
+    for column in range(start * COLUMN_GROUP, min(stop * COLUMN_GROUP, indptr.size - 1)):
+        for entry in range(indptr[column], indptr[column + 1]):
+            source, weight = indices[entry], values[entry]
+            for at in range(uint64(table_indptr[source]), uint64(table_indptr[source + 1])):
+                out[uint64(table_indices[at]), uint64(column)] += weight * table_values[at]
 
 
 @kernel

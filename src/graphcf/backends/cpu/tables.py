@@ -20,7 +20,7 @@ from graphcf.backends.cpu.lanes import (
     where_less,
 )
 from graphcf.backends.protocol import Sparse
-from graphcf.backends.rows import SMALLEST_NORM
+from graphcf.backends.rows import SMALLEST_NORM, SMALLEST_SPREAD
 
 if TYPE_CHECKING:
     from graphcf.backends.cpu.backend import CpuBackend
@@ -139,4 +139,23 @@ def rescaled(
     return matrix.with_values(out)
 
 
-FUSED = adam_update, rescaled, add_rows, inverse_norms, remove_radial
+@kernel
+def _even_columns(scores: ndarray, weight: float, start: int, stop: int) -> None:
+    for column in range(start * LANES, stop * LANES, LANES):
+        squares = broadcast(0.0)
+        for row in range(len(scores)):
+            squares += load(scores, row, column) * load(scores, row, column)
+        spread = sqrt(squares / len(scores))
+        scale = weight / sqrt(where_less(spread, SMALLEST_SPREAD, SMALLEST_SPREAD, spread))
+        for row in range(len(scores)):
+            score = load(scores, row, column)
+            root = scale * sqrt(absolute(score))
+            store(scores, row, column, where_less(score, 0.0, 0.0 - root, root))
+
+
+def even_columns(backend: "CpuBackend", scores: ndarray, weight: float) -> None:
+    groups, cost = -(-scores.shape[1] // LANES), scores.size / 2
+    backend.pool.run(_even_columns, (scores, float(weight)), groups, cost, balanced=False)
+
+
+FUSED = adam_update, rescaled, add_rows, inverse_norms, remove_radial, even_columns

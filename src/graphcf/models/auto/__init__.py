@@ -1,0 +1,1 @@
+"""`auto`: the best blend of models that fits a budget."""

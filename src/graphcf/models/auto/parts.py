@@ -1,0 +1,72 @@
+"""The models that `auto` may blend, and fitting one of them exactly as its settings say."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from graphcf.data.interactions import Interactions
+from graphcf.models import work
+from graphcf.models.baselines import BuyAgain, Popular, Recent
+from graphcf.models.defaults import Shape
+from graphcf.models.filter import Filter
+from graphcf.models.learned import LearnedModel
+from graphcf.models.lightgcn import LightGCN
+from graphcf.models.mf import MF
+from graphcf.models.model import Fitted, Job
+from graphcf.models.ngcf import NGCF
+from graphcf.models.signals import SignalSettings
+from graphcf.models.ultragcn import UltraGCN
+from graphcf.settings import Settings
+
+_KINDS: dict[str, Any] = {
+    each.name: each for each in (NGCF, LightGCN, UltraGCN, MF, Filter, Popular, Recent, BuyAgain)
+}
+
+
+class Part(Settings):
+    """A model's name and its weight in the blend. Any other key is one of its settings."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: Literal["ngcf", "lightgcn", "ultragcn", "mf", "filter", "popular", "recent", "buy-again"]
+    weight: Annotated[float, Field(gt=0, le=1e6)] = 1.0
+
+    @classmethod
+    def of(cls, model: str, settings: Mapping[str, Any]) -> "Part":
+        """Signals belong to the blend as a whole, so a part has none of its own."""
+        own = {k: v for k, v in settings.items() if k not in SignalSettings.model_fields}
+        return cls.model_validate({"model": model, **own})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    @property
+    def is_baseline(self) -> bool:
+        return issubclass(_KINDS[self.model], Popular)
+
+    def build(self) -> LearnedModel | Filter | Popular:
+        return _KINDS[self.model](**self.settings)
+
+    def work(self, data: Interactions) -> float:
+        if self.is_baseline:
+            return 0.0
+        settings, shape = self.build().settings_for(data), Shape.of(data)
+        if self.model == Filter.name:
+            return work.filtering(settings, shape, shape.items)
+        return work.training(settings, shape)
+
+    def fit(self, data: Interactions, job: Job, label: str, deadline: float) -> Fitted:
+        """A run that meets the deadline ends there, and its settings then say where that was."""
+        model = self.build()
+        settings = model.settings_for(data)
+        if isinstance(model, Popular):
+            return Fitted(model.scorer_for(data), {}, settings)
+        if isinstance(model, Filter):
+            return Fitted(model.table_scorer(data, job.backend, job.loop.progress), {}, settings)
+        trainer = model.trainer(data, job.backend, job.seed)
+        scorer, parameters = job.loop.train(label, trainer, deadline)
+        if trainer.done < trainer.steps:
+            settings["stop_at"] = trainer.done / trainer.scheduled_steps
+        return Fitted(scorer, parameters, settings)

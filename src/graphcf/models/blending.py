@@ -1,0 +1,124 @@
+"""Choosing the weights of a blend on validation data.
+
+The weights are those of a conditional logit: the likelihood of each user's held-out items among the
+best few hundred for that user. It is convex, and far less noisy than a search on a ranking metric.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphcf.backends import Backend
+from graphcf.evaluation.metrics import ideal_gain
+from graphcf.models.signals import (
+    ITEM_SIGNALS,
+    REPEAT_SIGNALS,
+    SignalSettings,
+    Weighted,
+    blended,
+    buy_again,
+    item_signal,
+    on_one_scale,
+)
+from graphcf.models.validation import HeldOut
+from graphcf.training.loop import K
+
+_CANDIDATES = 200
+_DOUBT = 0.5  # the pull towards no weight, in held-out items
+_LEAST_TOTAL = 0.02
+
+
+class Blend(NamedTuple):
+    parts: Sequence[Weighted]
+    signals: SignalSettings
+
+    def score(self, held_out: HeldOut, backend: Backend) -> float:
+        return held_out.score(blended(held_out.train.pairs, *self), backend)
+
+
+def open_signals(held_out: HeldOut, given: Collection[str]) -> list[str]:
+    """The signals that this validation data can weigh, and that the user has not."""
+    names = ["degree", *(["trend"] if held_out.later else [])]
+    if held_out.evaluator.repeats:
+        names += REPEAT_SIGNALS[: 3 if held_out.later else 2]
+    return [name for name in names if name not in given]
+
+
+def reweighed(start: Blend, names: Sequence[str], held_out: HeldOut, backend: Backend) -> Blend:
+    """New weights for the parts, which add up to one, and for the signals in `names`."""
+    evaluator, history = held_out.evaluator, held_out.train.pairs
+    scorer = blended(history, *start)
+    rows, items = map(
+        np.concatenate, zip(*evaluator.lists(scorer, backend, _CANDIDATES), strict=True)
+    )
+    hits = evaluator.hits(rows, items)
+    useful = hits.any(1)
+    if not useful.any():
+        return start
+    rows, items, hits = rows[useful], items[useful], hits[useful]
+    parts = [on_one_scale(part.scorer).at(backend, history, rows, items) for part in start.parts]
+    signals = _signals_at(held_out, start.signals, rows, items)
+    # A signal that stays as it is must keep its proportion to the parts.
+    fixed = sum(getattr(start.signals, n) * x for n, x in signals.items() if n not in names)
+    features = np.stack([*(part + fixed for part in parts), *map(signals.__getitem__, names)])
+    # A hit counts as it does in NDCG.
+    worth = hits / ideal_gain(evaluator.n_relevant[rows], K)[:, None]
+    weights = _logit(features, items >= 0, worth / worth[hits].mean(), len(parts))
+    weights /= max(weights[: len(parts)].sum(), _LEAST_TOTAL)
+    if not weights[: len(parts)].any():
+        weights[: len(parts)] = 1
+    weights[: len(parts)] /= weights[: len(parts)].sum()
+    rounded = [round(weight, 3) for weight in weights.tolist()]
+    return Blend(
+        [Weighted(part.scorer, weight) for part, weight in zip(start.parts, rounded, strict=False)],
+        start.signals.model_copy(update=dict(zip(names, rounded[len(parts) :], strict=True))),
+    )
+
+
+def best_blend(
+    start: Blend, names: Sequence[str], held_out: HeldOut, backend: Backend
+) -> tuple[Blend, float]:
+    """The best of the start and its reweighings, with its validation score."""
+    blends = [start]
+    # Trends and repeats bring up items that were not among the first round's candidates.
+    for _ in range(2 if held_out.has_signals else 1):
+        blends.append(reweighed(blends[-1], names, held_out, backend))
+    scored = [(blend, blend.score(held_out, backend)) for blend in (start, blends[-1])]
+    return max(scored, key=lambda each: each[1])
+
+
+def _signals_at(
+    held_out: HeldOut, signals: SignalSettings, rows: np.ndarray, items: np.ndarray
+) -> dict[str, np.ndarray]:
+    history = held_out.train.pairs
+    names = ITEM_SIGNALS if history.times is not None else ITEM_SIGNALS[:1]
+    values = {name: item_signal(name, history, signals).astype("f4")[items] for name in names}
+    if signals.repeats:
+        own = history.take(rows)
+        places = own.find(np.arange(len(rows))[:, None], np.maximum(items, 0))
+        terms = buy_again(history, signals).terms(own).astype("f4")[:, places] * (places >= 0)
+        values |= dict(zip(REPEAT_SIGNALS, terms, strict=True))
+    return values
+
+
+def _logit(features: np.ndarray, present: np.ndarray, worth: np.ndarray, parts: int) -> np.ndarray:
+    """Features are kinds × users × candidates. The first `parts` get no negative weight."""
+    from scipy.optimize import minimize
+
+    totals, wanted = worth.sum(1), np.einsum("fuc,uc->f", features, worth)
+    barred = np.where(present, np.float32(0), -np.inf)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = np.einsum("fuc,f->uc", features, weights) + barred
+        tops = scores.max(1)
+        shares = np.exp(scores - tops[:, None])
+        sums = shares.sum(1)
+        value = (totals * (tops + np.log(sums))).sum() - wanted @ weights
+        slope = np.einsum("fuc,uc->f", features, shares * (totals / sums)[:, None]) - wanted
+        value, slope = value + _DOUBT * weights @ weights / 2, slope + _DOUBT * weights
+        return value / totals.sum(), slope / totals.sum()
+
+    start = (np.arange(len(features)) < parts) / parts
+    bounds = [(0 if at < parts else None, None) for at in range(len(features))]
+    return minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x

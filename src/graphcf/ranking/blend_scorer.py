@@ -1,0 +1,102 @@
+"""Scores from several sources at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from graphcf.backends.protocol import RankingBackend
+from graphcf.backends.rows import even_columns
+from graphcf.data.edge_weights import faded
+from graphcf.data.pairs import Pairs
+from graphcf.ranking.scorers import Scorer, StoredScorer, VectorScorer, check_table
+from graphcf.ranking.table_scorer import TableScorer
+from graphcf.tensorfile import join_groups, pick_group
+
+
+class BuyAgain(NamedTuple):
+    """What an item gains from being in the user's own history:
+
+    seen + count · ln(events) + recency · 2^(−age / half_life)
+    """
+
+    seen: float = 0.0
+    count_weight: float = 0.0
+    recency: float = 0.0
+    half_life: float = 1.0
+    now: float = 0.0
+
+    def terms(self, histories: Pairs) -> np.ndarray:
+        """The three terms of each pair, without their weights."""
+        events = np.zeros(len(histories)) if histories.repeats is None else histories.repeats
+        recency = faded(histories, self.now, self.half_life)
+        return np.stack([np.ones(len(histories)), np.log1p(events), recency])
+
+    def gains(self, histories: Pairs) -> np.ndarray:
+        return np.einsum("t,tp->p", self[:3], self.terms(histories))
+
+
+class Evened(Scorer):
+    """A filter's scores x as weight · ±√(|x| / their root mean square over the user's items).
+
+    They then compare across users, and a few huge ones do not drown the rest of a blend.
+    """
+
+    def __init__(self, scorer: Scorer, weight: float = 1.0) -> None:
+        self.scorer, self.weight = scorer, weight
+
+    def fill(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        self.scorer.fill(backend, history, rows, out)
+        even_columns(backend, out, self.weight)
+
+
+class BlendScorer(StoredScorer):
+    """An inner product, plus an evened filter, plus the gain of the user's own items."""
+
+    kind: ClassVar[str] = "blend"
+
+    def __init__(self, vectors: VectorScorer, evened: Evened | None, again: BuyAgain) -> None:
+        self.vectors, self.evened, self.again = vectors, evened, again
+
+    def fill(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        if self.evened:
+            self.evened.fill(backend, history, rows, out)
+        self.vectors.fill(backend, history, rows, out)
+        if any(self.again[:3]):
+            own = history.take(rows)
+            out[own.indices, own.user_indices()] += self.again.gains(own)
+
+    @property
+    def table(self) -> TableScorer | None:
+        """Only a filter that has been pruned to a table can be stored."""
+        scorer = self.evened and self.evened.scorer
+        assert scorer is None or isinstance(scorer, TableScorer)
+        return scorer
+
+    def check(self, history: Pairs) -> None:
+        self.vectors.check(history)
+        if self.table:
+            self.table.check(history)
+        weights = np.array([*self.again, self.evened.weight if self.evened else 0])
+        check_table("blend's weights", weights, weights.shape)
+        if self.again.half_life <= 0:
+            raise ValueError("the blend's half-life is not positive")
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        groups = {"vectors": self.vectors.to_arrays()}
+        if self.evened and self.table:
+            groups["table"] = self.table.to_arrays() | {"weight": np.array([self.evened.weight])}
+        return join_groups(groups) | {"again": np.array(self.again, np.float64)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        table = pick_group(arrays, "table")
+        evened = Evened(TableScorer.from_arrays(table), table["weight"].item()) if table else None
+        vectors = VectorScorer.from_arrays(pick_group(arrays, "vectors"))
+        return cls(vectors, evened, BuyAgain(*arrays["again"].tolist()))
