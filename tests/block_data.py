@@ -38,7 +38,9 @@ def from_matrix(matrix):
 
 def quick(name, **settings):
     """A model that fits in a few steps, for tests that do not need it to be good."""
-    return MODELS[name](**({"dim": 8, "epochs": 4} | settings if name in LEARNED else {}))
+    if name in LEARNED:
+        return MODELS[name](**{"dim": 8, "epochs": 4} | settings)
+    return MODELS[name](**({"budget": 5} if name == "auto" else {}))
 
 
 def arrays(model):

@@ -140,7 +140,9 @@ def test_overrides_beat_the_config_file_which_beats_the_preset(tmp_path):
         (b"\xff\xfe\x00", "is not TOML"),
         (b"[training]\nlr = 1", "Unknown setting 'training'"),
         (b'model = "bert"', "Unknown model 'bert'"),
-        (b"preset = 3", "has no preset 3"),
+        (b'model = "mf"\npreset = 3', "has no preset 3"),
+        (b'preset = "gowalla"', "Add --model"),
+        (b'model = "mf"\nbudget = 3', "budget is for the model auto"),
         (None, "Cannot read the config file"),
     ],
 )

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.graph import ITEMS, SIDES, USERS, Graph, Sides, sides
 from graphcf.backends.keys import derive, generator
 from graphcf.backends.protocol import Array, Backend
@@ -44,10 +45,11 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
     blocks = graph.propagation(damping=damping).blocks
     users, items = tables = random_tables(graph, key, width, None)
     trace = 1e-3 * users  # what is left for the nodes that smoothing wipes out
-    for _ in range(passes):
-        backend.product(blocks[ITEMS], users, items)
-        backend.product(blocks[USERS], items, users)
-        _whiten(backend, users)
+    with one_blas_thread():
+        for _ in range(passes):
+            backend.product(blocks[ITEMS], users, items)
+            backend.product(blocks[USERS], items, users)
+            _whiten(backend, users)
     users += trace
     backend.product(blocks[ITEMS], users, items)
     for table in tables:

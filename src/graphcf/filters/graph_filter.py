@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 from pydantic import Field
 
+from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.graph import ITEMS, USERS, Graph
 from graphcf.backends.protocol import Array, Sparse
 from graphcf.backends.rows import rescaled, selection
@@ -85,9 +86,10 @@ def _singular_vectors(graph: Graph, rank: int) -> np.ndarray:
 
     indptr, indices, values = map(graph.backend.to_numpy, graph.propagation().blocks[USERS])
     matrix = scipy.sparse.csr_matrix((values, indices, indptr), graph.sizes)
-    if rank < min(graph.sizes):
-        _, strengths, vectors = svds(matrix, rank, v0=np.linspace(1, 2, min(graph.sizes)))
-    else:  # one side is then no longer than the vectors are many
-        _, strengths, vectors = np.linalg.svd(matrix.toarray(), full_matrices=False)
+    with one_blas_thread():
+        if rank < min(graph.sizes):
+            _, strengths, vectors = svds(matrix, rank, v0=np.linspace(1, 2, min(graph.sizes)))
+        else:  # one side is then no longer than the vectors are many
+            _, strengths, vectors = np.linalg.svd(matrix.toarray(), full_matrices=False)
     # The directions that N wipes out are arbitrary.
     return np.ascontiguousarray(vectors[strengths > 1e-3].T, np.float32)

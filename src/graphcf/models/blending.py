@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphcf.backends import Backend
+from graphcf.backends.blas import one_blas_thread
 from graphcf.evaluation.metrics import ideal_gain
 from graphcf.models.signals import (
     ITEM_SIGNALS,
@@ -121,4 +122,5 @@ def _logit(features: np.ndarray, present: np.ndarray, worth: np.ndarray, parts: 
 
     start = (np.arange(len(features)) < parts) / parts
     bounds = [(0 if at < parts else None, None) for at in range(len(features))]
-    return minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x
+    with one_blas_thread():
+        return minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x
