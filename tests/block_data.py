@@ -1,12 +1,15 @@
 """Data with one right answer, and short fits on it."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import polars
 import scipy.sparse
 from toy_models import interactions
 
 import graphcf
+from graphcf.data.synthetic import shop_log
 from graphcf.models import MODELS
 from graphcf.models.learned import LearnedModel
 
@@ -23,7 +26,7 @@ def blocks():
         items = [f"g{group}i{item}" for item in range(ITEMS_IN_GROUP)]
         test[f"u{user}"] = [items.pop(place % ITEMS_IN_GROUP)]
         train[f"u{user}"] = items
-    return interactions(train), interactions(test)
+    return at_one_moment(interactions(train)), interactions(test)
 
 
 @cache
@@ -33,7 +36,18 @@ def noise():
 
 
 def from_matrix(matrix):
-    return graphcf.read(scipy.sparse.csr_matrix(matrix))
+    return at_one_moment(graphcf.read(scipy.sparse.csr_matrix(matrix)))
+
+
+def at_one_moment(data):
+    """With times, for the models that need them, but none that tell pairs apart."""
+    return replace(data, pairs=replace(data.pairs, times=np.zeros(len(data), np.int64)))
+
+
+@cache
+def shop(customers=400):
+    """Training and test data with names, times and repeats."""
+    return graphcf.read(polars.DataFrame(shop_log(customers))).split()
 
 
 def quick(name, **settings):

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from block_data import LEARNED
 
 import graphcf
 from graphcf.data.synthetic import shop_log
 from graphcf.data.writing import write_rows
+from graphcf.models import MODELS
 
-QUICK = "--out shop.graphcf --set epochs=4 --threads 1"
+QUICK = "--out shop.graphcf --model lightgcn --set epochs=4 --threads 1"
 
 # Checkpoints at every step, and a real signal after a given one, so that no test races a clock.
 SIGNAL_AT_CHECKPOINT = """
@@ -31,10 +33,10 @@ def log(tmp_path):
     write_rows([shop_log(150)], tmp_path / "orders.csv")
 
 
-@pytest.mark.parametrize("name", ["ngcf", "lightgcn", "ultragcn", "mf", "popular"])
+@pytest.mark.parametrize("name", MODELS)
 def test_from_a_log_to_named_lists(cli, name):
     cli("split orders.csv --out split")
-    settings = "" if name == "popular" else "--set epochs=4"
+    settings = "--set epochs=4" if name in LEARNED else "--budget 5" * (name == "auto")
     assert cli(f"train split/train.csv --out shop.graphcf --model {name} {settings}").stdout == ""
     assert not Path("shop.graphcf.checkpoint").exists()
     assert graphcf.load("shop.graphcf").recipe["model"] == name
@@ -51,6 +53,13 @@ def test_the_command_and_the_library_train_the_same_model(cli):
     model.fit(graphcf.read("orders.csv"), seed=3, threads=1).save("library.graphcf")
     assert Path("library.graphcf").read_bytes() == Path("shop.graphcf").read_bytes()
     assert Path("shop.graphcf.curve.csv").read_text().count("\n") > 4
+
+
+def test_the_default_says_what_it_chose_and_its_recipe_gives_the_same_model(cli):
+    said = cli("train orders.csv --out shop.graphcf --budget 5 --threads 1").stderr
+    assert "Validation ndcg@20" in said and "Chose" in said and "--repeats" in said
+    cli("train orders.csv --out again.graphcf --config shop.graphcf.recipe.toml --threads 1")
+    assert Path("again.graphcf").read_bytes() == Path("shop.graphcf").read_bytes()
 
 
 def test_a_test_file_beside_the_training_file_changes_nothing(cli):
@@ -82,8 +91,11 @@ def test_validation_data_and_a_catalogue(cli):
         ("orders.csv --config broken.toml", 1, "not TOML"),
         ("orders.csv --set dimm=8", 1, "dimm"),
         ("orders.csv --set dim", 1, "KEY=VALUE"),
-        ("orders.csv --set dim=0", 1, "dim"),
-        ("orders.csv --set lr=nan", 1, "lr"),
+        ("orders.csv --set dim=8", 1, "name the model"),
+        ("orders.csv --model mf --set dim=0", 1, "dim"),
+        ("orders.csv --model mf --set lr=nan", 1, "lr"),
+        ("orders.csv --budget 0", 1, "budget"),
+        ("orders.csv --model mf --budget 9", 1, "budget is for the model auto"),
         ("orders.csv --device tpu", 1, "tpu"),
         ("orders.csv --threads 0", 2, "--threads"),
         ("orders.csv --seed -1", 2, "--seed"),

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 import scipy.sparse
-from block_data import LEARNED, arrays, blocks, from_matrix, noise, quick, same
+from block_data import LEARNED, arrays, at_one_moment, blocks, from_matrix, noise, quick, same
 from kernel_inputs import splitting_backend
 from toy_models import interactions
 
@@ -72,7 +72,9 @@ def test_the_same_seed_and_threads_give_the_same_model(name, fused):
         for seed in (5, 5, 6)
     )
     assert same(first, second) and first.recipe == second.recipe
-    assert same(first, other) == (name not in LEARNED)
+    # These two draw their validation data, which may or may not change their choice.
+    if name not in ("auto", "filter"):
+        assert same(first, other) == (name not in LEARNED)
 
 
 @every_model
@@ -122,8 +124,9 @@ def test_an_item_that_only_the_validation_set_has_is_a_miss(name, device):
 
 @every_model
 def test_a_user_with_every_item_trains_and_gets_an_empty_list(name, device):
-    model = quick(name).fit(interactions({"u1": "ab", "u2": "a"}), device=device)
-    assert [(row.user, row.item) for row in model.recommend(["u1", "u2"])] == [("u2", "b")]
+    model = quick(name).fit(at_one_moment(interactions({"u1": "ab", "u2": "a"})), device=device)
+    listed = {row.user + row.item for row in model.recommend(["u1", "u2"])}
+    assert listed == ({"u1a", "u1b", "u2a", "u2b"} if name == "buy-again" else {"u2b"})
 
 
 @every_learned_model
@@ -135,6 +138,12 @@ def test_degenerate_graphs_give_finite_models(name, device, objective, batching)
     model = quick(name, objective=objective, batching=batching, **extra)
     for R in [[1]], np.ones((3, 2)), np.eye(3), np.ones((1, 4)), np.ones((4, 1)):
         assert is_finite(model.fit(from_matrix(R), device=device))
+
+
+@pytest.mark.parametrize("name", ["auto", "filter"])
+def test_auto_and_the_filter_find_each_users_missing_item(name, device):
+    train, test = blocks()
+    assert graphcf.evaluate(quick(name).fit(train, device=device), test, k=1)["recall@1"] == 1
 
 
 @every_model
@@ -164,4 +173,4 @@ def test_saved_models_give_the_same_lists_in_a_new_process(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", script, *MODELS], cwd=tmp_path)
     for name, rows in zip(MODELS, json.loads(output), strict=True):
         assert list(map(tuple, rows)) == list(fitted(name).recommend_all(99))
-        assert len(rows) == 64 * 32 - len(blocks()[0])
+        assert len(rows) == 64 * 32 - (0 if fitted(name).repeats else len(blocks()[0]))

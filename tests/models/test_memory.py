@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from block_data import blocks, from_matrix, quick
 
-from graphcf.models import MODELS
+from graphcf.models import MODELS, Filter
 
 GRAPHS = {
     "one edge each": lambda: scipy.sparse.eye(200_000),
@@ -21,7 +21,10 @@ def test_no_dense_blow_up(name, graph):
     settings = {"dim": 2, "epochs": 1e-6, "negatives": 64, "init": "normal"}
     if name == "ultragcn":
         settings |= {"item_weight": 1, "user_weight": 1}
-    model, data = quick(name, **settings), from_matrix(GRAPHS[graph]())
+    model, matrix = quick(name, **settings), GRAPHS[graph]()
+    if name == "filter":  # its time does follow items × pairs
+        model, matrix = Filter(neighbours=10), matrix.tocsr()[:12_001, :12_001]
+    data = from_matrix(matrix)
     model.fit(blocks()[0])  # so that compiling is not counted
     tracemalloc.start()
     try:

@@ -1,0 +1,133 @@
+"""The default model: its plan, its clock and its choice."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+from block_data import blocks, from_matrix, same, shop
+
+import graphcf
+from graphcf import Auto, ConfigError
+from graphcf.models.blending import _logit
+from graphcf.training.checkpoint import Checkpoint
+from graphcf.training.trainer import Trainer
+
+
+def kinds(model):
+    return [part["model"] for part in model.recipe["settings"]["parts"]]
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Counts training steps, and interrupts the one numbered `steps["stop"]`."""
+    count, step = {"done": 0, "stop": None}, Trainer.step
+
+    def counted(trainer):
+        count["done"] += 1
+        if count["done"] == count["stop"]:
+            raise KeyboardInterrupt
+        return step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", counted)
+    return count
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_is_never_worse_on_validation_than_the_best_baseline(seed):
+    """Only popularity can be learned here."""
+    chance = 0.6 / np.arange(1, 61)
+    train, valid = from_matrix(np.random.default_rng(seed).random((300, 60)) < chance).split()
+    ours, baseline = (
+        graphcf.evaluate(model.fit(train, valid=valid, threads=1), valid)["ndcg@20"]
+        for model in (Auto(budget=4), graphcf.Popular())
+    )
+    assert ours >= baseline
+
+
+def test_a_budget_that_fits_no_model_gives_the_baseline_and_a_warning():
+    with pytest.warns(UserWarning, match="Raise --budget"):
+        assert kinds(Auto(budget=0.001).fit(blocks()[0])) == ["popular"]
+
+
+def test_small_data_gets_the_same_plan_from_any_ample_budget(steps):
+    models, taken = [], []
+    for budget in 1e4, 1e6:
+        steps["done"] = 0
+        models.append(Auto(budget=budget).fit(from_matrix(np.eye(9)), threads=1))
+        taken.append(steps["done"])
+    assert same(*models) and taken[0] == taken[1] > 0
+
+
+def test_a_slow_clock_cuts_the_plan_short_says_so_and_leaves_a_true_recipe(budget_clock, steps):
+    Auto(budget=8).fit(shop()[0], threads=1)
+    planned, steps["done"] = steps["done"], 0
+    ticks = itertools.count(1e12, 0.3)
+    budget_clock.monotonic = lambda: next(ticks)
+    with pytest.warns(UserWarning, match="The clock cut the plan short"):
+        model = Auto(budget=8).fit(shop()[0], threads=1)
+    assert steps["done"] < planned
+    assert same(Auto(**model.recipe["settings"]).fit(shop()[0], threads=1), model)
+
+
+def test_a_refit_that_meets_its_deadline_records_where_it_stopped(monkeypatch):
+    monkeypatch.setattr("graphcf.models.auto.budget.Budget.deadline", lambda *_: 0)
+    with pytest.warns(UserWarning, match="The clock cut the plan short"):
+        model = Auto(budget=9).fit(from_matrix(np.tril(np.ones((9, 9)))), threads=1)
+    assert model.recipe["settings"]["parts"][-1]["stop_at"] < 0.1
+    assert same(Auto(**model.recipe["settings"]).fit(model.data, threads=1), model)
+
+
+def test_an_interrupted_search_resumes_to_the_same_model(monkeypatch, steps, tmp_path):
+    def fit(**arguments):
+        steps["done"] = 0
+        return Auto(budget=8).fit(blocks()[0], threads=1, **arguments)
+
+    expected, total = fit(), steps["done"]
+    monkeypatch.setattr(Checkpoint, "is_due", lambda _: steps["done"] == total - 2)
+    steps["stop"] = total - 1
+    with pytest.raises(KeyboardInterrupt):
+        fit(checkpoint=tmp_path / "checkpoint")
+    assert same(fit(checkpoint=tmp_path / "checkpoint", resume=True), expected)
+    assert steps["done"] == 2
+
+
+def test_a_blend_is_the_weighted_sum_of_its_parts_on_one_scale():
+    learned = {"model": "mf", "dim": 4, "epochs": 3, "stop_at": 1}
+    table = {"model": "filter", "response": "linear"}
+
+    def scores(*parts):
+        model = Auto(parts=list(parts)).fit(blocks()[0], threads=1)
+        rows = np.arange(64, dtype=np.int32)
+        everything = np.tile(np.arange(32), (64, 1))
+        return model.scorer.at(graphcf.backends.open_backend(), model.data.pairs, rows, everything)
+
+    vectors, filtered = scores(learned), scores(table)
+    evened = np.sign(filtered) * np.sqrt(abs(filtered) / np.sqrt((filtered**2).mean(1))[:, None])
+    expected = 0.3 * vectors / vectors.std(1).mean() + 0.7 * evened
+    blend = scores(learned | {"weight": 0.3}, table | {"weight": 0.7})
+    np.testing.assert_allclose(blend, expected, atol=1e-4)
+
+
+def test_the_logit_recovers_the_weights_that_made_the_choices():
+    rng, weights = np.random.default_rng(0), np.array([1.5, 0.5, -1])
+    features = rng.standard_normal((3, 4000, 10)).astype("f4")
+    utility = np.einsum("fuc,f->uc", features, weights) + rng.gumbel(size=(4000, 10))
+    chosen = utility == utility.max(1, keepdims=True)
+    found = _logit(features, np.ones_like(chosen), chosen.astype(float), parts=2)
+    np.testing.assert_allclose(found, weights, atol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ([{"model": "filter"}, {"model": "filter"}], "one filter at most"),
+        ([{"model": "mf"}, {"model": "popular"}], "no baseline"),
+        ([{"model": "mf", "trend": 1}], "belongs outside parts"),
+        ([{"model": "mf", "dimm": 1}], "Unknown setting 'dimm'"),
+        ([{"model": "auto"}], "The setting parts"),
+    ],
+)
+def test_impossible_parts_are_refused(parts, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        Auto(parts=parts)
