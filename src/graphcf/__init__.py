@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from graphcf.models import MF, NGCF, Auto, BuyAgain, Filter, LightGCN, Popular, Recent, UltraGCN
     from graphcf.ranking.recommendations import Recommendations
     from graphcf.ranking.recommender import Recommender, load
+    from graphcf.selection.comparing import compare
+    from graphcf.selection.tuning import tune
 
     __version__: str
 
@@ -51,11 +53,13 @@ __all__ = [
     "TrainingError",
     "UltraGCN",
     "__version__",
+    "compare",
     "errors",
     "evaluate",
     "fetch",
     "load",
     "read",
+    "tune",
 ]
 
 # Imported on first use, so that a program pays only for the parts that it needs.
@@ -67,6 +71,8 @@ _HOMES = {
     "Recommendations": "ranking.recommendations",
     "Recommender": "ranking.recommender",
     "load": "ranking.recommender",
+    "compare": "selection.comparing",
+    "tune": "selection.tuning",
 } | dict.fromkeys(
     ("Auto", "NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),
     "models",

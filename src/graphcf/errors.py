@@ -23,3 +23,10 @@ class OutputError(GraphCFError):
 
 class TrainingError(GraphCFError):
     """Training cannot go on, for example because the loss is no longer finite."""
+
+
+def was_interrupted(error: BaseException | None) -> bool:
+    """DuckDB and Numba wrap a Ctrl-C that reaches them in an error of their own."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -67,6 +67,12 @@ def read_data(
     return data
 
 
+def read_held_out(source: str | None, reading: dict[str, Any]) -> Interactions | None:
+    """A validation or test file, read without the flags that pick the training rows."""
+    shared = {key: value for key, value in reading.items() if key not in ("min_degree", "query")}
+    return None if source is None else read_data([source], shared)
+
+
 def input_files(sources: Iterable[str | Path | None]) -> list[Path]:
     """The files that `sources` stand for, which no output may replace."""
     from graphcf.data.paths import SQLITE_SCHEME, expand, is_path

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from graphcf.cli import demo, evaluate, fetch, inspect, recommend, split, train
-from graphcf.errors import GraphCFError
+from graphcf.cli import compare, demo, evaluate, fetch, inspect, recommend, split, train, tune
+from graphcf.errors import GraphCFError, was_interrupted
 
 _COMMANDS = {
     "demo": demo,
@@ -18,6 +18,8 @@ _COMMANDS = {
     "train": train,
     "evaluate": evaluate,
     "recommend": recommend,
+    "compare": compare,
+    "tune": tune,
     "fetch": fetch,
 }
 _INTERRUPTED = 130  # as shells report SIGINT
@@ -36,19 +38,12 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # the reader has had enough, and click ends quietly
         except BaseException as error:
-            if _was_interrupted(error):
+            if was_interrupted(error):
                 click.echo("\nInterrupted.", err=True)
                 ctx.exit(_INTERRUPTED)
             if isinstance(error, GraphCFError | OSError | MemoryError):
                 raise click.ClickException(_message(error)) from error
             raise
-
-
-def _was_interrupted(error: BaseException | None) -> bool:
-    """DuckDB and Numba wrap a Ctrl-C that reaches them in an error of their own."""
-    while error is not None and not isinstance(error, KeyboardInterrupt):
-        error = error.__cause__ or error.__context__
-    return error is not None
 
 
 def _message(error: BaseException) -> str:

@@ -25,3 +25,10 @@ threads_option = click.option(
     metavar="N",
     help="How many CPU threads to use.  [default: all]",
 )
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    metavar="N",
+    help="The same seed and thread count give the same result.",
+)

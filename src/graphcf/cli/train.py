@@ -6,11 +6,9 @@ from typing import Any
 
 import click
 
-from graphcf.cli.data_options import data_options, input_files, read_data
-from graphcf.cli.options import FILE, threads_option
+from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
+from graphcf.cli.options import FILE, seed_option, threads_option
 
-# These pick the training rows, and would make no sense on a validation file.
-_TRAINING_ONLY = ("min_degree", "query")
 _BESIDE = "checkpoint", "curve.csv", "recipe.toml"
 
 
@@ -31,13 +29,7 @@ _BESIDE = "checkpoint", "curve.csv", "recipe.toml"
 @click.option("--preset", metavar="NAME", help="A whole fixed recipe; nothing is held out.")
 @click.option("--config", type=FILE, metavar="FILE", help="A TOML file of settings.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change one setting.")
-@click.option(
-    "--seed",
-    type=click.IntRange(0, 2**32 - 1),
-    default=0,
-    metavar="N",
-    help="The same seed and thread count give the same model.",
-)
+@seed_option
 @threads_option
 @click.option("--device", default="cpu", metavar="D", show_default=True, help="Where to train.")
 @click.option("--resume", is_flag=True, help="Go on from MODEL.checkpoint.")
@@ -86,8 +78,7 @@ def command(
         click.echo(f"Starting afresh. To go on from {checkpoint}, stop and add --resume.", err=True)
 
     train = read_data(data, reading, catalog)
-    shared = {key: value for key, value in reading.items() if key not in _TRAINING_ONLY}
-    validation = None if valid is None else read_data([valid], shared)
+    validation = read_held_out(valid, reading)
     if not model.settings_for(train)["repeats"] and (hint := repeats_hint(train)):
         click.echo(hint, err=True)
     started = time.perf_counter()

@@ -91,6 +91,10 @@ class Evaluator:
         """The number of users that `measure` averages over."""
         return len(self.rows)
 
+    def truth(self) -> tuple[np.ndarray, np.ndarray]:
+        """The user and the item of each scored pair."""
+        return np.divmod(self._truth, self.history.n_items)
+
     def measure(
         self, scorer: Scorer, backend: Backend, ks: int | Iterable[int]
     ) -> dict[str, float]:

@@ -35,6 +35,17 @@ class Fitted(NamedTuple):
     settings: dict[str, Any]
 
 
+def check_inputs(seed: Any, **datasets: Any) -> None:
+    """Refuse a bad seed, and data that has not been read. Only the first dataset is required."""
+    for at, (name, data) in enumerate(datasets.items()):
+        if not isinstance(data, Interactions) and (data is not None or at == 0):
+            raise DataError(
+                f"{name} is a {type(data).__name__}. Pass it through graphcf.read first."
+            )
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ConfigError(f"The seed is {seed!r}; give a whole number, 0 or more.")
+
+
 class Model(ABC):
     """Settings given by keyword beat those of the preset."""
 
@@ -69,13 +80,7 @@ class Model(ABC):
         is written every few seconds, and `resume` goes on from it. `curve` is a file for the
         learning curve.
         """
-        for name, data in ("train", train), ("valid", train if valid is None else valid):
-            if not isinstance(data, Interactions):
-                raise DataError(
-                    f"{name} is a {type(data).__name__}. Pass it through graphcf.read first."
-                )
-        if not isinstance(seed, Integral) or seed < 0:
-            raise ConfigError(f"The seed is {seed!r}; give a whole number, 0 or more.")
+        check_inputs(seed, train=train, valid=valid)
         if resume and checkpoint is None:
             raise ConfigError("resume is true, but there is no checkpoint. Give its path.")
         if curve is not None:

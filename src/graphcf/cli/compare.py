@@ -1,0 +1,109 @@
+"""`graphcf compare`"""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
+from graphcf.cli.options import FILE, seed_option, threads_option
+from graphcf.errors import OutputError, TrainingError
+
+if TYPE_CHECKING:
+    from graphcf.selection.comparison import Comparison
+
+
+@click.command("compare")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--out", type=FILE, metavar="FILE", required=True, help="The HTML report to write.")
+@click.option(
+    "--model",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="auto, ngcf, lightgcn, ultragcn, mf or filter. Repeat it for several.  [default: auto]",
+)
+@click.option(
+    "--config",
+    "configs",
+    type=FILE,
+    multiple=True,
+    metavar="FILE",
+    help="A model with its settings, as tune writes it. Repeat it for several.",
+)
+@click.option(
+    "--budget", type=float, metavar="SECONDS", help="The time that auto may take.  [default: 120]"
+)
+@click.option("--repeats", is_flag=True, help="Also recommend and score items that a user has.")
+@click.option("--no-als", is_flag=True, help="Leave out ALS, the slowest baseline.")
+@click.option("--at", metavar="DATE", help="The cut-off: events from then on are the test.")
+@click.option("--test", metavar="FILE", help="Test data, in place of a part of DATA.")
+@click.option("-k", type=int, default=20, show_default=True, metavar="N", help="The lists' length.")
+@click.option("--catalog", metavar="FILE", help="Item names, to show in the example lists.")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure as one object.")
+@seed_option
+@threads_option
+@data_options
+def command(
+    data: tuple[str, ...],
+    out: Path,
+    names: tuple[str, ...],
+    configs: tuple[Path, ...],
+    no_als: bool,
+    test: str | None,
+    catalog: str | None,
+    as_json: bool,
+    reading: dict[str, Any],
+    **options: Any,
+) -> None:
+    """Compare models with the baselines on one split, and write a report.
+
+    The baselines are popular, recent if there are times, buy-again with --repeats, and a tuned ALS
+    if the extra graphcf[als] is installed. No model sees the test half.
+    """
+    from graphcf.data.report import printable
+    from graphcf.files import check_output
+    from graphcf.models import create
+    from graphcf.ranking.arguments import checked_k
+    from graphcf.selection import entrants
+    from graphcf.selection.comparing import check_split, compare
+
+    # Whatever can be refused is refused before the data is read.
+    choices = {name.lower(): name for name in names}
+    configured = {str(path): create(config=path) for path in configs}
+    models = entrants.chosen({**choices, **configured}, options["repeats"], options["budget"])
+    checked_k(options["k"])
+    check_split(test, options["at"])
+    check_output(out, input_files([*data, test, catalog, *configs]))
+
+    whole, held_out = read_data(data, reading, catalog), read_held_out(test, reading)
+    result = compare(whole, models, test=held_out, als=not no_als, progress=True, **options)
+    click.echo(err=True)
+    try:
+        _save(result, out, _title(input_files(data)))
+    finally:
+        table = "\n".join(map(printable, str(result).split("\n")))
+        click.echo(json.dumps(result.to_dict(), indent=2) if as_json else table)
+    if result.failures:
+        raise TrainingError(f"The report lacks {', '.join(result.failures)}, which failed.")
+
+
+def _title(files: list[Path]) -> str:
+    """File names alone: a report gets passed on, and a database URL may hold a password."""
+    more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+    return files[0].name + more if files else ""
+
+
+def _save(result: Comparison, out: Path, title: str) -> None:
+    """The place was writable at the start, but a long run should not depend on its staying so."""
+    try:
+        result.save(out, title)
+    except (OutputError, OSError) as error:
+        spare = Path(tempfile.mkdtemp(prefix="graphcf-"), "report.html")
+        result.save(spare, title)
+        raise OutputError(f"{str(error).rstrip('.')}. The report is in {spare} instead.") from error
+    click.echo(f"Wrote {out}.\n", err=True)

@@ -1,0 +1,75 @@
+"""Which models a comparison holds: the chosen ones, and the baselines that the data allows."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from graphcf.data.edge_weights import span_in_days
+from graphcf.data.interactions import Interactions
+from graphcf.errors import ConfigError
+from graphcf.models import DEFAULT_MODEL, Auto, BuyAgain, Model, Popular, Recent, create
+from graphcf.ranking.arguments import as_list
+from graphcf.selection.als import ALS
+
+Choices = str | Model | Iterable[str | Model] | Mapping[str, str | Model]
+
+
+def is_baseline(model: Model) -> bool:
+    return isinstance(model, Popular | ALS)
+
+
+def chosen(models: Choices, repeats: bool, budget: float | None) -> dict[str, Model]:
+    """The user's models by label, under the rules that the whole comparison shares."""
+    named: dict[str, Model] = {}
+    if isinstance(models, Mapping):
+        named = {str(label): _model(each) for label, each in models.items()}
+    else:
+        for model in map(_model, as_list(models)):
+            named[repr(model) if model.given or model.preset else model.name] = model
+    named = named or {DEFAULT_MODEL: Auto()}
+    if budget is not None and not any(isinstance(model, Auto) for model in named.values()):
+        raise ConfigError("budget is for the model auto, which is not compared. Add or drop one.")
+    for label, model in named.items():
+        changes: dict[str, Any] = {"repeats": True} if repeats else {}
+        if budget is not None and isinstance(model, Auto):
+            changes["budget"] = budget
+        named[label] = type(model)(model.preset, **model.given | changes)
+    return named
+
+
+def with_baselines(
+    models: Mapping[str, Model], train: Interactions, repeats: bool, als: bool
+) -> tuple[dict[str, Model], list[str]]:
+    """Every model in the order of training, and a note on any baseline that is missing."""
+    baselines, notes = [Popular(repeats=repeats)], []
+    if span_in_days(train.pairs) > 0:
+        baselines.append(Recent(repeats=repeats))
+    if repeats:
+        baselines.append(BuyAgain())
+    entrants: dict[str, Model] = {model.name: model for model in baselines}
+    if ALS.name not in models:
+        try:
+            if als:
+                entrants[ALS.name] = ALS(repeats=repeats)
+            else:
+                notes.append("ALS, often the strongest baseline, was left out on request.")
+        except ConfigError as error:
+            notes.append(f"ALS, often the strongest baseline, was left out. {error}")
+    for label, model in models.items():
+        if label in entrants and type(model) is not type(entrants[label]):
+            raise ConfigError(f"The label {label!r} belongs to a baseline. Choose another.")
+        if model.settings_for(train)["repeats"] and not repeats:
+            raise ConfigError(
+                f"{label} recommends repeats, and all models must follow one rule. Add --repeats."
+            )
+    return entrants | dict(models), notes
+
+
+def _model(choice: Any) -> Model:
+    if isinstance(choice, Model):
+        return choice
+    if not isinstance(choice, str):
+        raise ConfigError(
+            f"A {type(choice).__name__} is not a model to compare. "
+            "Give a name, or an untrained model such as graphcf.LightGCN()."
+        )
+    return ALS() if choice.lower() == ALS.name else create(choice)
