@@ -17,13 +17,17 @@ RECALL, NDCG = f"recall@{K}", f"ndcg@{K}"
 Row = dict[str, Any]
 
 
-def parser(description: str | None, threads: bool = True) -> argparse.ArgumentParser:
+def parser(
+    description: str | None, threads: bool = True, peers: bool = False
+) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     arguments.add_argument("splits", type=Path, help="a folder with NAME/train.txt and test.txt")
     if threads:
         arguments.add_argument("--threads", type=int)
+    if peers:
+        arguments.add_argument("--environments", type=Path, default=Path(".venv-peers"))
     arguments.add_argument("--results", type=Path, default=RESULTS, help="where tables go")
     return arguments
 

@@ -1,12 +1,18 @@
 """Installs each peer from PyPI in an environment of its own, and runs its tasks there."""
 
 import json
+import os
 import subprocess
+import sys
+import tempfile
 import venv
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import training_set
 
 from graphcf.data.pairs import Pairs
 from graphcf.ranking.scorers import VectorScorer
@@ -50,3 +56,12 @@ class Peers:
             subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS[peer]], check=True)
             installed.write_text(wanted)
         return python
+
+
+@contextmanager
+def peers_on(splits: Path, environments: Path) -> Iterator[Peers]:
+    """The peers, with Gowalla as their data."""
+    if forced := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
+        sys.exit(f"Unset {' and '.join(forced)}: an older BLAS kernel would slow the peers down.")
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Peers(environments, Path(scratch), training_set(splits, "gowalla").pairs)

@@ -7,11 +7,9 @@ every ratio is between neighbours in time, because a shared machine's speed drif
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -29,7 +27,7 @@ from common import (
     training_set,
     write_table,
 )
-from peer_runner import Peers
+from peer_runner import Peers, peers_on
 from peers.harness import median_seconds
 
 from graphcf.backends import open_backend
@@ -153,15 +151,11 @@ def _measure_process(command: list) -> tuple[float, float]:
 
 def main() -> None:
     parts = ["commands", "same_work", "against_als", "curves"]
-    arguments = parser(__doc__, threads=False)
+    arguments = parser(__doc__, threads=False, peers=True)
     arguments.add_argument("--only", choices=parts, action="append")
-    arguments.add_argument("--environments", type=Path, default=Path(".venv-peers"))
     args = arguments.parse_args()
-    if forced := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
-        sys.exit(f"Unset {' and '.join(forced)}: an older BLAS kernel would slow the peers down.")
-    with tempfile.TemporaryDirectory() as scratch:
-        pairs = training_set(args.splits, DATASET).pairs
-        bench = Bench(args.splits, Peers(args.environments, Path(scratch), pairs))
+    with peers_on(args.splits, args.environments) as peers:
+        bench = Bench(args.splits, peers)
         for part in args.only or parts:
             rows = []
             for row in getattr(bench, part)():

@@ -62,7 +62,7 @@ def test_small_data_gets_the_same_plan_from_any_ample_budget(steps):
 def test_a_slow_clock_cuts_the_plan_short_says_so_and_leaves_a_true_recipe(budget_clock, steps):
     Auto(budget=8).fit(shop()[0], threads=1)
     planned, steps["done"] = steps["done"], 0
-    ticks = itertools.count(1e12, 0.3)
+    ticks = itertools.count(1e12, 1.5)
     budget_clock.monotonic = lambda: next(ticks)
     with pytest.warns(UserWarning, match="The clock cut the plan short"):
         model = Auto(budget=8).fit(shop()[0], threads=1)

@@ -40,7 +40,9 @@ def test_an_edge_loses_half_its_weight_in_each_half_life():
 
 
 def test_recent_counts_each_user_by_the_age_of_their_latest_event():
-    data = log([("u", "old", 0), ("v", "old", 0), ("v", "old", 10), ("v", "new", 20), ("w", "x", 0)])
+    data = log(
+        [("u", "old", 0), ("v", "old", 0), ("v", "old", 10), ("v", "new", 20), ("w", "x", 0)]
+    )
     assert scores(Recent(half_life=10).fit(data), "w") == {"new": 1, "old": 0.75}
 
 
@@ -78,9 +80,9 @@ def test_with_repeats_the_default_beats_buying_again_and_lists_seen_items():
     auto, again = graphcf.Auto(budget=5, repeats=True).fit(train), BuyAgain().fit(train)
     ours, theirs = (graphcf.evaluate(model, test) for model in (auto, again))
     assert ours["ndcg@20"] > theirs["ndcg@20"]
-    assert ours.counts["seen_pairs"] == 0 < graphcf.evaluate(Recent().fit(train), test).counts[
-        "seen_pairs"
-    ]
+    assert (
+        ours.counts.seen_pairs == 0 < graphcf.evaluate(Recent().fit(train), test).counts.seen_pairs
+    )
 
 
 def test_the_gain_of_a_repeat_follows_its_formula():
