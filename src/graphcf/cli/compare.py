@@ -84,7 +84,7 @@ def command(
     result = compare(whole, models, test=held_out, als=not no_als, progress=True, **options)
     click.echo(err=True)
     try:
-        _save(result, out, _title(input_files(data)))
+        _save(result, out, _title(data))
     finally:
         table = "\n".join(map(printable, str(result).split("\n")))
         click.echo(json.dumps(result.to_dict(), indent=2) if as_json else table)
@@ -92,10 +92,13 @@ def command(
         raise TrainingError(f"The report lacks {', '.join(result.failures)}, which failed.")
 
 
-def _title(files: list[Path]) -> str:
+def _title(sources: tuple[str, ...]) -> str:
     """File names alone: a report gets passed on, and a database URL may hold a password."""
-    more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-    return files[0].name + more if files else ""
+    from graphcf.data.paths import is_path
+
+    names = [Path(source).absolute().name for source in sources if is_path(source)]
+    more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+    return names[0] + more if names else ""
 
 
 def _save(result: Comparison, out: Path, title: str) -> None:

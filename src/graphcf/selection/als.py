@@ -69,7 +69,8 @@ class ALS(Model):
 
         def trial(changes: validation.Changes) -> _Trial:
             values = settings | changes
-            each = ALSSettings(**values | {"alpha": max(values["alpha"], 1)})
+            values["alpha"] = max(values["alpha"], 1.0)
+            each = ALSSettings(**values)
             if each not in tried:
                 score = held_out.score(_factorise(held_out.train, each, job), job.backend)
                 tried[each] = _Trial(score)

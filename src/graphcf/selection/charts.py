@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 _MARGIN_LEFT, _MARGIN_RIGHT, _MARGIN_TOP, _MARGIN_BOTTOM = 66, 18, 14, 42
 _LINE_HEIGHT = 15
-_LETTER_WIDTH = 7.5
+_LETTER_WIDTH = 8
+_GAP = 10
 
 
 class Axis(NamedTuple):
@@ -53,18 +55,25 @@ class Chart(NamedTuple):
         return " ".join(f"{self.x.at(x)},{self.y.at(y)}" for x, y in points)
 
     def labels(self, points: Sequence[tuple[str, float, float]]) -> list[tuple[float, float]]:
-        """Where the text of each (text, x, y) starts: beside its point, and clear of the others."""
-        boxes: list[tuple[float, float, float]] = []
-        for text, x, y in points:
-            left, line, width = self.x.at(x) + 10, self.y.at(y) + 4, _LETTER_WIDTH * len(text)
-            if left + width > self.width:
-                left = max(left - width - 20, 0)
-            for other_line, other_left, other_right in sorted(boxes):
-                overlaps = left < other_right and other_left < left + width
-                if overlaps and abs(line - other_line) < _LINE_HEIGHT:
-                    line = other_line + _LINE_HEIGHT
-            boxes.append((line, left, left + width))
-        return [(round(left, 1), round(line, 1)) for line, left, _ in boxes]
+        """Where the text of each (text, x, y) starts: beside its point, and clear of all others."""
+        spots = [(self.x.at(x), self.y.at(y) + 4) for _, x, y in points]
+        taken = [(line, x - _GAP / 2, x + _GAP / 2) for x, line in spots]
+        starts = []
+        for (text, _, _), (x, own_line) in zip(points, spots, strict=True):
+            width = _LETTER_WIDTH * len(text)
+            sides = [at for at in (x + _GAP, x - _GAP - width) if 0 <= at <= self.width - width]
+            left, line = next(
+                (left, line)
+                for line in count(own_line, _LINE_HEIGHT)
+                for left in sides or [0]
+                if all(
+                    abs(line - other) > _LINE_HEIGHT - 1 or left >= end or left + width <= start
+                    for other, start, end in taken
+                )
+            )
+            taken.append((line, left, left + width))
+            starts.append((round(left, 1), round(line, 1)))
+        return starts
 
 
 def round_ticks(values: Sequence[float]) -> list[float]:

@@ -52,7 +52,9 @@ class Comparison:
 
     @property
     def best_model(self) -> Result | None:
-        return next((result for result in self.results if not result.baseline), None)
+        """The best chosen model that clearly beats the baselines, or else the best of all."""
+        models = [result for result in self.results if not result.baseline]
+        return next(filter(self._clearly_better, models), next(iter(models), None))
 
     @cached_property
     def differences(self) -> dict[str, Difference]:
@@ -62,9 +64,11 @@ class Comparison:
 
     @property
     def winner(self) -> str | None:
-        """The label at the top, or None if that is a model whose lead could be chance."""
-        first = self.results[0]
-        return first.label if first.baseline or self.differences[first.label].significant else None
+        """A model that clearly beats the baselines, or a baseline that none beats at all."""
+        first, model = self.results[0], self.best_model
+        if first.baseline:
+            return first.label if first.score else None
+        return model.label if model and self._clearly_better(model) else None
 
     @property
     def verdict(self) -> list[str]:
@@ -99,7 +103,7 @@ class Comparison:
     def __repr__(self) -> str:
         k, results, tests = self.yardstick.k, self.results, self.differences
         leading = [r.measures.metrics[self.yardstick.metric] for r in results]
-        columns = {
+        columns: dict[str, list[Any]] = {
             "model": [r.label + " (baseline)" * r.baseline for r in results],
             self.yardstick.metric: [each.mean for each in leading],
             "95% interval": [f"{each.low:.4f}-{each.high:.4f}" for each in leading],
@@ -115,7 +119,7 @@ class Comparison:
         return {
             "metric": self.yardstick.metric,
             "verdict": " ".join(self.verdict),
-            "winner": self.winner if self.results[0].score else None,
+            "winner": self.winner,
             "best_baseline": self.best_baseline.label,
             "split": self.split,
             "repeats": self.yardstick.evaluator.repeats,
@@ -131,6 +135,10 @@ class Comparison:
 
         with atomic_path(path) as temporary:
             temporary.write_text(render(self, title), encoding="utf-8", errors="replace")
+
+    def _clearly_better(self, model: Result) -> bool:
+        difference = self.differences[model.label]
+        return difference.significant and difference.estimate.mean > 0
 
     def _beaten_by_simple(self, told: Result) -> list[str]:
         simple = next((result for result in self.results if result.simple), None)

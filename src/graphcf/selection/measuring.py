@@ -1,4 +1,4 @@
-"""Every figure of a comparison for one model, from one ranking of each test user."""
+"""Every figure of a comparison for one model, gathered chunk by chunk."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -65,8 +65,12 @@ class Yardstick:
             for breakdown, parts in self.breakdowns.items():
                 for part in parts:
                     n_relevant = part.n_relevant[rows]
-                    found = (hits & part.holds(top, seen))[n_relevant > 0]
-                    metrics = dict(user_metrics(found, n_relevant[n_relevant > 0], [self.k]))
+                    found = hits & part.holds(top, seen)
+                    if part.barred:
+                        fresh, _ = scorer.top_k(backend, history, rows, top.shape[1])
+                        found = evaluator.hits(rows, fresh)
+                    some = n_relevant > 0
+                    metrics = dict(user_metrics(found[some], n_relevant[some], [self.k]))
                     chunks[breakdown, part.label].append(metrics[self.metric_of(breakdown)])
             exposure += np.bincount(top[top >= 0], minlength=history.n_items)
             seen_places += int(seen.sum())

@@ -25,6 +25,10 @@ class Panel(NamedTuple):
     lines: list[tuple[str, Points]]
     """The one to stress comes last."""
 
+    @property
+    def validated(self) -> bool:
+        return METRIC in self.chart.y.title
+
 
 class Item(NamedTuple):
     id: Any

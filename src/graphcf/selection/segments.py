@@ -20,6 +20,8 @@ class Segment(NamedTuple):
     """Which items belong, if not all do."""
     seen: bool | None = None
     """Whether only pairs in the history belong, or only the others."""
+    barred: bool = False
+    """Whether it is measured on lists of its own, in which repeats are barred."""
 
     @property
     def users(self) -> int:
@@ -64,8 +66,9 @@ def by_repetition(evaluator: Evaluator) -> list[Segment]:
     history, (users, items) = evaluator.history, evaluator.truth()
     again = np.bincount(users[history.find(users, items) >= 0], minlength=history.n_users)
     segments = (
-        Segment("New items", evaluator.n_relevant - again, seen=False),
         Segment("Repeat items", again, seen=True),
+        Segment("New items", evaluator.n_relevant - again, seen=False),
+        Segment("New items, with repeats barred", evaluator.n_relevant - again, barred=True),
     )
     return [segment for segment in segments if segment.pairs]
 
