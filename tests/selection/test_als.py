@@ -1,0 +1,67 @@
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse
+from block_data import blocks, same
+from implicit.cpu.als import AlternatingLeastSquares
+from threadpoolctl import threadpool_limits
+
+import graphcf
+from graphcf.selection import als
+from graphcf.selection.als import ALS
+
+FIXED = {"factors": 4, "regularization": 3.0, "alpha": 5.0, "half_life": 0}
+
+
+def test_given_settings_are_implicits_own():
+    train, _ = blocks()
+    pairs = train.pairs
+    matrix = scipy.sparse.csr_matrix((np.ones(len(pairs)), pairs.indices, pairs.indptr))
+    with threadpool_limits(1, "blas"):
+        theirs = AlternatingLeastSquares(4, 3.0, 5.0, num_threads=1, random_state=7)
+        theirs.fit(matrix, show_progress=False)
+    ours = ALS(**FIXED).fit(train, seed=7, threads=1).scorer
+    assert np.array_equal(ours.item_vectors, theirs.item_factors)
+
+
+def test_it_finds_the_blocks_and_its_recipe_gives_the_model_again():
+    train, test = blocks()
+    tuned = ALS(factors=4).fit(train, threads=1)
+    assert graphcf.evaluate(tuned, test, 1)["recall@1"] == 1
+    assert same(tuned, ALS(**tuned.recipe["settings"]).fit(train, threads=1))
+
+
+def test_the_search_follows_a_ridge_to_its_top_and_refits_on_everything(monkeypatch):
+    train, _ = blocks()
+    fits, factorise = [], als._factorise
+
+    def spy(data, settings, job):
+        fits.append((data, settings))
+        return factorise(data, als.ALSSettings(**FIXED, iterations=1), job)
+
+    def score(*_):
+        each = fits[-1][1]
+        along, across = np.log([each.alpha / 40, each.regularization / each.alpha / 5])
+        return each.factors / 1000 - along**2 - 10 * across**2
+
+    monkeypatch.setattr(als, "_factorise", spy)
+    monkeypatch.setattr(als.validation.HeldOut, "score", score)
+    ALS().fit(train, threads=1)
+    *trials, (data, final) = fits
+    assert (final.factors, final.regularization, final.alpha) == (256, 200, 40)
+    assert data is train
+    assert all(len(part) < len(train) for part, _ in trials)
+    assert len({settings for _, settings in trials}) == len(trials)
+
+
+def test_repeats_count_and_are_recommended(shop):
+    plain, again = (ALS(**FIXED, repeats=r).fit(shop, threads=1) for r in (False, True))
+    assert not same(plain, again)
+    assert graphcf.evaluate(again, shop, 5)["precision@5"] > 0.2
+
+
+def test_without_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "implicit.cpu.als", None)
+    with pytest.raises(graphcf.ConfigError, match=r"pip install 'graphcf\[als\]'"):
+        ALS()
