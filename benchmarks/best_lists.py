@@ -99,8 +99,8 @@ def main() -> None:
                     row["yardstick"] = round(peers.yardstick(), 2)
                 key = {"model": model, "dataset": dataset, "settings": label}
                 record(args.results / "best_lists.csv", key, row)
-        for preset in None, "gf-cf", "chebycf":
-            if f"filter/gowalla/{preset or 'defaults'}".startswith(wanted):
+        for preset in None, "chebycf-polynomial", "chebycf", "gf-cf":
+            if f"filter/gowalla/{preset or 'defaults'}/".startswith(wanted):
                 row = filter_on_gowalla(args.splits, peers, preset, args.threads)
                 record(args.results / "filters.csv", {"preset": preset or "defaults"}, row)
     report.update(args.results)

@@ -10,7 +10,7 @@ from graphcf.backends import Backend
 from graphcf.backends.graph import Graph
 from graphcf.backends.layout import arranged
 from graphcf.backends.protocol import RankingBackend
-from graphcf.data.edge_weights import EdgeWeights
+from graphcf.data.edge_weights import EdgeWeights, span_in_days
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.filters.graph_filter import FilterSettings, GraphFilter
@@ -102,24 +102,25 @@ class Filter(Model):
 
     def _fit(self, job: Job) -> Fitted:
         settings = self.settings_for(job.train)
-        if self.preset is None and self.given.keys() != settings.keys():
+        cost = work.filtering(settings, Shape.of(job.train), _VALIDATION_USERS)
+        trials = validation.trials_within_budget(cost, _TUNING_WORK)
+        has_choices = trials > 1 or settings["repeats"] or span_in_days(job.train.pairs) > 0
+        if has_choices and self.preset is None and self.given.keys() != settings.keys():
             held_out = validation.hold_out(job, settings["repeats"], _VALIDATION_USERS)
             if held_out is not None:
-                settings |= self._choose(job, held_out, settings)
+                settings |= self._choose(job, held_out, settings, trials)
         chosen = Filter(**settings)
         table = chosen.table_scorer(job.train, job.backend, job.loop.progress)
         signals = chosen._groups(Shape.of(job.train))[-1]
         return Fitted(blended(job.train.pairs, [Weighted(table)], signals), {}, settings)
 
     def _choose(
-        self, job: Job, held_out: validation.HeldOut, start: dict[str, Any]
+        self, job: Job, held_out: validation.HeldOut, start: dict[str, Any], trials: int
     ) -> dict[str, Any]:
         def trial(changes: validation.Changes) -> Trial:
             scorer = Filter(**start | changes).trial_scorer(held_out, job.backend)
             return Trial(held_out.score(scorer, job.backend), scorer)
 
-        cost = work.filtering(start, Shape.of(job.train), held_out.evaluator.n_users)
-        trials = validation.trials_within_budget(cost, _TUNING_WORK)
         chosen, best = validation.climb(trial, self.knobs(start, held_out), trials.__gt__)
         shown = validation.listed(chosen) or "the defaults"
         job.loop.progress.say(f"Chose {shown}: validation {METRIC} {best.score:.4f}.")
