@@ -18,6 +18,7 @@ from graphcf.errors import (
     ModelFileError,
     OutputError,
     TrainingError,
+    UnknownIdError,
 )
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
     from graphcf.evaluation.report import evaluate
     from graphcf.models import MF, NGCF, Auto, BuyAgain, Filter, LightGCN, Popular, Recent, UltraGCN
+    from graphcf.models.updating import update
     from graphcf.ranking.recommendations import Recommendations
     from graphcf.ranking.recommender import Recommender, load
     from graphcf.selection.comparing import compare
@@ -52,6 +54,7 @@ __all__ = [
     "Recommender",
     "TrainingError",
     "UltraGCN",
+    "UnknownIdError",
     "__version__",
     "compare",
     "errors",
@@ -60,6 +63,7 @@ __all__ = [
     "load",
     "read",
     "tune",
+    "update",
 ]
 
 # Imported on first use, so that a program pays only for the parts that it needs.
@@ -70,6 +74,7 @@ _HOMES = {
     "evaluate": "evaluation.report",
     "Recommendations": "ranking.recommendations",
     "Recommender": "ranking.recommender",
+    "update": "models.updating",
     "load": "ranking.recommender",
     "compare": "selection.comparing",
     "tune": "selection.tuning",

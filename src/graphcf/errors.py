@@ -9,6 +9,10 @@ class DataError(GraphCFError, ValueError):
     """Interactions, ids or a catalogue cannot be read or used."""
 
 
+class UnknownIdError(DataError):
+    """The model lacks the one user or item that a question is about."""
+
+
 class ConfigError(GraphCFError, ValueError):
     """A setting or argument is unknown or impossible."""
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from toy_models import interactions, ranking_in_order, with_random_vectors
 
-from graphcf.cli import recommend
+from graphcf.cli import id_inputs
 
 NAMES = {"a": "Apple", "b": "Bean, broad", "c": "=1+1", "d": "[red]Date\x1b[2J", "007": "Égg"}
 
@@ -88,7 +88,7 @@ def test_a_mistake_is_named_and_costs_nothing(cli, snapshot, flags, exit_code, c
 
 
 def test_an_oversized_id_file_is_refused(cli, monkeypatch):
-    monkeypatch.setattr(recommend, "MAX_ID_FILE_BYTES", 10)
+    monkeypatch.setattr(id_inputs, "MAX_ID_FILE_BYTES", 10)
     assert "over 10 bytes" in cli("recommend shop.graphcf --users -", 1, stdin="ann\n" * 3).stderr
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from toy_models import interactions, with_random_vectors
+from trained_models import trained
 
 import graphcf
 from graphcf.errors import ModelFileError
@@ -43,7 +44,13 @@ def test_saving_over_the_open_file_gives_the_same_bytes(path):
 
 
 def test_vectors_that_are_the_parameters_are_stored_once(path):
-    assert sum(array.ndim == 2 for array in load_file(path).values()) == 2
+    assert (
+        sum(
+            array.shape in [(3, 4), (4, 4)] and "fold_in" not in name
+            for name, array in load_file(path).items()
+        )
+        == 2
+    )
     loaded = graphcf.load(path)
     assert np.shares_memory(loaded.scorer.item_vectors, loaded.parameters["items"])
 
@@ -81,8 +88,9 @@ def test_bad_values_behind_good_checksums_are_refused(path, name, change):
 
 def test_no_needed_array_may_be_missing_short_or_misshapen(path):
     tensors, meta = read_tensors(path, "model")
+    optional = "history/weights", "history/times", "fold_in/steps"
     for name, array in tensors.items():
-        if name.startswith("parameters/") or name in ("history/weights", "history/times"):
+        if name.startswith("parameters/") or name in optional:
             continue
         others = {other: tensors[other] for other in tensors if other != name}
         for wrong in ({}, {name: array[1:]}, {name: array[:0]}, {name: np.array(1, array.dtype)}):
@@ -96,4 +104,26 @@ def test_an_unknown_scorer_asks_for_an_upgrade(path):
     meta["scorers"]["model"] = "from the future"
     write_tensors(path, "model", tensors, meta)
     with pytest.raises(ModelFileError, match="Upgrade"):
+        graphcf.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("table/indices", lambda a: a + 1),
+        ("table/indices", lambda a: a - 1),
+        ("table/indptr", lambda a: a[::-1]),
+        ("table/values", lambda a: a[1:]),
+        ("table/values", lambda a: a * np.nan),
+        ("table/counts", lambda a: a[1:]),
+        ("again", lambda a: a * 0),
+        ("again", lambda a: np.append(a, a)),
+    ],
+)
+def test_a_blend_with_bad_values_is_refused(tmp_path, name, change):
+    trained("repeats").save(path := tmp_path / "blend")
+    tensors, meta = read_tensors(path, "model")
+    name = f"scorers/model/{name}"
+    write_tensors(path, "model", tensors | {name: change(tensors[name])}, meta)
+    with pytest.raises(ModelFileError, match="damaged"):
         graphcf.load(path)

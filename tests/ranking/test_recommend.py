@@ -55,8 +55,9 @@ def test_lists_equal_a_plain_sort(histories, users, k, allow, deny, width):
     assert [row for user in users for row in model.recommend(user, k, allow, deny)] == expected
 
 
-@pytest.mark.parametrize("width", [1, 50, 9000])
-def test_one_user_alone_gets_the_list_of_a_batch(width):
+@pytest.mark.parametrize("width", [1, 5, 90])
+def test_one_user_alone_gets_the_list_of_a_batch(width, monkeypatch):
+    monkeypatch.setattr("graphcf.ranking.one_user._BLOCK_VALUES", 64)
     n_items = 30_000 // width + 7
     model = with_random_vectors(interactions({0: [3], 1: range(n_items)}), width)
     assert model.recommend(0, 25) == model.recommend([0, 1], 25)

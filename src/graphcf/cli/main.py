@@ -4,24 +4,17 @@ import atexit
 import gc
 import io
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
-from graphcf.cli import compare, demo, evaluate, fetch, inspect, recommend, split, train, tune
 from graphcf.errors import GraphCFError, was_interrupted
 
-_COMMANDS = {
-    "demo": demo,
-    "inspect": inspect,
-    "split": split,
-    "train": train,
-    "evaluate": evaluate,
-    "recommend": recommend,
-    "compare": compare,
-    "tune": tune,
-    "fetch": fetch,
-}
+_COMMANDS = (
+    *("demo", "inspect", "split", "train", "evaluate", "recommend", "similar", "explain"),
+    *("update", "export", "compare", "tune", "fetch"),
+)
 _INTERRUPTED = 130  # as shells report SIGINT
 
 
@@ -59,7 +52,7 @@ def _message(error: BaseException) -> str:
 
 @click.group(
     cls=_Commands,
-    commands={name: module.command for name, module in _COMMANDS.items()},
+    commands={name: import_module(f"graphcf.cli.{name}").command for name in _COMMANDS},
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="graphcf")

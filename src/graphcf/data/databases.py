@@ -16,6 +16,7 @@ from graphcf.data.paths import SQLITE_SCHEME
 from graphcf.data.tables import SAMPLE_ROWS, Table, first_line, identifier
 from graphcf.data.text_files import scratch_file
 from graphcf.errors import ConfigError, DataError, GraphCFError, OutputError
+from graphcf.extras import require
 
 _POSTGRES_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")
 
@@ -134,10 +135,7 @@ def _sqlite(path: Path, mode: str, failure: type[GraphCFError]) -> Iterator[sqli
 @contextmanager
 def _postgres(url: str, failure: type[GraphCFError]) -> Iterator[Any]:
     """One transaction, which commits only if the block succeeds."""
-    try:
-        import psycopg
-    except ImportError:
-        raise ConfigError("PostgreSQL needs a driver: pip install 'graphcf[postgres]'") from None
+    psycopg = require("psycopg", "postgres")
     url = _POSTGRES_SCHEME.sub("postgresql://", url, count=1)
     # With these unquoted, parts of a password are taken for the host, and repeated in errors.
     credentials = url.partition("://")[2].rpartition("@")[0]

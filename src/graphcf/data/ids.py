@@ -14,7 +14,7 @@ from graphcf.data.texts import Texts
 from graphcf.errors import DataError
 
 # Whole numbers that print back as they were written.
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -69,7 +69,7 @@ class IdMap:
             _require(bool((block[1:] > block[:-1]).all()), "are out of order")
         if not ids.as_text:
             written = Texts.joined(ids.text, ids.offsets).decode()
-            _require(all(map(_PLAIN_INTEGER.fullmatch, written)), "are not integers")
+            _require(all(map(PLAIN_INTEGER.fullmatch, written)), "are not integers")
         return ids
 
     def encode(self, ids: Iterable[Any]) -> np.ndarray:
@@ -89,6 +89,10 @@ class IdMap:
         if len(wanted) > len(self):
             return self._all[wanted].tolist()
         return self._decode(wanted)
+
+    def translate(self, other: IdMap) -> np.ndarray:
+        """For each index of `other`, the same id's index here, or -1."""
+        return self.encode(other.decode(np.arange(len(other))))
 
     @cached_property
     def _all(self) -> np.ndarray:
@@ -136,7 +140,7 @@ class _NumberIds(IdMap):
         return {"digits" if self.as_text else "integers": self.numbers}
 
     def _find(self, texts: list[str]) -> np.ndarray:
-        numbers = [int(text) if _PLAIN_INTEGER.fullmatch(text) else None for text in texts]
+        numbers = [int(text) if PLAIN_INTEGER.fullmatch(text) else None for text in texts]
         fits = [number is not None and -(2**63) <= number < 2**63 for number in numbers]
         wanted = np.array([n if ok else 0 for n, ok in zip(numbers, fits, strict=True)], np.int64)
         indices = _search(self.numbers, wanted)

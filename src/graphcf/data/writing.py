@@ -215,6 +215,10 @@ def _plain(column: Sequence[Any] | np.ndarray) -> Sequence[Any]:
 
 def _arrow_numbers(column: np.ndarray) -> Any:
     data: np.ndarray
+    if column.ndim == 2:
+        values = nanoarrow.c_array(_arrow_numbers(column.ravel()))
+        kind = nanoarrow.fixed_size_list(values.schema, column.shape[1])
+        return nanoarrow.c_array_from_buffers(kind, len(column), [None], children=[values])
     if column.dtype.kind == "M":
         kind, data = nanoarrow.timestamp("us"), column.astype("datetime64[us]").view(np.int64)
     elif column.dtype.kind == "b":

@@ -15,7 +15,6 @@ from graphcf.ranking.scorers import Scorer, user_chunks
 
 if TYPE_CHECKING:
     from graphcf.backends import Backend
-    from graphcf.data.ids import IdMap
     from graphcf.data.interactions import Interactions
     from graphcf.data.pairs import Pairs
 
@@ -56,9 +55,9 @@ class Evaluator:
     ) -> None:
         self.history = history = train.pairs
         self.repeats = repeats
-        user_of = _translate(test.users, train.users)
+        user_of = train.users.translate(test.users)
         users = user_of[test.pairs.user_indices()]
-        items = _translate(test.items, train.items)[test.pairs.indices]
+        items = train.items.translate(test.items)[test.pairs.indices]
 
         known = (users >= 0) & (items >= 0)
         keys = np.sort(users[known] * np.int64(history.n_items) + items[known])
@@ -126,11 +125,6 @@ def checked_cutoffs(ks: int | Iterable[int]) -> list[int]:
     if not 1 <= len(cutoffs) <= MAX_CUTOFFS:
         raise ConfigError(f"{len(cutoffs):,} values of k were given. Give 1 to {MAX_CUTOFFS:,}.")
     return cutoffs
-
-
-def _translate(source: IdMap, target: IdMap) -> np.ndarray:
-    """For each index of `source`, the same id's index in `target`, or -1."""
-    return target.encode(source.decode(np.arange(len(source))))
 
 
 def _pair_keys(pairs: Pairs) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from graphcf.backends import Backend, open_backend
+from graphcf.data.edge_weights import EdgeWeights
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError, DataError
 from graphcf.files import PathLike, check_output
@@ -44,6 +45,18 @@ def check_inputs(seed: Any, **datasets: Any) -> None:
             )
     if not isinstance(seed, Integral) or seed < 0:
         raise ConfigError(f"The seed is {seed!r}; give a whole number, 0 or more.")
+
+
+def finished(job: Job, fitted: Fitted, recipe: Mapping[str, Any]) -> Recommender:
+    scorer, parameters, settings = fitted
+    # The fold-in weighs a history as the heaviest learned part of a blend did.
+    learned = [part for part in settings.get("parts", []) if "dim" in part]
+    own = max(learned, key=lambda part: part["weight"], default=settings)
+    edges = EdgeWeights.fit(job.train, own.get("weighting", "auto"), own.get("half_life", 0))
+    recipe = {**recipe, "settings": settings}
+    return Recommender.from_training(
+        job.train, scorer, parameters, recipe, settings["repeats"], edges, job.backend
+    )
 
 
 class Model(ABC):
@@ -98,9 +111,8 @@ class Model(ABC):
         loop = Loop(Progress(progress), saver, curve)
         if resume:
             loop.resume()
-        scorer, parameters, settings = self._fit(Job(train, valid, int(seed), backend, loop))
-        recipe["settings"] = settings
-        return Recommender.from_training(train, scorer, parameters, recipe, settings["repeats"])
+        job = Job(train, valid, int(seed), backend, loop)
+        return finished(job, self._fit(job), recipe)
 
     @abstractmethod
     def settings_for(self, data: Interactions) -> dict[str, Any]:

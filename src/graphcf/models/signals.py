@@ -70,12 +70,7 @@ def on_one_scale(scorer: Scorer, weight: float = 1.0) -> VectorScorer | Evened:
     """Scores that vary by about `weight` over a user's items, whatever the model."""
     if not isinstance(scorer, VectorScorer):
         return Evened(scorer, weight)
-    users, items = scorer.user_vectors, scorer.item_vectors
-    sample = np.einsum(
-        "ud,id->ui", users[:: 1 + len(users) // 256], items[:: 1 + len(items) // 512]
-    )
-    spread = float(sample.std(1).mean()) or 1.0
-    return VectorScorer(users * np.float32(weight / spread), items)
+    return scorer.with_users(scorer.user_vectors * np.float32(weight / scorer.spread()))
 
 
 def item_signal(name: str, history: Pairs, signals: SignalSettings) -> np.ndarray:

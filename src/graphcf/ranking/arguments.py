@@ -1,12 +1,13 @@
 """Checks on what callers pass to ranking and evaluation."""
 
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
-from graphcf.errors import ConfigError
+from graphcf.errors import ConfigError, DataError
 
 MAX_K = 2**31 - 1  # item indices are int32, so no list is longer
+MAX_POPULARITY = 10
 
 
 def checked_k(k: Any) -> int:
@@ -25,3 +26,23 @@ def as_list(values: Any) -> list[Any]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [values]
     return list(values)
+
+
+def checked_popularity(weight: Any) -> float:
+    if not isinstance(weight, (int, float, Real)) or not abs(float(weight)) <= MAX_POPULARITY:
+        raise ConfigError(
+            f"popularity is {weight!r:.60}, but must be a number from -{MAX_POPULARITY} to "
+            f"{MAX_POPULARITY}. Try -0.5 for less popular items."
+        )
+    return float(weight)
+
+
+def id_list(ids: Any) -> list[Any]:
+    values = as_list(ids)
+    if getattr(ids, "ndim", 1) > 1 or hasattr(ids, "columns"):  # would give its column names
+        raise DataError("Ids were given as a table. Give one column of it.")
+    for kind in set(map(type, values)):
+        if not issubclass(kind, (str, int, Real)) or kind is bool:
+            example = next(value for value in values if type(value) is kind)
+            raise DataError(f"{example!r:.60} is not an id. Ids are text or whole numbers.")
+    return values

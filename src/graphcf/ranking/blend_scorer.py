@@ -54,13 +54,39 @@ class Evened(Scorer):
         even_columns(backend, out, self.weight)
 
 
+class Tilted(Scorer):
+    """Adds weight · ln(degree), in standard deviations of each user's scores."""
+
+    def __init__(self, scorer: Scorer, weight: float, degrees: np.ndarray) -> None:
+        self._scorer = Evened(scorer) if isinstance(scorer, TableScorer) else scorer
+        self._tilt = weight * np.log(np.maximum(degrees, 1))[:, None]
+
+    def fill(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        self._scorer.fill(backend, history, rows, out)
+        spread = out.std(0, keepdims=True, dtype=np.float64).astype(np.float32)
+        backend.add_product(self._tilt, spread, out)
+
+
 class BlendScorer(StoredScorer):
     """An inner product, plus an evened filter, plus the gain of the user's own items."""
 
     kind: ClassVar[str] = "blend"
 
     def __init__(self, vectors: VectorScorer, evened: Evened | None, again: BuyAgain) -> None:
-        self.vectors, self.evened, self.again = vectors, evened, again
+        self._vectors, self.evened, self.again = vectors, evened, again
+
+    @property
+    def vectors(self) -> VectorScorer:
+        return self._vectors
+
+    @property
+    def learned_vectors(self) -> VectorScorer | None:
+        return self._vectors if self._vectors.item_vectors.shape[1] > 1 else None
+
+    def with_users(self, user_vectors: np.ndarray) -> BlendScorer:
+        return BlendScorer(self._vectors.with_users(user_vectors), self.evened, self.again)
 
     def fill(
         self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from graphcf.data.pairs import Pairs
 from graphcf.errors import ModelFileError
 from graphcf.files import PathLike
 from graphcf.ranking.blend_scorer import BlendScorer
+from graphcf.ranking.fold_in import FoldIn
 from graphcf.ranking.scorers import PopularityScorer, StoredScorer, VectorScorer
 from graphcf.ranking.table_scorer import TableScorer
 from graphcf.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
@@ -39,6 +40,13 @@ class ModelContents:
     recipe: dict[str, Any]
     repeats: bool = False
     """Whether lists may hold the user's own items."""
+    fold_in: FoldIn | None = None
+    """There is one if the model's scorer has vectors."""
+
+    @property
+    def degrees(self) -> np.ndarray:
+        """Each item's number of users."""
+        return cast(PopularityScorer, self.scorers[POPULAR]).counts
 
 
 def write_model(path: PathLike, contents: ModelContents) -> None:
@@ -50,6 +58,7 @@ def write_model(path: PathLike, contents: ModelContents) -> None:
         "history": {name: array for name, array in history.items() if array is not None},
         "catalog": {} if data.catalog is None else data.catalog.to_arrays(),
         "parameters": contents.parameters,
+        "fold_in": {} if contents.fold_in is None else contents.fold_in.to_arrays(),
     } | {f"scorers/{name}": scorer.to_arrays() for name, scorer in contents.scorers.items()}
     meta = {
         "recipe": contents.recipe,
@@ -77,7 +86,10 @@ def read_model(path: PathLike) -> ModelContents:
             scorers[name].check(data.pairs)
         _require(meta["scorers"][POPULAR] == "popularity", "it has no fallback for unknown users")
         parameters, recipe = pick_group(tensors, "parameters"), dict(meta["recipe"])
-        return ModelContents(data, scorers, parameters, recipe, bool(meta["repeats"]))
+        fold_in = None
+        if vectors := scorers[MODEL].vectors:
+            fold_in = FoldIn.from_arrays(vectors.item_vectors, pick_group(tensors, "fold_in"))
+        return ModelContents(data, scorers, parameters, recipe, bool(meta["repeats"]), fold_in)
     except ModelFileError:
         raise
     except KeyError as error:

@@ -31,7 +31,7 @@ class OneUserRanker:
         table[slice(None) if rows is None else rows] = 0
 
     def add_product(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-        out[:, 0] += _inner_products(left, right[:, 0])
+        out[:, 0] += inner_products(left, right[:, 0])
 
     def add_spread(self, queries: Sparse, table: Sparse, out: np.ndarray) -> None:
         offsets, entries = entries_of(table.indptr, queries.indices)
@@ -48,7 +48,7 @@ class OneUserRanker:
         rows: np.ndarray,
         eligible: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        scores = _inner_products(items, queries[rows.item()])[:, None]
+        scores = inner_products(items, queries[rows.item()])[:, None]
         return self.top_in_columns(scores, k, seen_indptr, seen_indices, rows, eligible)
 
     def top_in_columns(
@@ -64,10 +64,15 @@ class OneUserRanker:
         if eligible is not None:
             scores = np.where(eligible, scores, _BARRED)
         scores[seen_indices[seen_indptr[row] : seen_indptr[row + 1]]] = _BARRED
-        floor = _at_most_kth_best(scores, k)
-        (best,) = (scores >= floor if floor > _BARRED else scores > floor).nonzero()
-        best = best[(-scores[best]).argsort(kind="stable")[:k]]
+        best = best_of(scores, k)
         return best.astype(np.int32)[None], scores[best][None]
+
+
+def best_of(scores: np.ndarray, k: int) -> np.ndarray:
+    """The places of the k largest scores above −∞, in order. Ties go to the lower place."""
+    floor = _at_most_kth_best(scores, min(k, len(scores)))
+    (best,) = (scores >= floor if floor > _BARRED else scores > floor).nonzero()
+    return best[(-scores[best]).argsort(kind="stable")[:k]]
 
 
 def _at_most_kth_best(scores: np.ndarray, k: int) -> np.float32:
@@ -78,7 +83,7 @@ def _at_most_kth_best(scores: np.ndarray, k: int) -> np.float32:
     return np.partition(scores, -k)[-k]
 
 
-def _inner_products(items: np.ndarray, query: np.ndarray) -> np.ndarray:
+def inner_products(items: np.ndarray, query: np.ndarray) -> np.ndarray:
     size, width = items.shape
     if width == 1:
         return items[:, 0] * query

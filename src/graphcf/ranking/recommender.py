@@ -3,30 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from numbers import Real
-from typing import Any
+from functools import cached_property
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from graphcf.backends import open_backend
+from graphcf.backends.protocol import RankingBackend
+from graphcf.data.edge_weights import EdgeWeights
+from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
-from graphcf.data.pairs import Pairs
-from graphcf.errors import DataError, TrainingError
+from graphcf.errors import DataError, TrainingError, UnknownIdError
 from graphcf.files import PathLike
-from graphcf.ranking.arguments import as_list, checked_k
+from graphcf.ranking import explaining, similarity
+from graphcf.ranking.arguments import checked_k, checked_popularity, id_list
+from graphcf.ranking.askers import Askers
+from graphcf.ranking.blend_scorer import BlendScorer
+from graphcf.ranking.eligibility import Eligibility
+from graphcf.ranking.fold_in_fitting import fit_fold_in
+from graphcf.ranking.histories import Histories
 from graphcf.ranking.model_file import MODEL, POPULAR, ModelContents, read_model, write_model
-from graphcf.ranking.one_user import OneUserRanker
-from graphcf.ranking.recommendations import Recommendations
-from graphcf.ranking.scorers import PopularityScorer, Ranked, StoredScorer, user_chunks
+from graphcf.ranking.one_user import OneUserRanker, best_of
+from graphcf.ranking.ranker import SOURCES, Ranker
+from graphcf.ranking.recommendations import Entries, Explanation, Recommendations
+from graphcf.ranking.scorers import PopularityScorer, StoredScorer, user_chunks
 
-_SOURCES = np.array([POPULAR, MODEL], dtype=object)
+
+class ListOptions(TypedDict, total=False):
+    """The keywords of `Recommender.stream`."""
+
+    history: Any
+    filters: Any
+    seen: bool | None
+    popularity: float
+    threads: int | None
 
 
 class Recommender:
     """Ranks items for users, in their own ids. `fit` and `graphcf.load` return one."""
 
     def __init__(self, contents: ModelContents) -> None:
-        self._contents = contents
+        self._contents, self._histories = contents, Histories(contents)
+        self._eligibility = Eligibility(contents.data)
 
     @classmethod
     def from_training(
@@ -36,14 +54,25 @@ class Recommender:
         parameters: Mapping[str, np.ndarray],
         recipe: Mapping[str, Any],
         repeats: bool = False,
+        edges: EdgeWeights | None = None,
+        backend: RankingBackend | None = None,
     ) -> Recommender:
-        """Join what training made with what it was trained on. `recipe` must be JSON-able."""
+        """Join what training made with what it was trained on. `recipe` must be JSON-able.
+
+        `edges` is how training weighed the pairs, which the fold-in then does too.
+        """
         try:
             scorer.check(data.pairs)
         except ValueError as error:
             raise TrainingError(f"Training gave no usable model: {error}.") from error
         scorers = {MODEL: scorer, POPULAR: PopularityScorer.from_pairs(data.pairs)}
-        return cls(ModelContents(data, scorers, dict(parameters), dict(recipe), repeats))
+        fold_in = None
+        if scorer.vectors:
+            # A filter makes up for what the start misses, and steps would double a request's cost.
+            steps = 0 if isinstance(scorer, BlendScorer) and scorer.evened else 2
+            backend, edges = backend or open_backend(), edges or EdgeWeights()
+            fold_in = fit_fold_in(backend, scorer.vectors, data.pairs, edges, steps)
+        return cls(ModelContents(data, scorers, dict(parameters), dict(recipe), repeats, fold_in))
 
     @property
     def data(self) -> Interactions:
@@ -77,28 +106,48 @@ class Recommender:
         """Write one file that needs nothing else. A failure leaves an earlier file whole."""
         write_model(path, self._contents)
 
+    def export(self, folder: PathLike) -> dict[str, Any]:
+        """Write the vectors and ids as Parquet and .npy.
+
+        The result's "left_out" names the parts of the model that inner products do not give.
+        """
+        from graphcf.ranking.exporting import export
+
+        return export(self._contents, folder)
+
     def recommend(
         self,
-        users: Any,
+        users: Any = None,
         k: int = 10,
         allow: Any = None,
         deny: Any = None,
-        *,
-        threads: int | None = None,
+        **options: Unpack[ListOptions],
     ) -> Recommendations:
-        """The k best unseen items for one user id, or for each of several in the order given.
+        """The k best items for one user id, for each of several, or for a `history` alone.
 
-        An unknown user gets the most popular items, with the source "popular". Only items in
-        `allow` (if given) and not in `deny` are offered; ids there that the model lacks have no
-        effect. A list is shorter than k only when too few items qualify.
+        An unknown user with no history gets the most popular items, with the source "popular".
+        A list is shorter than k only when too few items qualify. `stream` has the options.
         """
-        return Recommendations.join(self.stream(_id_list(users), k, allow, deny, threads=threads))
+        if users is None and options.get("history") is None:
+            raise DataError("There is nobody to recommend for. Give user ids, or a history.")
+        return Recommendations.join(self.stream(users, k, allow, deny, **options))
 
     def recommend_all(
-        self, k: int = 10, allow: Any = None, deny: Any = None, *, threads: int | None = None
+        self, k: int = 10, allow: Any = None, deny: Any = None, **options: Unpack[ListOptions]
     ) -> Recommendations:
         """`recommend` for every user of the model."""
-        return Recommendations.join(self.stream(None, k, allow, deny, threads=threads))
+        return Recommendations.join(self.stream(None, k, allow, deny, **options))
+
+    def rank(
+        self, users: Any, candidates: Any, deny: Any = None, **options: Unpack[ListOptions]
+    ) -> Recommendations:
+        """All of the `candidates` in order, seen ones too. `users` may be None with a history."""
+        ids = id_list(candidates)
+        if options.get("seen") is None:
+            options["seen"] = True
+        lists = self.recommend(users, max(len(ids), 1), ids, deny, **options)
+        unknown = [ids[at] for at in (self.data.items.encode(ids) < 0).nonzero()[0]]
+        return Recommendations(lists.columns, [*lists.unknown_items, *unknown])
 
     def stream(
         self,
@@ -107,91 +156,110 @@ class Recommender:
         allow: Any = None,
         deny: Any = None,
         *,
+        history: Any = None,
+        filters: Any = None,
+        seen: bool | None = None,
+        popularity: float = 0.0,
         threads: int | None = None,
     ) -> Iterator[Recommendations]:
         """The rows of `recommend` in chunks of bounded size, by default for every user.
 
         A user's list is never split. There is always a first chunk, so that writers see columns.
+
+        - `history`: one user's items, or a mapping from users to theirs. A known user's are added
+          to what the model has.
+        - `allow`, `deny`: only these items, and never those.
+        - `filters`: conditions on the catalogue, such as ["genres=Comedy", "price<20"].
+        - `seen`: whether a list may hold the user's own items. By default, as it was trained.
+        - `popularity`: above 0 for more popular items, and below 0 for less popular ones.
         """
         # Not a generator itself: bad arguments are refused here, before any output is opened.
         n_items = len(self.data.items)
         k = min(checked_k(k), n_items)
-        eligible = self._eligible(allow, deny)
+        eligible = self._eligibility.mask(allow, deny, filters)
         if eligible is not None:
             k = min(k, max(1, int(np.count_nonzero(eligible))))
-        if users is None:
-            rows, labels = np.arange(len(self.data.users), dtype=np.int32), None
-        else:
-            rows, labels = self._find_users(_id_list(users))
-        alone = len(rows) == 1 and threads in (None, 1)
+        askers = Askers.find(self.data, users, history)
+        alone = len(askers.rows) <= 1 and threads in (None, 1)
         backend = OneUserRanker() if alone else open_backend(threads=threads)
+        options = eligible, self.repeats if seen is None else seen, checked_popularity(popularity)
+        ranker = Ranker(self._contents, self._histories, backend, k, *options)
+        if alone:
+            return iter([self._lists(ranker, askers)])
+        chunks = user_chunks(len(askers.rows), n_items, k)
+        return (self._lists(ranker, askers.part(chunk)) for chunk in chunks)
 
-        def rank(rows: np.ndarray) -> Ranked:
-            known = rows >= 0
-            if known.all():
-                return self.scorer.top_k(backend, self.data.pairs, rows, k, eligible, self.repeats)
-            nobody = Pairs(np.zeros(2, np.int64), np.zeros(0, np.int32), n_items)
-            popular = self._contents.scorers[POPULAR]
-            fallback = popular.top_k(backend, nobody, np.zeros(1, np.int32), k, eligible)
-            top, scores = (np.repeat(part, len(rows), axis=0) for part in fallback)
-            if known.any():
-                top[known], scores[known] = rank(rows[known])
-            return top, scores
+    def similar_items(
+        self, item: Any, k: int = 10, allow: Any = None, deny: Any = None, *, filters: Any = None
+    ) -> Entries:
+        """The k items that the same users go for. Scores run from -1 to 1."""
+        index = _index_of(self.data.items, item, "item")
+        scores = self._item_similarity(index)
+        if (eligible := self._eligibility.mask(allow, deny, filters)) is not None:
+            scores[~eligible] = -np.inf
+        return self._closest(self.data.items, scores, index, k)
 
-        if not len(rows):
-            return iter([self._rows([], rows, np.zeros((0, k), np.int32), np.zeros((0, k), "f4"))])
-        return (
-            self._rows(
-                self.data.users.decode(rows[chunk]) if labels is None else labels[chunk],
-                rows[chunk],
-                *rank(rows[chunk]),
-            )
-            for chunk in user_chunks(len(rows), n_items, k)
-        )
+    def similar_users(self, user: Any, k: int = 10) -> Entries:
+        """The k users who go for the same items. Scores run from -1 to 1."""
+        index = _index_of(self.data.users, user, "user")
+        return self._closest(self.data.users, self._user_similarity(index), index, k)
 
-    def _eligible(self, allow: Any, deny: Any) -> np.ndarray | None:
-        if allow is None and deny is None:
-            return None
-        items = self.data.items
-        # One spare place at the end takes the index -1 of unknown ids.
-        eligible = np.full(len(items) + 1, allow is None)
-        for ids, verdict in ((allow, True), (deny, False)):
-            if ids is not None:
-                eligible[items.encode(_id_list(ids))] = verdict
-        return eligible[:-1]
+    def explain(self, user: Any, item: Any, k: int = 5, *, history: Any = None) -> Explanation:
+        """The k items of the user's history that added most to the score of `item`.
 
-    def _find_users(self, ids: list[Any]) -> tuple[np.ndarray, list[Any]]:
-        """Each user's index or -1, and their id as the model spells it, or else as given."""
-        rows = self.data.users.encode(ids)
-        labels = self.data.users.decode(np.maximum(rows, 0))
-        unknown = np.flatnonzero(rows < 0).tolist()
-        if unknown:
-            # A column holds one type, so integers turn to text beside an id that is text.
-            as_integers = isinstance(labels[0], int) and all(
-                isinstance(ids[at], int | np.integer) and -(2**63) <= ids[at] < 2**63
-                for at in unknown
-            )
-            for at in unknown:
-                labels[at] = ids[at]
-            labels = list(map(int if as_integers else str, labels))
-        return rows, labels
+        `user` may be None with a `history`. The result states its method, and whether it is exact.
+        """
+        index, k = _index_of(self.data.items, item, "item"), checked_k(k)
+        askers = Askers.find(self.data, [] if user is None and history is None else user, history)
+        if len(askers.rows) != 1:
+            raise DataError("An explanation is for one list. Give one user id, or a history.")
+        own = self._histories.joined(askers.rows, askers.baskets or [np.zeros(0, np.int32)])
+        scorer = self._contents.scorers[POPULAR]
+        if len(own):
+            scorer = self._histories.scorer(OneUserRanker(), askers.rows, own)
+        values, method, exact = explaining.shares(scorer, self._contents.fold_in, own, index)
+        best = np.argsort(-values, kind="stable")[: min(k, np.count_nonzero(values > 0))]
+        columns = self._entries(self.data.items, own.indices[best], values[best])
+        return Explanation(columns, explaining.score(scorer, own, 0, index), method, exact)
 
-    def _rows(
-        self, labels: list[Any], rows: np.ndarray, top: np.ndarray, scores: np.ndarray
-    ) -> Recommendations:
+    @cached_property
+    def _item_similarity(self) -> similarity.Similarity:
+        if vectors := self.scorer.learned_vectors:
+            return similarity.of_vectors(vectors.item_vectors, vectors.user_vectors)
+        return similarity.of_pairs(self.data.pairs, items=True)
+
+    @cached_property
+    def _user_similarity(self) -> similarity.Similarity:
+        if vectors := self.scorer.learned_vectors:
+            return similarity.of_vectors(vectors.user_vectors, vectors.item_vectors)
+        return similarity.of_pairs(self.data.pairs, items=False)
+
+    def _closest(self, ids: IdMap, scores: np.ndarray, own: int, k: int) -> Entries:
+        scores[own] = -np.inf
+        best = best_of(scores, checked_k(k))
+        return Entries(self._entries(ids, best, scores[best].clip(-1, 1)))
+
+    def _entries(self, ids: IdMap, indices: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+        columns = {"id": ids.decode(indices), "rank": np.arange(len(indices)) + 1, "score": scores}
+        return columns | (self._names(indices) if ids is self.data.items else {})
+
+    def _lists(self, ranker: Ranker, askers: Askers) -> Recommendations:
+        sources, (top, scores) = ranker.lists(askers.rows, askers.baskets)
         filled = top >= 0
-        user, position = np.nonzero(filled)
+        user, position = filled.nonzero()
         items = top[filled]
-        columns: dict[str, Any] = {
+        labels = self.data.users.decode(askers.rows) if askers.labels is None else askers.labels
+        columns = {
             "user": np.array(labels, dtype=object)[user].tolist(),
             "item": self.data.items.decode(items),
             "rank": position + 1,
             "score": scores[filled],
-            "source": _SOURCES.take(rows >= 0)[user].tolist(),
+            "source": SOURCES[sources[user]].tolist(),
         }
-        if self.data.catalog is not None:
-            columns["name"] = self.data.catalog.names(items)
-        return Recommendations(columns)
+        return Recommendations(columns | self._names(items), askers.unknown_items())
+
+    def _names(self, items: np.ndarray) -> dict[str, Any]:
+        return {} if self.data.catalog is None else {"name": self.data.catalog.names(items)}
 
 
 def load(path: PathLike) -> Recommender:
@@ -199,12 +267,7 @@ def load(path: PathLike) -> Recommender:
     return Recommender(read_model(path))
 
 
-def _id_list(ids: Any) -> list[Any]:
-    values = as_list(ids)
-    if getattr(ids, "ndim", 1) > 1 or hasattr(ids, "columns"):  # would give its column names
-        raise DataError("Ids were given as a table. Give one column of it.")
-    for kind in set(map(type, values)):
-        if not issubclass(kind, str | Real) or kind is bool:
-            example = next(value for value in values if type(value) is kind)
-            raise DataError(f"{example!r:.60} is not an id. Ids are text or whole numbers.")
-    return values
+def _index_of(ids: IdMap, one: Any, kind: str) -> int:
+    if (index := int(ids.encode(id_list([one]))[0])) < 0:
+        raise UnknownIdError(f"The model has no {kind} {one!r:.60}. Check the id, or update it.")
+    return index

@@ -81,6 +81,20 @@ class StoredScorer(Scorer):
 
     kind: ClassVar[str]
 
+    @property
+    def vectors(self) -> VectorScorer | None:
+        """The inner product that is a part of it, if any. All else follows from a history."""
+        return None
+
+    @property
+    def learned_vectors(self) -> VectorScorer | None:
+        """`vectors`, unless they hold nothing but one number for each item."""
+        return self.vectors
+
+    def with_users(self, user_vectors: np.ndarray) -> StoredScorer:
+        """The same scorer with other users in its `vectors`."""
+        return self
+
     @abstractmethod
     def check(self, history: Pairs) -> None:
         """Raise ValueError unless ranking for this history is safe: kernels check no bounds."""
@@ -101,6 +115,21 @@ class VectorScorer(StoredScorer):
     def __init__(self, user_vectors: np.ndarray, item_vectors: np.ndarray) -> None:
         self.user_vectors = np.ascontiguousarray(user_vectors, dtype=np.float32)
         self.item_vectors = np.ascontiguousarray(item_vectors, dtype=np.float32)
+
+    @property
+    def vectors(self) -> VectorScorer:
+        return self
+
+    def with_users(self, user_vectors: np.ndarray) -> VectorScorer:
+        return VectorScorer(user_vectors, self.item_vectors)
+
+    def spread(self) -> float:
+        """About how much a user's scores vary over the items."""
+        users, items = self.user_vectors, self.item_vectors
+        sample = np.einsum(
+            "ud,id->ui", users[:: 1 + len(users) // 256], items[:: 1 + len(items) // 512]
+        )
+        return float(sample.std(1).mean()) or 1.0
 
     def fill(
         self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray

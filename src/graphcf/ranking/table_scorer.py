@@ -9,7 +9,7 @@ import numpy as np
 
 from graphcf.backends.protocol import RankingBackend, Sparse
 from graphcf.data.edge_weights import EdgeWeights
-from graphcf.data.pairs import Pairs
+from graphcf.data.pairs import Pairs, entries_of
 from graphcf.ranking.scorers import PopularityScorer, StoredScorer, check_table
 
 _TIE_BREAK = 1e-25
@@ -32,6 +32,14 @@ class TableScorer(StoredScorer):
     ) -> None:
         self._tie_break.fill(backend, history, rows, out)
         backend.add_spread(queries(history.take(rows), self.weights), self.table, out)
+
+    def terms(self, history: Pairs, item: int) -> np.ndarray:
+        """What each item of one history adds to the score of `item`."""
+        offsets, entries = entries_of(self.table.indptr, history.indices)
+        (found,) = (self.table.indices[entries] == item).nonzero()
+        sources = offsets.searchsorted(found, "right") - 1
+        strengths = np.bincount(sources, self.table.values[entries[found]], len(history))
+        return self.weights.of(history) * strengths
 
     def check(self, history: Pairs) -> None:
         indptr, indices, values = self.table

@@ -133,10 +133,16 @@ class Trainer:
         return {name: self._export(name, array) for name, array in self._state().items()}
 
     def restore(self, state: Mapping[str, np.ndarray], done: int) -> None:
-        for name, array in self._state().items():
-            side, host = _side(name), state[name].reshape(array.shape)
-            array[:] = self.backend.array(host) if side is None else self.graph.adopt(side, host)
+        self._adopt(self._state(), state)
         self.done = done
+
+    def start_from(self, parameters: Mapping[str, np.ndarray]) -> None:
+        self._adopt(self.encoder.parameters, parameters)
+
+    def _adopt(self, own: Mapping[str, Array], given: Mapping[str, np.ndarray]) -> None:
+        for name, array in own.items():
+            side, host = _side(name), given[name].reshape(array.shape)
+            array[:] = self.backend.array(host) if side is None else self.graph.adopt(side, host)
 
     def _export(self, name: str, array: Array) -> np.ndarray:
         side = _side(name)

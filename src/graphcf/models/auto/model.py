@@ -10,15 +10,14 @@ from graphcf.errors import ConfigError
 from graphcf.models import groups, single, validation
 from graphcf.models.auto import search
 from graphcf.models.auto.budget import Budget
-from graphcf.models.auto.parts import Part
+from graphcf.models.auto.parts import Part, assembled
 from graphcf.models.auto.search import Candidate, Search
 from graphcf.models.defaults import Shape
 from graphcf.models.filter import Filter
 from graphcf.models.model import Fitted, Job, Model
-from graphcf.models.signals import SignalSettings, Weighted, blended
+from graphcf.models.signals import SignalSettings
 from graphcf.ranking.scorers import VectorScorer
 from graphcf.settings import Settings
-from graphcf.tensorfile import join_groups
 from graphcf.training.loop import METRIC
 
 _LEAST_WEIGHT = 0.08  # a lighter part is not worth refitting and serving
@@ -82,13 +81,7 @@ class Auto(Model):
                 f"The clock cut the plan short at the budget of {own.budget:g} s, so another run "
                 "may choose differently. The saved recipe still gives this model."
             )
-        weighted = [Weighted(each.scorer, p.weight) for p, each in zip(parts, fitted, strict=True)]
-        scorer = (
-            fitted[0].scorer
-            if parts[0].is_baseline
-            else blended(job.train.pairs, weighted, choice.signals)
-        )
-        parameters = join_groups({f"part{n}": each.parameters for n, each in enumerate(fitted)})
+        scorer, parameters = assembled(parts, fitted, job.train.pairs, choice.signals)
         settings = groups.flat(own.model_copy(update={"parts": parts}), choice.signals)
         return Fitted(scorer, parameters, settings)
 

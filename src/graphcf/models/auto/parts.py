@@ -1,11 +1,13 @@
 """The models that `auto` may blend, and fitting one of them exactly as its settings say."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from graphcf.data.interactions import Interactions
+from graphcf.data.pairs import Pairs
 from graphcf.models import work
 from graphcf.models.baselines import BuyAgain, Popular, Recent
 from graphcf.models.defaults import Shape
@@ -15,9 +17,12 @@ from graphcf.models.lightgcn import LightGCN
 from graphcf.models.mf import MF
 from graphcf.models.model import Fitted, Job
 from graphcf.models.ngcf import NGCF
-from graphcf.models.signals import SignalSettings
+from graphcf.models.signals import SignalSettings, Weighted, blended
 from graphcf.models.ultragcn import UltraGCN
+from graphcf.ranking.scorers import StoredScorer
 from graphcf.settings import Settings
+from graphcf.tensorfile import join_groups
+from graphcf.training.loop import Arrays
 
 _KINDS: dict[str, Any] = {
     each.name: each for each in (NGCF, LightGCN, UltraGCN, MF, Filter, Popular, Recent, BuyAgain)
@@ -57,8 +62,18 @@ class Part(Settings):
             return work.filtering(settings, shape, shape.items)
         return work.training(settings, shape)
 
-    def fit(self, data: Interactions, job: Job, label: str, deadline: float) -> Fitted:
-        """A run that meets the deadline ends there, and its settings then say where that was."""
+    def fit(
+        self,
+        data: Interactions,
+        job: Job,
+        label: str,
+        deadline: float = math.inf,
+        start: Callable[[Arrays], Arrays] | None = None,
+    ) -> Fitted:
+        """A run that meets the deadline ends there, and its settings then say where that was.
+
+        `start` turns a learned model's first parameters into those to start from.
+        """
         model = self.build()
         settings = model.settings_for(data)
         if isinstance(model, Popular):
@@ -66,7 +81,18 @@ class Part(Settings):
         if isinstance(model, Filter):
             return Fitted(model.table_scorer(data, job.backend, job.loop.progress), {}, settings)
         trainer = model.trainer(data, job.backend, job.seed)
+        if start:
+            trainer.start_from(start(trainer.parameters()))
         scorer, parameters = job.loop.train(label, trainer, deadline)
         if trainer.done < trainer.steps:
             settings["stop_at"] = trainer.done / trainer.scheduled_steps
         return Fitted(scorer, parameters, settings)
+
+
+def assembled(
+    parts: Sequence[Part], fitted: Sequence[Fitted], history: Pairs, signals: SignalSettings
+) -> tuple[StoredScorer, Arrays]:
+    """The blend's scorer, and the parameters of all of its parts."""
+    weighted = [Weighted(each.scorer, p.weight) for p, each in zip(parts, fitted, strict=True)]
+    scorer = fitted[0].scorer if parts[0].is_baseline else blended(history, weighted, signals)
+    return scorer, join_groups({f"part{n}": each.parameters for n, each in enumerate(fitted)})

@@ -81,7 +81,7 @@ class Search:
         if self._signals.repeats:
             parts.append(Part.of(BuyAgain.name, {}))
         held_out, job = self._held_out, self._job
-        scorers = [part.fit(held_out.train, job, "", np.inf).scorer for part in parts]
+        scorers = [part.fit(held_out.train, job, "").scorer for part in parts]
         return [
             Candidate(part, held_out.score(scorer, job.backend), scorer)
             for part, scorer in zip(parts, scorers, strict=True)

@@ -1,0 +1,32 @@
+"""`graphcf export`"""
+
+from pathlib import Path
+
+import click
+
+from graphcf.cli.options import FILE, model_argument
+
+
+@click.command("export")
+@model_argument
+@click.option("--out", type=FILE, metavar="DIR", required=True, help="The folder to write to.")
+def command(model_path: Path, out: Path) -> None:
+    """Write a model's vectors and ids as Parquet and .npy.
+
+    A score is the inner product of a user's vector and an item's.
+    """
+    from graphcf import load
+    from graphcf.files import check_output
+    from graphcf.ranking.exporting import FILES
+
+    if out.is_dir():
+        for name in FILES:
+            check_output(out / name, [model_path])
+    facts = load(model_path).export(out)
+    click.echo(f"Wrote vectors of {facts['width']} numbers to {out}.", err=True)
+    if facts["left_out"]:
+        click.echo(
+            f"This model is more than its vectors: it also has {' and '.join(facts['left_out'])}. "
+            "Inner products alone give other lists, and usually worse ones.",
+            err=True,
+        )

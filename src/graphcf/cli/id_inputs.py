@@ -1,0 +1,86 @@
+"""Ids and filters as the commands take them: in arguments, and in files of one a line."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from graphcf.cli.options import FILE
+from graphcf.errors import DataError
+
+if TYPE_CHECKING:
+    from graphcf.data.ids import IdMap
+
+MAX_ID_FILE_BYTES = 1 << 30
+_BLOCK_BYTES = 1 << 22
+_UNDECODED = re.compile(r"[\udc80-\udcff]")  # what Python makes of stray bytes in an argument
+
+history_option = click.option(
+    "--history",
+    multiple=True,
+    metavar="ITEM",
+    help="An item of a new user, or a fresh one of --user. Repeat it for several.",
+)
+
+
+def item_filters(function: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option(
+            "--filter",
+            "filters",
+            multiple=True,
+            metavar="RULE",
+            help="A condition on the catalogue, such as genres=Comedy or 'price<20'.",
+        ),
+        click.option("--deny", type=FILE, help="Never offer these items, one id a line."),
+        click.option("--allow", type=FILE, help="Offer only these items, one id a line."),
+    ):
+        option(function)
+    return function
+
+
+def check_text(*arguments: str | None) -> None:
+    if any(_UNDECODED.search(argument or "") for argument in arguments):
+        raise click.UsageError(
+            "An argument is not text in your locale's encoding. Give it as UTF-8."
+        )
+
+
+def read_id_files(*sources: Path | None) -> list[list[str] | None]:
+    if sources.count(Path("-")) > 1:
+        raise click.UsageError("Only one file of ids can read standard input.")
+    return list(map(_read_ids, sources))
+
+
+def _read_ids(source: Path | None) -> list[str] | None:
+    """One id a line, without surrounding spaces and empty lines."""
+    if source is None:
+        return None
+    content = bytearray()
+    with click.open_file(source, "rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            content += block
+            if len(content) > MAX_ID_FILE_BYTES:
+                raise DataError(f"{source} is over {MAX_ID_FILE_BYTES:,} bytes. Split it up.")
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DataError(f"{source} is not UTF-8 text. Save it so, with one id a line.") from error
+    return list(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
+
+
+def report_unknown(
+    ids: Sequence[str] | None, known: IdMap, what: str, outcome: str = "They are ignored."
+) -> None:
+    if ids and len(unknown := (known.encode(ids) < 0).nonzero()[0]):
+        click.echo(
+            f"Unknown {what}: {len(unknown):,} of {len(ids):,}, such as {ids[unknown[0]]!r:.60}. "
+            + outcome,
+            err=True,
+        )

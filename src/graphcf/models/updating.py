@@ -1,0 +1,103 @@
+"""Bringing a trained model up to date with new events, from a warm start."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import scipy.sparse
+
+from graphcf.backends import Backend, open_backend
+from graphcf.data.interactions import Interactions
+from graphcf.data.joining import joined
+from graphcf.errors import ConfigError, DataError
+from graphcf.models import MODELS
+from graphcf.models.auto.parts import Part, assembled
+from graphcf.models.defaults import Shape
+from graphcf.models.model import Fitted, Job, check_inputs, finished
+from graphcf.models.signals import SignalSettings
+from graphcf.objectives.batches import steps_per_epoch
+from graphcf.ranking.recommender import Recommender
+from graphcf.tensorfile import pick_group
+from graphcf.training.loop import Loop
+from graphcf.training.progress import Progress
+
+_LEAST_SHARE = 0.1  # of the first run's steps
+_FEWEST_STEPS = 8
+
+
+def update(
+    model: Recommender,
+    data: Interactions,
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+    device: str | Backend = "cpu",
+    progress: bool = False,
+) -> Recommender:
+    """A new model that also knows the events, users and items of `data`.
+
+    Its settings and blend weights stay. Learned parts train on briefly from where they were, and
+    the rest is computed again.
+    """
+    if not isinstance(model, Recommender):
+        raise DataError(f"A {type(model).__name__} is not a trained model. Give what fit returns.")
+    check_inputs(seed, data=data)
+    name, settings = model.recipe.get("model"), model.recipe.get("settings", {})
+    if name not in MODELS:
+        raise ConfigError(f"A model of the kind {name!r} cannot be updated. Train it again.")
+    backend = open_backend(device, threads) if isinstance(device, str) else device
+    job = Job(joined(model.data, data), None, seed, backend, Loop(Progress(progress), None, None))
+    blend = "parts" in settings
+    parts = [Part(**each) for each in settings["parts"]] if blend else [Part.of(name, settings)]
+    fitted = []
+    for at, part in enumerate(parts):
+        label, start = f"updating {part.model}", None
+        if trained := pick_group(model.parameters, f"part{at}") if blend else model.parameters:
+            part = _shortened(part, model.data, job.train)
+            start = partial(_carried_over, trained, model.data, job.train)
+        fitted.append(part.fit(job.train, job, label, start=start))
+    signals = {key: settings[key] for key in SignalSettings.model_fields.keys() & settings.keys()}
+    scorer, parameters = assembled(parts, fitted, job.train.pairs, SignalSettings(**signals))
+    recipe = model.recipe | {"updates": model.recipe.get("updates", 0) + 1}
+    result = Fitted(scorer, parameters if blend else fitted[0].parameters, settings)
+    return finished(job, result, recipe)
+
+
+def _shortened(part: Part, old: Interactions, new: Interactions) -> Part:
+    """The more of the pairs are new, the more of the first run is made again."""
+    settings, shape = part.settings, Shape.of(new)
+    whole = settings["epochs"] * settings["stop_at"]
+    batches = steps_per_epoch(
+        settings["batching"], settings["batch_size"], shape.users, shape.pairs
+    )
+    share = max(_LEAST_SHARE, 1 - len(old) / len(new), _FEWEST_STEPS / (whole * batches))
+    schedule = {"epochs": whole * min(share, 1), "stop_at": 1, "lr_decay": 1}
+    start = {"init": "normal", "init_passes": 8, "init_scale": 0.01}
+    return part.model_copy(update=schedule | start)
+
+
+def _carried_over(
+    trained: Mapping[str, np.ndarray],
+    old: Interactions,
+    new: Interactions,
+    noise: Mapping[str, np.ndarray],
+) -> dict[str, np.ndarray]:
+    """A new user starts among the known users who share their items, and a new item likewise."""
+    pairs = new.pairs
+    matrix = scipy.sparse.csr_matrix(
+        (np.ones(len(pairs), np.float32), pairs.indices, pairs.indptr),
+        (pairs.n_users, pairs.n_items),
+    )
+    parameters = dict(trained)
+    for side, edges in ("users", matrix), ("items", matrix.T.tocsr()):
+        places = getattr(new, side).translate(getattr(old, side))
+        known = np.zeros(len(noise[side]), np.float32)
+        table = np.zeros_like(noise[side])
+        known[places], table[places] = 1, trained[side]
+        (added,) = (known == 0).nonzero()
+        across = edges[places].T @ trained[side] / (edges.T @ known + 1e-9)[:, None]
+        reached = edges[added] @ (edges.T @ known > 0).astype(np.float32)
+        table[added] = noise[side][added] + edges[added] @ across / (reached + 1e-9)[:, None]
+        table[added[reached == 0]] += trained[side].mean(0)
+        parameters[side] = table
+    return parameters

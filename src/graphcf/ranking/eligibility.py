@@ -1,0 +1,120 @@
+"""Which items a list may hold: allow and deny lists, and conditions on catalogue attributes."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from graphcf.data.interactions import Interactions
+from graphcf.errors import ConfigError, DataError
+from graphcf.ranking.arguments import as_list, id_list
+
+_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|=|<|>)(.*)", re.DOTALL)
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]{1,2}")
+
+
+class Eligibility:
+    """An attribute is indexed when a filter first names it."""
+
+    def __init__(self, data: Interactions) -> None:
+        self._items, self._catalog = data.items, data.catalog
+        self._labels: dict[str, dict[str, np.ndarray]] = {}
+        self._numbers: dict[str, np.ndarray] = {}
+
+    def mask(self, allow: Any = None, deny: Any = None, filters: Any = None) -> np.ndarray | None:
+        """True for the items that meet everything given; None if nothing is."""
+        if allow is None and deny is None and filters is None:
+            return None
+        # One spare place at the end takes the index -1 of unknown ids.
+        places = np.full(len(self._items) + 1, allow is None)
+        for ids, verdict in ((allow, True), (deny, False)):
+            if ids is not None:
+                places[self._items.encode(id_list(ids))] = verdict
+        eligible = places[:-1]
+        choices: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(eligible), bool))
+        for name, sign, value in _conditions(filters):
+            attribute = self._attribute(name)
+            if sign in _COMPARISONS:
+                eligible &= _COMPARISONS[sign](self._numbers_of(attribute), _limit(name, value))
+            elif sign == "=":
+                choices[attribute][self._having(attribute, value)] = True
+            else:
+                eligible[self._having(attribute, value)] = False
+        for chosen in choices.values():
+            eligible &= chosen
+        return eligible
+
+    def _attribute(self, name: str) -> str:
+        known = [] if self._catalog is None else self._catalog.attributes
+        for attribute in sorted(known, key=name.__ne__):
+            if _plain(attribute) == _plain(name):
+                return attribute
+        fix = f"Choose from {', '.join(known)}." if known else "Train with --catalog to add some."
+        raise ConfigError(f"The model's items have no attribute {name!r:.60}. {fix}")
+
+    def _cells(self, attribute: str) -> list[str]:
+        assert self._catalog is not None
+        return self._catalog.values(attribute, np.arange(len(self._items)))
+
+    def _having(self, attribute: str, value: str) -> np.ndarray:
+        if attribute not in self._labels:
+            found = defaultdict(list)
+            for item, cell in enumerate(self._cells(attribute)):
+                for label in {_plain(part) for part in (cell, *cell.split("|"))}:
+                    found[label].append(item)
+            self._labels[attribute] = {label: np.array(items) for label, items in found.items()}
+        return self._labels[attribute].get(_plain(value), np.zeros(0, int))
+
+    def _numbers_of(self, attribute: str) -> np.ndarray:
+        if attribute not in self._numbers:
+            cells = self._cells(attribute)
+            numbers = np.array(list(map(_number, cells)))
+            odd = [cell for cell, number in zip(cells, numbers, strict=True) if math.isnan(number)]
+            # "n/a" is a gap, but "$5" or "1,200" would silently drop an item that may qualify.
+            unclear = [cell for cell in odd if re.search("[0-9]", cell)]
+            if unclear or len(odd) == len(cells):
+                raise DataError(
+                    f"The attribute {attribute} has {(unclear or odd)[0]!r:.60}, which is not a "
+                    "plain number, so < and > cannot compare it. Use = or correct the catalogue."
+                )
+            self._numbers[attribute] = numbers
+        return self._numbers[attribute]
+
+
+def _conditions(filters: Any) -> Iterator[tuple[str, str, str]]:
+    if isinstance(filters, Mapping):
+        for name, values in filters.items():
+            if not (wanted := as_list(values)):
+                raise ConfigError(f"The filter on {name!r:.60} has no value. Give one, or drop it.")
+            yield from ((str(name), "=", str(value)) for value in wanted)
+        return
+    for text in [] if filters is None else as_list(filters):
+        if not (match := _CONDITION.fullmatch(str(text).replace("==", "=", 1))):
+            raise ConfigError(
+                f"{text!r:.60} is not a filter. Write ATTRIBUTE=VALUE, or use !=, <, <=, > or >=."
+            )
+        yield match[1].strip(), match[2], match[3]
+
+
+def _limit(name: str, value: str) -> float:
+    if math.isnan(limit := _number(value.strip())):
+        raise ConfigError(f"The filter on {name} compares with {value!r:.60}. Give a number.")
+    return limit
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    except ValueError:
+        return math.nan
+
+
+def _plain(text: str) -> str:
+    return text.strip().casefold()
