@@ -28,6 +28,7 @@ LOGS = {
     "online-retail": "",
 }
 RETAIL_CUT = "2011-11-01"
+WITH_SVD = "chebycf", "gf-cf"
 KINDS = MODELS | {"als": ALS}
 
 
@@ -70,12 +71,17 @@ def fit_and_score(model, train, test, threads: int | None) -> Row:
 def filter_on_gowalla(splits: Path, peers: Peers, preset: str | None, threads: int | None) -> Row:
     """The time is for `fit` and every user's top 20."""
     train, evaluator = training_set(splits, "gowalla"), test_evaluator(splits, "gowalla")
-    backend, before = open_backend(threads=threads), peers.yardstick()
-    started = time.perf_counter()
-    fitted = graphcf.Filter(preset).fit(train, threads=threads)
-    fitted.recommend_all(K, threads=threads)
-    seconds = time.perf_counter() - started
-    row = {"seconds": round(seconds, 1), "yardstick": round((before + peers.yardstick()) / 2, 2)}
+    backend, turns, before = open_backend(threads=threads), [], peers.yardstick()
+    for _ in range(1 if preset in WITH_SVD else 3):
+        started = time.perf_counter()
+        fitted = graphcf.Filter(preset).fit(train, threads=threads)
+        fitted.recommend_all(K, threads=threads)
+        seconds, after = time.perf_counter() - started, peers.yardstick()
+        turns.append((seconds / ((before + after) / 2), seconds))
+        before = after
+    yardsticks, seconds = sorted(turns)[len(turns) // 2]
+    spread = f"{min(turns)[0]:.1f} to {max(turns)[0]:.1f}" if len(turns) > 1 else ""
+    row = {"seconds": round(seconds, 1), "yardsticks": round(yardsticks, 1), "range": spread}
     exact = graphcf.Filter(**fitted.recipe["settings"]).exact_scorer(train, backend)
     unpruned = accuracy(evaluator.measure(exact, backend, K))
     pruned = accuracy(evaluator.measure(fitted.scorer, backend, K))
@@ -99,7 +105,7 @@ def main() -> None:
                     row["yardstick"] = round(peers.yardstick(), 2)
                 key = {"model": model, "dataset": dataset, "settings": label}
                 record(args.results / "best_lists.csv", key, row)
-        for preset in None, "chebycf-polynomial", "chebycf", "gf-cf":
+        for preset in None, "chebycf-polynomial", *WITH_SVD:
             if f"filter/gowalla/{preset or 'defaults'}/".startswith(wanted):
                 row = filter_on_gowalla(args.splits, peers, preset, args.threads)
                 record(args.results / "filters.csv", {"preset": preset or "defaults"}, row)

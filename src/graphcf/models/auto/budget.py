@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from graphcf.models.defaults import Shape
 
-# Plans assume a modest core, so that most machines finish without the clock having a say.
-_SECONDS_PER_WORK = 2.5e-9
+# Plans assume a core about half as fast as `work` does, so that the clock seldom has a say.
+_SECONDS_PER_WORK = 1.8e-9
 _PAIRS_FOR_ALL = 900_000  # smaller logs get a part of the budget: they would gain little from more
 _LEAST_PART = 0.09
 _MOST_THREADS = 8

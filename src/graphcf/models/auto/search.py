@@ -27,6 +27,7 @@ _FILTER_TUNING_SHARE = 0.12
 # Shares of what the filter leaves. The main run is made twice: for validation, and for good.
 _MAIN_RUN_SHARE = 0.34
 _PROBE_SHARE = 0.3
+_THIRD_MODEL_SHARE = 0.4  # up to this, UltraGCN adds more to a blend than a longer main run does
 
 _NARROW = 64
 _ENOUGH_STEPS = 80  # from here on, width buys more than further steps do
@@ -142,6 +143,9 @@ class Search:
     def _lightgcn(self) -> Candidate | None:
         """Tuned in short, narrow runs; then once as wide and long as the plan allows."""
         shape, left = self._shape, self._budget.left
+        third = self._needed(Part.of(UltraGCN.name, UltraGCN().settings_for(self._job.train)))
+        if third <= _THIRD_MODEL_SHARE * left:
+            left -= third
         start = LightGCN().settings_for(self._job.train)
         if not (main := _main_run(start, shape, _MAIN_RUN_SHARE * left)):
             return None
@@ -176,11 +180,8 @@ class Search:
     ) -> Candidate | None:
         """One trial if there is room for it and a refit; more within `share`, if above `floor`."""
         first, scores = Part.of(name, start), []
-        cost, plain = (
-            self._trial_work(first),
-            Part.of(name, {}).build().settings_for(self._job.train),
-        )
-        needed = cost + self._refit(first) + self._blending(first)
+        cost, needed = self._trial_work(first), self._needed(first)
+        plain = Part.of(name, {}).build().settings_for(self._job.train)
         if not self._budget.allows(needed):
             return None
 
@@ -228,6 +229,10 @@ class Search:
             return work.filtering(settings, self._shape, self._users)
         width = settings.get("dim", _NARROW)
         return work.ranking(width, self._shape, self._users)
+
+    def _needed(self, part: Part) -> float:
+        """To try it once, blend it and refit it."""
+        return self._trial_work(part) + self._blending(part) + self._refit(part)
 
     def _trial_work(self, part: Part) -> float:
         exact = part.model == Filter.name and not Filter.tries_its_table(self._held_out)
