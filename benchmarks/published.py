@@ -11,3 +11,11 @@ PUBLISHED = {
     ("ultragcn", "amazon-cds"): (0.1622, 0.1043),
     ("ultragcn", "amazon-electronics"): (0.1368, 0.0829),
 }
+
+BEST_PUBLISHED = {
+    "gowalla": (0.1941, 0.1616, "ChebyCF"),
+    "yelp2018": (0.0749, 0.0619, "EGCF"),
+} | {
+    dataset: (*PUBLISHED["ultragcn", dataset], "UltraGCN")
+    for dataset in ("ml-1m", "amazon-cds", "amazon-electronics")
+}

@@ -1,34 +1,39 @@
-"""Rewrite the tables and plots of docs/benchmarks.md from the files of results.
+"""Rewrite the tables and plots of the docs from the files of results.
 
 python benchmarks/report.py
 """
 
 import re
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
 import plots
+import product_tables
+from cells import duration, markdown, title
 from common import NDCG, RECALL, RESULTS, Row, read_table
 from published import PUBLISHED
 
 from graphcf.models import MODELS
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def update(results: Path = RESULTS) -> None:
     """Results kept anywhere else are a private run, and leave the docs alone."""
     if results.resolve() != RESULTS.resolve():
         return
-    page = PAGE.read_text(encoding="utf-8")
-    for table in TABLES:
-        if rows := list(table(results)):
-            marked = re.compile(f"(<!-- {table.__name__} -->\n).*?(<!-- end -->)", re.DOTALL)
-            page = marked.sub(rf"\g<1>{_markdown(rows)}\g<2>", page)
-    PAGE.write_text(page, encoding="utf-8")
-    plots.draw(results, PAGE.parent / "images")
+    tables = {table.__name__: list(table(results)) for table in (*TABLES, *product_tables.TABLES)}
+
+    def filled(marked: re.Match[str]) -> str:
+        rows = tables[marked[1]]
+        return f"<!-- {marked[1]} -->\n{markdown(rows)}<!-- end -->" if rows else marked[0]
+
+    for page in DOCS.glob("*.md"):
+        text = re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", filled, page.read_text("utf-8"))
+        page.write_text(text, "utf-8")
+    plots.draw(results, DOCS / "images")
 
 
 def presets(results: Path) -> Iterator[Row]:
@@ -36,7 +41,7 @@ def presets(results: Path) -> Iterator[Row]:
     for (model, dataset), published in PUBLISHED.items():
         if runs := [row for row in study if (row["model"], row["dataset"]) == (model, dataset)]:
             seconds = statistics.mean(float(row["core_seconds"]) for row in runs)
-            row = {"Model": _title(model), "Data": dataset, "Seeds": len(runs)}
+            row = {"Model": title(model), "Data": dataset, "Seeds": len(runs)}
             yield row | _beside(runs, published) | {"Core-seconds": f"{seconds:.0f}"}
 
 
@@ -47,14 +52,14 @@ def authors(results: Path) -> Iterator[Row]:
         ends = [read_table(path)[-1] for path in paths]
         planned = MODELS[model](preset=f"{dataset}-authors").preset_settings["epochs"]
         epochs = f"{min(int(end['epoch']) for end in ends)} of {planned}"
-        row = {"Model": _title(model), "Data": dataset, "Epochs": epochs, "Seeds": len(ends)}
+        row = {"Model": title(model), "Data": dataset, "Epochs": epochs, "Seeds": len(ends)}
         yield row | _beside(ends, PUBLISHED[model, dataset])
 
 
 def untuned(results: Path) -> Iterator[Row]:
     for study, recipe in ("defaults", "no preset"), ("equations", "`equations`"):
         for row in _study(results, study):
-            named = {"Model": _title(row["model"]), "Recipe": recipe}
+            named = {"Model": title(row["model"]), "Recipe": recipe}
             yield named | _scores(row) | {"Core-seconds": row["core_seconds"]}
 
 
@@ -64,16 +69,16 @@ def ablation(results: Path) -> Iterator[Row]:
 
 def depth(results: Path) -> Iterator[Row]:
     for row in _study(results, "depth"):
-        yield {"Model": _title(row["model"]), "Layers": row["label"]} | _scores(row)
+        yield {"Model": title(row["model"]), "Layers": row["label"]} | _scores(row)
 
 
 def commands(results: Path) -> Iterator[Row]:
     for row in read_table(results / "commands.csv"):
         seconds, yardstick = float(row["seconds"]), float(row["yardstick"])
         yield {
-            "Model": _title(row["model"]),
-            "Whole command": _duration(seconds),
-            "Yardstick": _duration(yardstick),
+            "Model": title(row["model"]),
+            "Whole command": duration(seconds),
+            "Yardstick": duration(yardstick),
             "Yardsticks": f"{seconds / yardstick:.1f}",
             "Peak memory": f"{float(row['megabytes']):.0f} MB",
         } | _scores(row)
@@ -82,7 +87,7 @@ def commands(results: Path) -> Iterator[Row]:
 def same_work(results: Path) -> Iterator[Row]:
     for row in read_table(results / "same_work.csv"):
         model, _, rest = row["work"].partition(" ")
-        work = f"{_title(model)} {rest}" if model in MODELS else row["work"].capitalize()
+        work = f"{title(model)} {rest}" if model in MODELS else row["work"].capitalize()
         yield {"Work": work, "Peer": row["peer"]} | _ratio(row)
 
 
@@ -97,7 +102,7 @@ def kernels(results: Path) -> Iterator[Row]:
         rate, limit = float(row["rate"]), float(row["limit"])
         yield {
             "Kernel": row["kernel"],
-            "Time": _duration(float(row["seconds"])),
+            "Time": duration(float(row["seconds"])),
             "Rate": f"{rate:.0f} {row['unit']}",
             "Limit": f"{limit:.0f} ({row['limit_name']})",
             "Of the limit": f"{rate / limit:.0%}",
@@ -111,22 +116,18 @@ def _study(results: Path, name: str) -> list[Row]:
     return [row for row in read_table(results / "accuracy.csv") if row["study"] == name]
 
 
-def _title(model: str) -> str:
-    return MODELS[model].__name__
-
-
 def _scores(row: Row) -> Row:
     return {"Recall@20": f"{float(row[RECALL]):.4f}", "NDCG@20": f"{float(row[NDCG]):.4f}"}
 
 
 def _beside(runs: list[Row], published: tuple[float, float]) -> Row:
     cells, gaps = {}, []
-    for title, metric, theirs in zip(
+    for name, metric, theirs in zip(
         ("Recall@20", "NDCG@20"), (RECALL, NDCG), published, strict=True
     ):
         values = [float(run[metric]) for run in runs]
         spread = f" ± {statistics.stdev(values):.4f}" if len(values) > 1 else ""
-        cells[title] = f"{statistics.mean(values):.4f}{spread}"
+        cells[name] = f"{statistics.mean(values):.4f}{spread}"
         gaps.append(f"{statistics.mean(values) / theirs - 1:+.1%}")
     return cells | {"Published": "{:.4f} / {:.4f}".format(*published), "Gap": " / ".join(gaps)}
 
@@ -134,21 +135,10 @@ def _beside(runs: list[Row], published: tuple[float, float]) -> Row:
 def _ratio(row: Row) -> Row:
     ratio, lowest, highest = (float(row[key]) for key in ("ratio", "lowest", "highest"))
     return {
-        "Ours": _duration(float(row["seconds"])),
-        "Theirs": _duration(float(row["peer seconds"])),
+        "Ours": duration(float(row["seconds"])),
+        "Theirs": duration(float(row["peer seconds"])),
         "Ratio (range)": f"**{ratio:.1f}×** ({lowest:.1f} to {highest:.1f})",
     }
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
-
-
-def _markdown(rows: list[Row]) -> str:
-    def line(cells: Iterable[object]) -> str:
-        return f"| {' | '.join(map(str, cells))} |\n"
-
-    return line(rows[0]) + line(["---"] * len(rows[0])) + "".join(line(r.values()) for r in rows)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ from graphcf.data.writing import write_rows
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/cli.md", "docs/python.md", "docs/lists.md", "docs/auto.md"]
+)
 def test_examples_run(cli, page):
     write_rows([shop_log(30)], "orders.csv")
     blocks = re.findall(r"(?s)```(sh|python)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"))

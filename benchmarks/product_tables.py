@@ -1,0 +1,87 @@
+"""The tables of docs/auto.md and docs/lists.md."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cells import duration
+from common import NDCG, RECALL, Row, read_table
+from published import BEST_PUBLISHED
+
+
+def auto_beside_als(results: Path) -> Iterator[Row]:
+    runs = _runs(results)
+    for (model, dataset, settings), row in runs.items():
+        if model != "auto" or "repeats" in settings:
+            continue
+        als, published = runs.get(("als", dataset, "defaults")), BEST_PUBLISHED.get(dataset)
+        gains = als and (f"{float(row[m]) / float(als[m]) - 1:+.0%}" for m in (RECALL, NDCG))
+        seconds, cut = float(row["seconds"]), ", cut short" * (row["cut_short"] == "True")
+        yield {
+            "Data": dataset + ("" if settings == "defaults" else f", {settings.replace('=', ' ')}"),
+            "Test users": f"{int(row['users']):,}",
+            "auto": _pair(row),
+            "Published": "{:.4f} / {:.4f} ({})".format(*published) if published else "",
+            "ALS": _pair(als) if als else "",
+            "Over ALS": " / ".join(gains) if gains else "",
+            "Fit (yardsticks)": f"{seconds:.0f} s ({seconds / float(row['yardstick']):.1f}){cut}",
+            "Chose": row["parts"],
+        }
+
+
+def retail(results: Path) -> Iterator[Row]:
+    runs = _runs(results)
+    for model in "auto", "als", "buy-again", "recent", "popular":
+        cells = {"New items": "defaults", "All purchases, `--repeats`": "repeats=True"}
+        found = {name: runs.get((model, "online-retail", key)) for name, key in cells.items()}
+        if any(found.values()):
+            yield {"Model": model} | {
+                name: f"{float(row['ndcg@10']):.3f}" if row else "" for name, row in found.items()
+            }
+
+
+def filters(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "filters.csv"):
+        spread = f" (three turns: {row['range']})" if row["range"] else ""
+        yield {
+            "Preset": row["preset"],
+            "Exact": _pair(row, "exact "),
+            "Pruned": _pair(row),
+            "Recall lost": f"{1 - float(row[RECALL]) / float(row[f'exact {RECALL}']):.1%}",
+            "Time": duration(float(row["seconds"])),
+            "Yardsticks": row["yardsticks"] + spread,
+        }
+
+
+def fold_in(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "fold_in.csv"):
+        trained, folded = (float(row[f"{kind} {RECALL}"]) for kind in ("trained", "folded"))
+        recalls = {"Trained on": f"{trained:.4f}", "Folded in": f"{folded:.4f}"}
+        yield {"Model": row["model"]} | recalls | {"Share": f"{folded / trained:.1%}"}
+
+
+def requests(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "requests.csv"):
+        ours, theirs = float(row["seconds"]), float(row["peer seconds"])
+        named = {"Model": row["model"], "Width": row["width"], "Request": row["request"]}
+        times = {"Ours": duration(ours), "implicit": duration(theirs)}
+        yield named | times | {"Ours / implicit's": f"{ours / theirs:.2f}"}
+
+
+def update(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "update.csv"):
+        yield {"Model": row["model"], "Stale": f"{float(row['stale ndcg@10']):.3f}"} | {
+            job.capitalize(): f"{float(row[f'{job} ndcg@10']):.3f} in {row[f'{job} seconds']} s"
+            for job in ("update", "retrain", "recipe")
+        }
+
+
+TABLES = auto_beside_als, retail, filters, fold_in, requests, update
+
+
+def _runs(results: Path) -> dict[tuple[str, str, str], Row]:
+    rows = read_table(results / "best_lists.csv")
+    return {(row["model"], row["dataset"], row["settings"]): row for row in rows}
+
+
+def _pair(row: Row, prefix: str = "") -> str:
+    return " / ".join(f"{float(row[prefix + metric]):.4f}" for metric in (RECALL, NDCG))
