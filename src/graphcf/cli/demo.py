@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from graphcf.cli.options import FILE, threads_option
+from graphcf.cli.serve import LOOPBACK
 
 if TYPE_CHECKING:
     from graphcf import Interactions, Recommender
@@ -21,8 +23,9 @@ _HISTORY_LENGTH = 10
 
 @click.command("demo")
 @click.option("--save-log", type=FILE, metavar="FILE", help="Also keep the log, to practise on.")
+@click.option("--serve", is_flag=True, help="Then open the best model in the explorer page.")
 @threads_option
-def command(save_log: Path | None, threads: int | None) -> None:
+def command(save_log: Path | None, serve: bool, threads: int | None) -> None:
     """Train and compare the models on a made-up shop.
 
     It needs no data and no network.
@@ -30,6 +33,8 @@ def command(save_log: Path | None, threads: int | None) -> None:
     from graphcf import NGCF, LightGCN, Popular, UltraGCN, evaluate
     from graphcf.ranking.text_table import format_table
 
+    if serve:
+        import_module("graphcf.server")  # a missing extra is reported before any training
     data = _shop(save_log)
     train, test = data.split()
     click.echo(
@@ -50,6 +55,17 @@ def command(save_log: Path | None, threads: int | None) -> None:
     best = max(results, key=lambda name: results[name][f"ndcg@{_K}"])
     _show_customer(models[best], best)
     click.echo("\nOn your own data: graphcf train orders.csv --out shop.graphcf")
+    if serve:
+        _explore(models[best])
+
+
+def _explore(model: Recommender) -> None:
+    from graphcf.server import running
+    from graphcf.server.access import Access
+    from graphcf.server.listening import listen
+
+    with listen(LOOPBACK, 0, Access()) as listener:
+        running.serve(model, listener, Access(), open_page=True)
 
 
 def _shop(save_log: Path | None) -> Interactions:

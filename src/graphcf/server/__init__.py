@@ -1,0 +1,10 @@
+"""The HTTP API and its explorer page. It needs the extra `serve`."""
+
+from graphcf.extras import require
+
+for _module in ("fastapi", "uvicorn", "httptools", "prometheus_client"):
+    require(_module, "serve")
+
+from graphcf.server.app import create_app  # noqa: E402
+
+__all__ = ["create_app"]

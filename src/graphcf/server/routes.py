@@ -1,0 +1,123 @@
+"""The routes that answer from the model, and the way of a request through them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.routing import APIRoute
+
+from graphcf.errors import GraphCFError, UnknownIdError
+from graphcf.server import answers, browsing_routes, parsing, questions, ranking_routes
+from graphcf.server.access import Access
+from graphcf.server.metrics import Metrics
+from graphcf.server.ranking_routes import Lists, as_json
+from graphcf.server.served import Served
+
+_QUICK_BYTES = 4096
+_SLOW_AT_ONCE = 2  # bounds their memory; the second lets small ones pass a long batch
+_GET, _POST, _BOTH = ("GET",), ("POST",), ("GET", "POST")
+
+
+class Route(NamedTuple):
+    methods: tuple[str, ...]
+    question: type[questions.Question]
+    function: Callable[[Served, Any], Any]
+    answer: type
+    is_quick: Callable[[Served, Any], bool] | None = None
+    """Whether to answer on the event loop. Handing over to a thread would double a small cost."""
+
+
+ROUTES = {
+    "/recommend": Route(
+        _BOTH,
+        questions.Recommend,
+        ranking_routes.recommend,
+        answers.Recommendations,
+        ranking_routes.is_quick,
+    ),
+    "/recommend/batch": Route(
+        _POST, questions.Batch, ranking_routes.recommend_batch, answers.Batch
+    ),
+    "/similar": Route(
+        _BOTH, questions.SimilarItems, ranking_routes.similar_items, answers.ScoredItems
+    ),
+    "/similar/users": Route(
+        _BOTH, questions.AboutUser, ranking_routes.similar_users, answers.ScoredUsers
+    ),
+    "/explain": Route(_BOTH, questions.Explain, ranking_routes.explain, answers.Explanation),
+    "/items": Route(_GET, questions.Search, browsing_routes.search, answers.Items),
+    "/users": Route(_GET, questions.Page, browsing_routes.users, answers.Users),
+    "/history": Route(_BOTH, questions.AboutUser, browsing_routes.history, answers.History),
+    "/model": Route(_GET, questions.Question, browsing_routes.describe, answers.Model),
+}
+
+
+class _DirectRoute(APIRoute):
+    """Its endpoint parses for itself: FastAPI would decode megabytes of JSON on the event loop."""
+
+    def get_route_handler(self) -> Callable[..., Any]:
+        return self.endpoint
+
+
+class Api:
+    def __init__(self, current: Callable[[], Served], access: Access, metrics: Metrics) -> None:
+        self._current, self._access, self._metrics = current, access, metrics
+        self._threads = CapacityLimiter(_SLOW_AT_ONCE)
+
+    def add_to(self, app: FastAPI) -> None:
+        for path, route in ROUTES.items():
+            for method in route.methods:
+                app.router.add_api_route(
+                    path,
+                    self._endpoint(route),
+                    methods=[method],
+                    name=route.function.__name__,
+                    operation_id=f"{method.lower()}_{route.function.__name__}",
+                    description=route.function.__doc__,
+                    response_model=route.answer,
+                    responses={"4XX": {"model": answers.Refusal, "description": "Refused"}},
+                    openapi_extra=_inputs(route.question, method) | self._access.in_openapi,
+                    route_class_override=_DirectRoute,
+                )
+
+    def _endpoint(self, route: Route) -> Callable[..., Any]:
+        async def endpoint(request: Request) -> Response:
+            self._access.check_token(request)
+            try:
+                return Response(await self._answer(route, request), media_type="application/json")
+            except GraphCFError as error:
+                status = 404 if isinstance(error, UnknownIdError) else 422
+                raise HTTPException(status, str(error)) from None
+
+        return endpoint
+
+    async def _answer(self, route: Route, request: Request) -> bytes:
+        parse, raw = parsing.from_query, request.scope["query_string"]
+        if request.method == "POST":
+            if raw:
+                raise HTTPException(422, "A POST takes no query. Put its fields in the body.")
+            parse, raw = parsing.from_body, await parsing.read_body(request)
+        if len(raw) > _QUICK_BYTES:
+            return await self._in_thread(lambda: self._call(route, parse(route.question, raw)))
+        asked = parse(route.question, raw)
+        if route.is_quick and route.is_quick(self._current(), asked):
+            return self._call(route, asked)
+        return await self._in_thread(lambda: self._call(route, asked))
+
+    async def _in_thread(self, work: Callable[[], bytes]) -> bytes:
+        return await to_thread.run_sync(work, limiter=self._threads)
+
+    def _call(self, route: Route, asked: questions.Question) -> bytes:
+        answer = route.function(self._current(), asked)
+        if isinstance(answer, Lists):
+            self._metrics.count_lists(answer.sources)
+            return answer.json
+        return as_json(answer)
+
+
+def _inputs(question: type[questions.Question], method: str) -> dict[str, Any]:
+    if method == "GET":
+        return {"parameters": parsing.query_parameters(question)}
+    content = {"application/json": {"schema": question.model_json_schema()}}
+    return {"requestBody": {"required": True, "content": content}}

@@ -1,0 +1,45 @@
+"""A model that is ready for requests."""
+
+from functools import cached_property
+
+import numpy as np
+
+from graphcf.ranking.recommender import Recommender
+
+# Up to these sizes, one user's list takes a few milliseconds.
+_QUICK_VALUES = 1 << 24
+_QUICK_HISTORY = 2000
+_VALUES_FOR_AN_ITEM = 16  # what selecting the best costs, beside the inner product
+
+
+class Served:
+    def __init__(self, model: Recommender, sha256: str | None = None) -> None:
+        self.model, self.sha256 = model, sha256
+        data, vectors = model.data, model.scorer.vectors
+        width = _VALUES_FOR_AN_ITEM + (vectors.item_vectors.shape[1] if vectors else 0)
+        self._is_small = len(data.items) * width <= _QUICK_VALUES
+        (heavy,) = (np.diff(data.pairs.indptr) > _QUICK_HISTORY).nonzero()
+        self._heavy_users = frozenset(map(str, data.users.decode(heavy)))
+        _warm(model)
+
+    def is_quick_for(self, user: str | int | None) -> bool:
+        return self._is_small and str(user) not in self._heavy_users
+
+    @cached_property
+    def search_index(self) -> list[tuple[int, str]]:
+        """Each item's index, and its id and name without letter case. The popular come first."""
+        data = self.model.data
+        order = np.argsort(-np.bincount(data.pairs.indices), kind="stable")
+        names = data.catalog.names(order) if data.catalog else [""] * len(order)
+        entries = zip(order.tolist(), data.items.decode(order), names, strict=True)
+        return [(index, f"{item} {name}".casefold()) for index, item, name in entries]
+
+
+def _warm(model: Recommender) -> None:
+    """Take every path that loads a kernel, so that no request waits for the compiler."""
+    (user,), basket = model.data.users.decode([0]), model.data.items.decode([0])
+    stranger = ""  # no id is empty
+    for users in ([user], [user, stranger]):
+        for history in (None, dict.fromkeys(users, basket)):
+            for popularity in (0.0, 1.0):
+                model.recommend(users, history=history, popularity=popularity, threads=1)
