@@ -42,7 +42,8 @@ class Access:
 
     def admits_host(self, scope: Scope) -> bool:
         """A web page can point its own name at 127.0.0.1, but the browser still sends that name."""
-        return not self.is_local or _is_loopback_host(_header(scope, b"host"))
+        host = _header(scope, b"host")  # an HTTP/1.0 health check sends none
+        return not self.is_local or not host or _is_loopback_host(host)
 
     def check_token(self, request: Request) -> None:
         if self.token is None:

@@ -60,8 +60,8 @@ def assemble(current: Callable[[], Served], access: Access, metrics: Metrics) ->
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # spans would hold ids
     )
-    app.add_middleware(Gate, access=access, metrics=metrics)
     Api(current, access, metrics).add_to(app)
+    app.add_middleware(Gate, access=access, metrics=metrics)  # the last one added is outermost
 
     @app.get("/healthz", operation_id="health")
     async def health() -> answers.Health:

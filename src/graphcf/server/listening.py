@@ -7,38 +7,17 @@ import sys
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from graphcf.errors import ConfigError
-from graphcf.server import limits
 from graphcf.server.access import Access, is_loopback
 from graphcf.server.gate import access_log
+from graphcf.server.protocol import Protocol
 from graphcf.server.watching import log
 
 GRACE_SECONDS = 10
 _BACKLOG = 2048
 _IDLE_SECONDS = 75  # longer than proxies keep a connection, so that none is closed under them
 _SWITCH_SECONDS = 0.0005  # a quick request waits this long for a slow one's thread, many times
-
-
-class _BoundedProtocol(HttpToolsProtocol):
-    """httptools would keep a header that never ends, before any token is checked."""
-
-    _held = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._held += len(data)
-        super().data_received(data)
-        if self._held > limits.HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers are over {limits.HEAD_BYTES:,} bytes.")
-
-    def on_headers_complete(self) -> None:
-        self._held = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._held = 0
-        super().on_body(body)
 
 
 def listen(host: str, port: int, access: Access) -> socket.socket:
@@ -86,8 +65,9 @@ def run(app: Any, listener: socket.socket) -> None:
     """Until a signal, which uvicorn raises again once the open requests are answered."""
     config = uvicorn.Config(
         app,
-        http=_BoundedProtocol,
+        http=Protocol,
         log_config=None,
+        log_level="error",  # any client could fill the log with its warnings
         access_log=False,  # it would print the ids in a query
         ws="none",
         lifespan="off",

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from graphcf.errors import GraphCFError, UnknownIdError
 from graphcf.server import answers, browsing_routes, parsing, questions, ranking_routes
@@ -60,6 +62,25 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
+class _Shortcut:
+    """Takes a request straight to its route, past the layers that these routes have no use for.
+
+    Ranking empties the processor's caches, so those layers cost far more than on an empty route.
+    """
+
+    def __init__(self, app: ASGIApp, routes: list[_DirectRoute]) -> None:
+        self._app = app
+        self._routes = {(verb, each.path): each for each in routes for verb in each.methods or ()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = self._routes.get((scope.get("method", ""), scope.get("path", "")))
+        if route is None or scope.get("root_path"):
+            return await self._app(scope, receive, send)
+        scope["route"] = route
+        response = await route.endpoint(Request(scope, receive))
+        await response(scope, receive, send)
+
+
 class Api:
     def __init__(self, current: Callable[[], Served], access: Access, metrics: Metrics) -> None:
         self._current, self._access, self._metrics = current, access, metrics
@@ -80,15 +101,18 @@ class Api:
                     openapi_extra=_inputs(route.question, method) | self._access.in_openapi,
                     route_class_override=_DirectRoute,
                 )
+        app.add_middleware(_Shortcut, [each for each in app.routes if type(each) is _DirectRoute])
 
     def _endpoint(self, route: Route) -> Callable[..., Any]:
         async def endpoint(request: Request) -> Response:
-            self._access.check_token(request)
             try:
+                self._access.check_token(request)
                 return Response(await self._answer(route, request), media_type="application/json")
             except GraphCFError as error:
                 status = 404 if isinstance(error, UnknownIdError) else 422
-                raise HTTPException(status, str(error)) from None
+                return JSONResponse({"detail": str(error)}, status)
+            except HTTPException as error:
+                return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
 
         return endpoint
 

@@ -70,7 +70,7 @@ function showError({ status, message }) {
 
 const title = (entry) => entry.name || entry.item;
 const label = (entry) => [title(entry), " ", element("small", {}, entry.name ? entry.item : "")];
-const figure = (score) => String(Number(score.toPrecision(3)));
+const figure = (score) => (Math.abs(score) < 100 ? score.toPrecision(3) : score.toFixed());
 const scoreOf = (entry) => element("small", { className: "score" }, figure(entry.score));
 const asker = () => ({ user: state.user, history: [...state.basket.keys()] });
 const note = (text) => element("li", { className: "soft" }, text);
