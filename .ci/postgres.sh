@@ -1,12 +1,8 @@
 # Sourced by .ci/run: a throwaway PostgreSQL server on loopback, stopped when the shell exits.
 # Exports GRAPHCF_TEST_POSTGRES, the URL that tests/data/test_databases.py uses.
 
-if ! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then
-    pg_sudo=()
-    [ "$(id -u)" = 0 ] || pg_sudo=(sudo)
-    "${pg_sudo[@]}" apt-get update -qq
-    "${pg_sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y postgresql
-fi
+source "$(dirname "${BASH_SOURCE[0]}")/debian.sh"
+compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_package postgresql
 
 pg_bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
 pg_home=$(mktemp -d /tmp/graphcf-postgres.XXXXXX)
