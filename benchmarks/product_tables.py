@@ -1,4 +1,4 @@
-"""The tables of docs/auto.md and docs/lists.md."""
+"""The tables of docs/auto.md, docs/lists.md and docs/server.md."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,7 +75,17 @@ def update(results: Path) -> Iterator[Row]:
         }
 
 
-TABLES = auto_beside_als, retail, filters, fold_in, requests, update
+def http(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "http.csv"):
+        times = {"Empty route": "empty route", "In process": "in process", "Over HTTP": "http"}
+        yield (
+            {"Model": row["model"]}
+            | {name: duration(float(row[f"{key} seconds"])) for name, key in times.items()}
+            | {"Errors across a swap": f"{row['errors']} in {int(row['requests']):,}"}
+        )
+
+
+TABLES = auto_beside_als, retail, filters, fold_in, requests, update, http
 
 
 def _runs(results: Path) -> dict[tuple[str, str, str], Row]:
