@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from block_data import blocks
+from block_data import LEARNED, blocks
 
-from graphcf import NGCF, LightGCN, UltraGCN
+from graphcf import NGCF, LightGCN, UltraGCN, evaluate
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.models import MODELS
 from graphcf.models.config_files import preset_names
@@ -42,7 +42,7 @@ def assert_holds(model, **expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "preset"), [(name, preset) for name in MODELS for preset in preset_names(name)]
+    ("name", "preset"), [(name, preset) for name in LEARNED for preset in preset_names(name)]
 )
 def test_every_preset_takes_a_step(name, preset):
     trainer = MODELS[name](preset=preset).trainer(blocks()[0], CpuBackend(1))
@@ -50,6 +50,12 @@ def test_every_preset_takes_a_step(name, preset):
     assert np.isfinite(trainer.step())
     for key, array in trainer.parameters().items():
         assert np.isfinite(array).all() and (array != before[key]).any(), key
+
+
+@pytest.mark.parametrize("preset", preset_names("filter"))
+def test_every_filter_preset_finds_each_users_missing_item(preset):
+    train, test = blocks()
+    assert evaluate(MODELS["filter"](preset).fit(train), test, 1)["recall@1"] == 1
 
 
 @pytest.mark.parametrize("data", ULTRAGCN)
