@@ -1,5 +1,7 @@
 """Operations on chosen rows of a table, in the array operations that every backend has."""
 
+from typing import Any
+
 from graphcf.backends.protocol import Array, Backend, RankingBackend, Rows, Sparse, fusable
 
 SMALLEST_NORM = 1e-12
@@ -87,3 +89,12 @@ def even_columns(backend: RankingBackend, scores: Array, weight: float) -> None:
     spread = xp.sqrt(xp.einsum("ij,ij->j", scores, scores) / len(scores))
     xp.copysign(xp.sqrt(xp.abs(scores)), scores, out=scores)
     scores *= weight / xp.sqrt(xp.clip(spread, SMALLEST_SPREAD, None))
+
+
+@fusable
+def top_with_product(
+    backend: RankingBackend, items: Array, queries: Array, scores: Array, k: int, *barred: Any
+) -> tuple[Array, Array]:
+    """`top_in_columns` of scores + items @ queries.T, with its other arguments as `barred`."""
+    backend.add_product(items, queries.T, scores)
+    return backend.top_in_columns(scores, k, *barred)

@@ -8,10 +8,18 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from graphcf.backends.protocol import RankingBackend
-from graphcf.backends.rows import even_columns
+from graphcf.backends.rows import even_columns, top_with_product
 from graphcf.data.edge_weights import faded
 from graphcf.data.pairs import Pairs
-from graphcf.ranking.scorers import Scorer, StoredScorer, VectorScorer, check_table
+from graphcf.ranking.scorers import (
+    Ranked,
+    Scorer,
+    StoredScorer,
+    VectorScorer,
+    barred_by,
+    check_table,
+    end_to_end,
+)
 from graphcf.ranking.table_scorer import TableScorer
 from graphcf.tensorfile import join_groups, pick_group
 
@@ -69,6 +77,22 @@ class Tilted(Scorer):
         backend.add_product(self._tilt, spread, out)
 
 
+class _FromHistory(Scorer):
+    """The parts of a blend that need no user vector."""
+
+    def __init__(self, evened: Evened | None, again: BuyAgain) -> None:
+        self._evened, self._again = evened, again
+
+    def fill(
+        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        if self._evened:
+            self._evened.fill(backend, history, rows, out)
+        if any(self._again[:3]):
+            own = history.take(rows)
+            out[own.indices, own.user_indices()] += self._again.gains(own)
+
+
 class BlendScorer(StoredScorer):
     """An inner product, plus an evened filter, plus the gain of the user's own items."""
 
@@ -76,6 +100,7 @@ class BlendScorer(StoredScorer):
 
     def __init__(self, vectors: VectorScorer, evened: Evened | None, again: BuyAgain) -> None:
         self._vectors, self.evened, self.again = vectors, evened, again
+        self._from_history = _FromHistory(evened, again)
 
     @property
     def vectors(self) -> VectorScorer:
@@ -91,12 +116,24 @@ class BlendScorer(StoredScorer):
     def fill(
         self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
     ) -> None:
-        if self.evened:
-            self.evened.fill(backend, history, rows, out)
+        self._from_history.fill(backend, history, rows, out)
         self.vectors.fill(backend, history, rows, out)
-        if any(self.again[:3]):
-            own = history.take(rows)
-            out[own.indices, own.user_indices()] += self.again.gains(own)
+
+    def top_k(
+        self,
+        backend: RankingBackend,
+        history: Pairs,
+        rows: np.ndarray,
+        k: int,
+        eligible: np.ndarray | None = None,
+        repeats: bool = False,
+    ) -> Ranked:
+        users, items = self.vectors.user_vectors, self.vectors.item_vectors
+        lists = []
+        for some, scores in self._from_history.blocks(backend, history, rows):
+            barred = *barred_by(history, repeats), rows[some], eligible
+            lists.append(top_with_product(backend, items, users[rows[some]], scores, k, *barred))
+        return end_to_end(lists)
 
     @property
     def table(self) -> TableScorer | None:

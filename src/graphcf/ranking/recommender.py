@@ -45,6 +45,8 @@ class Recommender:
     def __init__(self, contents: ModelContents) -> None:
         self._contents, self._histories = contents, Histories(contents)
         self._eligibility = Eligibility(contents.data)
+        vectors = self.scorer.vectors
+        self._one_user = OneUserRanker(vectors.item_vectors if vectors else None)
 
     @classmethod
     def from_training(
@@ -181,7 +183,7 @@ class Recommender:
             k = min(k, max(1, int(np.count_nonzero(eligible))))
         askers = Askers.find(self.data, users, history)
         alone = len(askers.rows) <= 1 and threads in (None, 1)
-        backend = OneUserRanker() if alone else open_backend(threads=threads)
+        backend = self._one_user if alone else open_backend(threads=threads)
         options = eligible, self.repeats if seen is None else seen, checked_popularity(popularity)
         ranker = Ranker(self._contents, self._histories, backend, k, *options)
         if alone:
@@ -216,7 +218,7 @@ class Recommender:
         own = self._histories.joined(askers.rows, askers.baskets or [np.zeros(0, np.int32)])
         scorer = self._contents.scorers[POPULAR]
         if len(own):
-            scorer = self._histories.scorer(OneUserRanker(), askers.rows, own)
+            scorer = self._histories.scorer(self._one_user, askers.rows, own)
         values, method, exact = explaining.shares(scorer, self._contents.fold_in, own, index)
         best = np.argsort(-values, kind="stable")[: min(k, np.count_nonzero(values > 0))]
         columns = self._entries(self.data.items, own.indices[best], values[best])

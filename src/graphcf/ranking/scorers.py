@@ -56,13 +56,12 @@ class Scorer(ABC):
         repeats: bool = False,
     ) -> Ranked:
         """The k best eligible items for each of `rows`; from its history only with `repeats`."""
-        barred = _barred(history, repeats)
+        barred = barred_by(history, repeats)
         lists = [
             backend.top_in_columns(scores, k, *barred, rows[some], eligible)
             for some, scores in self.blocks(backend, history, rows)
         ]
-        top, scores = map(np.concatenate, zip(*lists, strict=True))
-        return top, scores
+        return end_to_end(lists)
 
     def at(
         self, backend: RankingBackend, history: Pairs, rows: np.ndarray, items: np.ndarray
@@ -146,7 +145,7 @@ class VectorScorer(StoredScorer):
         repeats: bool = False,
     ) -> Ranked:
         vectors = self.user_vectors, self.item_vectors
-        return backend.top_k(*vectors, k, *_barred(history, repeats), rows, eligible)
+        return backend.top_k(*vectors, k, *barred_by(history, repeats), rows, eligible)
 
     def check(self, history: Pairs) -> None:
         width = max(self.item_vectors.shape[-1], 1)
@@ -226,6 +225,11 @@ def check_table(name: str, table: np.ndarray, shape: tuple[int, ...]) -> None:
         raise ValueError(f"the {name} are not all finite")
 
 
-def _barred(history: Pairs, repeats: bool) -> tuple[np.ndarray, np.ndarray]:
+def end_to_end(lists: list[Ranked]) -> Ranked:
+    top, scores = map(np.concatenate, zip(*lists, strict=True))
+    return top, scores
+
+
+def barred_by(history: Pairs, repeats: bool) -> tuple[np.ndarray, np.ndarray]:
     indptr = np.zeros(len(history.indptr), np.int64) if repeats else history.indptr
     return indptr, history.indices

@@ -148,6 +148,20 @@ def load_wide(_: Any, table: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def load_bytes_wide(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """`load_wide` from a C-contiguous table of int8, as floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, _ = _locate(context, builder, signature, args)
+        kind = ir.VectorType(ir.IntType(8), WIDE)
+        codes = builder.load(builder.bitcast(address, kind.as_pointer()), typ=kind, align=1)
+        return builder.sitofp(codes, _floats(WIDE))
+
+    signature = LanesType(WIDE)(table, types.int64, types.int64)
+    return (signature, generate) if (table.dtype, table.layout) == (types.int8, "C") else None
+
+
+@intrinsic
 def store_wide(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
     """The reverse of `load_wide`."""
 
