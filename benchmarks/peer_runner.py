@@ -52,7 +52,7 @@ class Peers:
         python, installed = home / "bin" / "python", home / "installed.txt"
         wanted = " ".join(REQUIREMENTS[peer])
         if not installed.exists() or installed.read_text() != wanted:
-            venv.create(home, with_pip=True)
+            venv.create(home, clear=True, with_pip=True)
             subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS[peer]], check=True)
             installed.write_text(wanted)
         return python

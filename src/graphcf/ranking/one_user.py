@@ -101,7 +101,7 @@ class OneUserRanker:
         if items is not self._items:
             return None
         self._calls += 1
-        if self._calls == CALLS_BEFORE_SKETCH:
+        if self._sketch is None and self._calls >= CALLS_BEFORE_SKETCH:
             from graphcf.backends.cpu.sketch import Sketch
 
             self._sketch = Sketch(items)
