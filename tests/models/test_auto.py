@@ -9,6 +9,7 @@ from block_data import blocks, from_matrix, same, shop
 
 import graphcf
 from graphcf import Auto, ConfigError
+from graphcf.models.auto.search import Search
 from graphcf.models.blending import _logit
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.trainer import Trainer
@@ -68,6 +69,21 @@ def test_a_slow_clock_cuts_the_plan_short_says_so_and_leaves_a_true_recipe(budge
         model = Auto(budget=8).fit(shop()[0], threads=1)
     assert steps["done"] < planned
     assert same(Auto(**model.recipe["settings"]).fit(shop()[0], threads=1), model)
+
+
+@pytest.mark.filterwarnings("error")
+def test_loading_kernels_in_a_tiny_trial_does_not_pass_for_a_slow_machine(
+    budget_clock, monkeypatch
+):
+    expected, trial, now = Auto(budget=8).fit(shop()[0], threads=1), Search._trial, [1e12]
+
+    def slow_filter(search, part, label):
+        now[0] += 0.9 * (part.model == "filter")
+        return trial(search, part, label)
+
+    budget_clock.monotonic = lambda: now[0]
+    monkeypatch.setattr(Search, "_trial", slow_filter)
+    assert same(Auto(budget=8).fit(shop()[0], threads=1), expected)
 
 
 def test_a_refit_that_meets_its_deadline_records_where_it_stopped(monkeypatch):

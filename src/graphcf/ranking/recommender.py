@@ -221,7 +221,7 @@ class Recommender:
             scorer = self._histories.scorer(self._one_user, askers.rows, own)
         values, method, exact = explaining.shares(scorer, self._contents.fold_in, own, index)
         best = np.argsort(-values, kind="stable")[: min(k, np.count_nonzero(values > 0))]
-        columns = self._entries(self.data.items, own.indices[best], values[best])
+        columns = self._entries(self.data.items, own.indices[best], values[best].astype("f4"))
         return Explanation(columns, explaining.score(scorer, own, 0, index), method, exact)
 
     @cached_property

@@ -11,6 +11,7 @@ _SECONDS_PER_WORK = 1.8e-9
 _PAIRS_FOR_ALL = 900_000  # smaller logs get a part of the budget: they would gain little from more
 _LEAST_PART = 0.09
 _MOST_THREADS = 8
+_PRIOR_SHARE = 0.05  # of the budget: how much evidence the assumed pace counts as
 
 
 class Budget:
@@ -19,6 +20,7 @@ class Budget:
     def __init__(self, seconds: float, shape: Shape, threads: int) -> None:
         self.seconds, self._started = seconds, time.monotonic()
         self._pace = _SECONDS_PER_WORK / min(threads, _MOST_THREADS) ** 0.85
+        self._prior_work = _PRIOR_SHARE * seconds / self._pace
         part = min(max(shape.pairs / _PAIRS_FOR_ALL, _LEAST_PART), 1)
         self.total = self.left = 0.95 * part * seconds / self._pace
         self._owed = self._largest = 0.0
@@ -49,9 +51,10 @@ class Budget:
         started = time.monotonic()
         self.left -= work
         yield
-        # The largest job so far is the one least distorted by compiling and start-up.
+        # Loading kernels distorts the largest job least, and a tiny one says little by itself.
         if work >= self._largest:
-            self._largest, self._pace = work, (time.monotonic() - started) / work
+            taken = time.monotonic() - started + _PRIOR_SHARE * self.seconds
+            self._largest, self._pace = work, taken / (work + self._prior_work)
 
     def deadline(self, later: float = 0) -> float:
         """When a run must end, on `time.monotonic`, to leave time for that much `later` work."""
