@@ -11,9 +11,9 @@ class Protocol(HttpToolsProtocol):
     _held = 0
     """The bytes since the parser last passed anything on."""
 
-    def data_received(self, data: bytes) -> None:
-        if self._is_new and b"\r\nupgrade:" in data.lower():
-            return self._leave_to_h11(data)
+    def data_received(self, data: bytes | memoryview) -> None:
+        if self._is_new and b"\r\nupgrade:" in bytes(data).lower():
+            return self._leave_to_h11(bytes(data))
         self._is_new = False
         self._held += len(data)
         super().data_received(data)
