@@ -129,9 +129,9 @@ class BlendScorer(StoredScorer):
         repeats: bool = False,
     ) -> Ranked:
         users, items = self.vectors.user_vectors, self.vectors.item_vectors
-        lists = []
+        seen, lists = barred_by(history, repeats), []
         for some, scores in self._from_history.blocks(backend, history, rows):
-            barred = *barred_by(history, repeats), rows[some], eligible
+            barred = *seen, rows[some], eligible
             lists.append(top_with_product(backend, items, users[rows[some]], scores, k, *barred))
         return end_to_end(lists)
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from pydantic import Field
 
+from graphcf.backends.blas import one_blas_thread
 from graphcf.data.edge_weights import EdgeWeights
 from graphcf.data.interactions import Interactions
 from graphcf.extras import require
@@ -115,7 +116,7 @@ def _factorise(data: Interactions, settings: ALSSettings, job: Job) -> VectorSco
         shape=(pairs.n_users, pairs.n_items),
     )
     # implicit runs its own threads, and is several times slower if BLAS adds more.
-    with require("threadpoolctl", "als").threadpool_limits(1, "blas"):
+    with one_blas_thread():
         model = _implicit().AlternatingLeastSquares(
             factors=settings.factors,
             regularization=settings.regularization,
