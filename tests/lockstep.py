@@ -9,6 +9,7 @@ import torch
 from equations.losses import Draws
 from equations.training import TABLES, Reference
 from kernel_inputs import assert_close, dense, pairs_of, splitting_backend
+from torch.utils._pytree import tree_map_only
 
 from graphcf.backends.graph import EVERY_ROW, Graph
 from graphcf.backends.keys import derive
@@ -40,6 +41,10 @@ def weighted(seen):
 def graph_of(R, backend=None):
     pairs = pairs_of(R)
     return Graph(backend or splitting_backend(1), pairs, pairs.weights)
+
+
+def on_host(nested):
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.cpu().numpy(), nested)
 
 
 class Masks:
@@ -115,7 +120,7 @@ class Lockstep:
         return self
 
     def assert_same_vectors(self):
-        vectors = np.vstack(self.trainer.encoder.forward(EVERY_ROW))
+        vectors = np.vstack(on_host(self.trainer.encoder.forward(EVERY_ROW)))
         assert_close(vectors, self.reference.vectors().detach(), what="vectors")
 
     def _observed_step(self):
@@ -137,13 +142,14 @@ class Lockstep:
             spy(SharedNegatives, "at"),
             spy(trainer.encoder, "forward"),
         ):
-            loss = trainer.step()
+            loss = float(trainer.step())
+        batch, calls = on_host(batch), {name: on_host(call) for name, call in calls.items()}
         rows, key = calls["forward"][0]
         self.rows.append(rows)
         # Lazy Adam updates a whole table when the batch is about as large as it.
         lazy = [name for name in TABLES if self.s.lazy_adam and getattr(rows, name) is not None]
         units = self.R.any(1).sum() if self.s.batching == "users" else np.count_nonzero(self.R)
-        masks = Masks(backend, self.R.shape, key)
+        masks = Masks(backend.host, self.R.shape, key)
         return loss, self._draws(batch, calls), masks, len(batch.users) / units, lazy
 
     def _draws(self, batch, calls):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
     from graphcf.evaluation.report import evaluate
     from graphcf.models import MF, NGCF, Auto, BuyAgain, Filter, LightGCN, Popular, Recent, UltraGCN
+    from graphcf.models.torch_model import TorchModel
     from graphcf.models.updating import update
     from graphcf.ranking.recommendations import Recommendations
     from graphcf.ranking.recommender import Recommender, load
@@ -52,6 +53,7 @@ __all__ = [
     "Recent",
     "Recommendations",
     "Recommender",
+    "TorchModel",
     "TrainingError",
     "UltraGCN",
     "UnknownIdError",
@@ -74,6 +76,7 @@ _HOMES = {
     "evaluate": "evaluation.report",
     "Recommendations": "ranking.recommendations",
     "Recommender": "ranking.recommender",
+    "TorchModel": "models.torch_model",
     "update": "models.updating",
     "load": "ranking.recommender",
     "compare": "selection.comparing",

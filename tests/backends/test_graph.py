@@ -1,14 +1,11 @@
 """Propagation against the dense matrix over all nodes."""
 
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-
 import numpy as np
 import pytest
 from kernel_inputs import assert_close, pairs_of
 
 from graphcf.backends.cpu.backend import CpuBackend
-from graphcf.backends.graph import EVERY_ROW, ITEMS, USERS, Graph, Sides, sides
+from graphcf.backends.graph import EVERY_ROW, ITEMS, USERS, Graph, Sides
 from graphcf.data.pairs import Pairs
 
 N_USERS, N_ITEMS = 30, 20
@@ -25,9 +22,9 @@ def weights(draw):
     return array
 
 
-def propagation_of(backend, weights, form, reduce=None):
+def propagation_of(backend, weights, form):
     pairs = pairs_of(weights)
-    return Graph(backend, pairs, pairs.weights, reduce).propagation(*form[:2], self_loops=form[2])
+    return Graph(backend, pairs, pairs.weights).propagation(*form[:2], self_loops=form[2])
 
 
 def formula(weights, form):
@@ -37,8 +34,8 @@ def formula(weights, form):
     return np.diag(degrees ** -form[0]) @ adjacency @ np.diag(degrees ** -form[1])
 
 
-def split(table, users=slice(N_USERS)):
-    return Sides(table[users].astype(np.float32), table[N_USERS:].astype(np.float32))
+def split(table):
+    return Sides(table[:N_USERS].astype(np.float32), table[N_USERS:].astype(np.float32))
 
 
 def is_chosen(rows):
@@ -69,40 +66,6 @@ class TestProducts:
         source[~chosen], out = np.nan, split(start)
         propagation_of(either, weights, form).add_transposed(split(source), out, rows)
         assert_close(np.vstack(out), start + formula(weights, form)[chosen].T @ source[chosen])
-
-    def test_two_shards_of_users_agree_with_the_whole(self, draw, weights, form, rows):
-        source, start = draw.normal(NODES, 7), draw.normal(NODES, 7)
-        barrier, parts = Barrier(2, timeout=60), {}
-
-        def results(users, reduce=None):
-            own = rows
-            if rows.users is not None:
-                inside = (users.start <= rows.users) & (rows.users < users.stop)
-                own = rows._replace(users=rows.users[inside] - users.start)
-            propagation = propagation_of(CpuBackend(1), weights[users], form, reduce)
-            forward, backward = split(start, users), split(start, users)
-            propagation.apply(split(source, users), forward, rows=own, add=forward, scale=0.4)
-            propagation.add_transposed(split(source, users), backward, own)
-            few = split(start, users)
-            if own.users is not None and own.items is not None:
-                propagation.apply_to_few(split(source, users), own, few)
-            return sides(map(np.hstack, zip(forward, backward, few, strict=True)))
-
-        def shard(users):
-            def all_reduce(array):
-                parts[users.start] = array.copy()
-                barrier.wait()
-                array[:] = sum(parts.values())
-                barrier.wait()
-
-            return results(users, all_reduce)
-
-        whole = results(slice(0, N_USERS))
-        with ThreadPoolExecutor(2) as pool:
-            shards = list(pool.map(shard, (slice(0, 11), slice(11, N_USERS))))
-        assert_close(np.vstack([each.users for each in shards]), whole.users)
-        for each in shards:
-            assert_close(each.items, whole.items)
 
 
 @pytest.mark.parametrize("form", FORMS)

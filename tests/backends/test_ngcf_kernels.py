@@ -21,7 +21,7 @@ FORMS = {"paper": (Form(1.0, False, 0.2), 0.0), "code": (Form(0.0, True, 0.3), 0
 def both_ways(backend, draw, layer, dropout, rows, own, gathered, upstream):
     """As the encoder calls it: the gradient of the gathered messages overwrites them."""
     out, d_own, gathered = map(draw.fenced, (upstream, own, gathered))
-    memo = ngcf_layer(backend, layer, own, gathered, 5, dropout, rows, out)
+    memo = ngcf_layer(backend, layer, own, gathered, 5, 3 * np.arange(len(own)), dropout, rows, out)
     arguments = own, gathered, memo, rows, upstream, d_own, gathered
     return out, d_own, gathered, *ngcf_layer_backward(backend, layer, *arguments)
 

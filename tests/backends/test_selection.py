@@ -43,5 +43,6 @@ def test_top_cooccurrences(backend, draw, keep_self, k, density):
     pattern = draw.rng.random((70, 30)) < density
     weighted, scale = pattern * draw.positive(70, 30), draw.fenced(draw.rng.integers(1, 4, 70))
     counts = pattern.astype(int) @ pattern.T
-    lists = backend.top_cooccurrences(sparse(weighted), sparse(weighted.T), scale, k, keep_self)
+    back = sparse(weighted.T).with_values(np.empty(0, np.int32))
+    lists = backend.top_of_sums(sparse(weighted), back, scale, k, None if keep_self else 0)
     assert_best(lists, counts * scale, (counts > 0) & (keep_self | ~np.eye(70, dtype=bool)), k)

@@ -1,4 +1,4 @@
-"""What every model must do, with the fused kernels and without."""
+"""What every model must do, with the fused kernels and without, and on torch."""
 
 import json
 import subprocess
@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 import scipy.sparse
 from block_data import LEARNED, arrays, at_one_moment, blocks, from_matrix, noise, quick, same
+from devices import TORCH_DEVICES
 from kernel_inputs import splitting_backend
 from toy_models import interactions
 
 import graphcf
+from graphcf.backends import open_device
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.models import MODELS
 from graphcf.models.recipe import OBJECTIVES
@@ -21,9 +23,11 @@ every_model = pytest.mark.parametrize("name", MODELS)
 every_learned_model = pytest.mark.parametrize("name", LEARNED)
 
 
-@pytest.fixture(params=[True, False], ids=["fused", "plain"])
+@pytest.fixture(params=["fused", "plain", *TORCH_DEVICES])
 def device(request):
-    return CpuBackend(1, fused=request.param)
+    if request.param in TORCH_DEVICES:
+        return open_device(request.param, 1)
+    return CpuBackend(1, fused=request.param == "fused")
 
 
 @cache
@@ -174,3 +178,15 @@ def test_saved_models_give_the_same_lists_in_a_new_process(tmp_path):
     for name, rows in zip(MODELS, json.loads(output), strict=True):
         assert list(map(tuple, rows)) == list(fitted(name).recommend_all(99))
         assert len(rows) == 64 * 32 - (0 if fitted(name).repeats else len(blocks()[0]))
+
+
+@pytest.mark.parametrize("device", TORCH_DEVICES)
+def test_a_model_from_a_torch_device_is_the_cpus_and_loads_without_torch(tmp_path, device):
+    quick("lightgcn").fit(blocks()[0], device=device).save(tmp_path / "model")
+    script = (
+        "import graphcf, sys; sys.modules['torch'] = None;"
+        "print(*graphcf.load('model').recommend_all(3).columns['score'])"
+    )
+    scores = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split()
+    expected = fitted("lightgcn").recommend_all(3).columns["score"]
+    np.testing.assert_allclose(np.array(scores, float), expected, atol=1e-3)

@@ -1,17 +1,33 @@
 """Devices, and the graph that lives on them."""
 
-from graphcf.backends.protocol import Backend
+import re
+
+from graphcf.backends.protocol import Backend, Device
 from graphcf.errors import ConfigError
+from graphcf.extras import require
 
 MAX_THREADS = 1024
 
 
-def open_backend(device: str = "cpu", threads: int | None = None) -> Backend:
-    """The backend for a device. By default it uses every core that the process may use."""
-    if device != "cpu":
-        raise ConfigError(f"Unknown device {device!r}. The only device is 'cpu'.")
+def open_device(device: str | Device = "cpu", threads: int | None = None) -> Device:
+    """Where to train. By default its host uses every core that the process may use."""
+    if not isinstance(device, str):
+        return device
+    name = device.lower()
+    if not re.fullmatch(r"cpu|torch-cpu|cuda(:[0-9]{1,3})?", name):
+        raise ConfigError(f"Unknown device {device!r}. Choose from cpu, cuda, cuda:N, torch-cpu.")
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
         raise ConfigError(f"threads is {threads!r}; give a whole number from 1 to {MAX_THREADS}.")
-    from graphcf.backends.cpu.backend import CpuBackend
+    if name == "cpu":
+        from graphcf.backends.cpu.backend import CpuBackend
 
-    return CpuBackend(threads)
+        return CpuBackend(threads)
+    require("torch", "torch")
+    from graphcf.backends.torch.device import TorchDevice
+
+    return TorchDevice(name.removeprefix("torch-"), threads)
+
+
+def open_backend(device: str | Device = "cpu", threads: int | None = None) -> Backend:
+    """What ranks on a device, with NumPy arrays going in and coming out."""
+    return open_device(device, threads).host

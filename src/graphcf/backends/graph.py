@@ -1,17 +1,18 @@
 """The user-item graph, and propagation over it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-import scipy.sparse
 
 from graphcf.backends.keys import derive
-from graphcf.backends.protocol import Array, Backend, Rows, Sparse
+from graphcf.backends.protocol import Array, Device, Rows, SortedSparse, Sparse
 from graphcf.backends.rows import add_rows, rescaled
+from graphcf.data.ids import IdMap
 from graphcf.data.pairs import Pairs
+from graphcf.data.shards import Shard
 
 T = TypeVar("T")
 USERS, ITEMS = SIDES = 0, 1
@@ -34,43 +35,61 @@ EVERY_ROW: Sides[Rows] = Sides(None, None)
 class Graph:
     """A weighted users × items matrix on a backend.
 
-    `reduce` completes an item-side sum in place, for a process that holds only some users.
+    With a `shard` it holds one rank's users. Every rank then has the same item tables, and sums
+    over users are added up across the ranks.
     `order` gives the data's index of each node, if the nodes have been renumbered.
     """
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Device,
         pairs: Pairs,
         weights: np.ndarray | None = None,
-        reduce: Callable[[Array], None] | None = None,
+        shard: Shard | None = None,
         order: Sides[np.ndarray] | None = None,
+        ids: Sides[IdMap] | None = None,
     ) -> None:
-        self.backend, self.pairs, self.reduce, self._order = backend, pairs, reduce, order
-        self.sizes = Sides(pairs.n_users, pairs.n_items)
-        self._weights = np.ones(len(pairs), np.float32) if weights is None else weights
-        self.by_user = Sparse(*map(backend.array, (pairs.indptr, pairs.indices, self._weights)))
+        self.backend, self.pairs, self._order, self.ids = backend, pairs, order, ids
+        self.shard = shard or Shard.alone(pairs)
+        self.ranks = self.shard.ranks
+        self.sizes = Sides(*pairs.shape)
+        self.whole_sizes = Sides(self.shard.n_users, pairs.n_items)
+        self.weights = np.ones(len(pairs), np.float32) if weights is None else weights
+        self.by_user: Sparse = SortedSparse(
+            *map(backend.array, (pairs.indptr, pairs.indices, self.weights))
+        )
+        self.degrees = sides(
+            backend.array(counts.astype(np.float32))
+            for counts in (np.diff(pairs.indptr), self.ranks.total(pairs.item_degrees()))
+        )
+        """How many edges each node has, whatever their weights."""
 
     @cached_property
     def edges(self) -> Sides[Sparse]:
         """Each user's items, and each item's users."""
-        arrays = self._weights, self.pairs.indices, self.pairs.indptr
-        back = scipy.sparse.csr_matrix(arrays, self.sizes).tocsc()
+        back = self.pairs.to_scipy(self.weights).tocsc()
         arrays = back.indptr.astype(np.int64), back.indices.astype(np.int32, copy=False), back.data
-        return Sides(self.by_user, Sparse(*map(self.backend.array, arrays)))
+        return Sides(self.by_user, SortedSparse(*map(self.backend.array, arrays)))
 
     @cached_property
-    def degrees(self) -> Sides[Array]:
-        """How many edges each node has, whatever their weights."""
-        return self.sums(self.backend.xp.ones_like(self.by_user.values))
+    def numbers(self) -> Sides[Array]:
+        """Each node's int64 number among those of all ranks. It seeds the node's random draws."""
+        return sides(map(self.backend.array, (self.shard.numbers, np.arange(self.sizes.items))))
 
     def sums(self, values: Array) -> Sides[Array]:
         """For each node, the sum of `values` over its edges, given in the order of `by_user`."""
         nodes = self.backend.array(self.pairs.user_indices()), self.by_user.indices
         sums = sides(self.backend.bincount(nodes[s], values, self.sizes[s]) for s in SIDES)
-        if self.reduce:
-            self.reduce(sums.items)
+        self.ranks.add_up(sums.items)
         return sums
+
+    def add_up(self, items: Array, rows: Rows = None) -> None:
+        """Complete those rows of an item table, of which each rank has its own users' share."""
+        if rows is None:
+            self.ranks.add_up(items)
+        elif self.ranks.count > 1:
+            self.ranks.add_up(chosen := items[rows])
+            items[rows] = chosen
 
     def tables(self, width: int) -> Sides[Array]:
         """A table of zeros for each side."""
@@ -118,9 +137,9 @@ class Graph:
 
     def edge_ids(self, side: int) -> Array:
         """user · items + item for each entry of `edges[side]`, in 64 bits."""
-        xp, matrix = self.backend.xp, self.edges[side]
-        rows = self.backend.repeat(xp.arange(self.sizes[side]), matrix.row_sizes)
-        columns = xp.asarray(matrix.indices, dtype=xp.int64)
+        matrix = self.edges[side]
+        rows = self.backend.per_entry(self.numbers[side], matrix)
+        columns = self.numbers[1 - side][matrix.indices]
         users, items = (rows, columns) if side == USERS else (columns, rows)
         return users * self.sizes.items + items
 
@@ -146,36 +165,27 @@ class Propagation:
         scale: float = 1.0,
     ) -> None:
         """out[rows] = scale · (M source + add)[rows]. `add` may be `out`."""
-        backend = self.graph.backend
+        graph, backend = self.graph, self.graph.backend
         for side in SIDES:
             terms = [] if add is None else [(add[side], None)]
             if self.loops is not None:
                 terms.append((source[side], self.loops[side]))
-            operands = self.blocks[side], source[1 - side]
-            if side == ITEMS and self.graph.reduce:
-                # Only the sum over users is partial; every process holds the other terms whole.
-                partial = backend.zeros(*out[side].shape)
-                backend.product(*operands, partial, rows=rows[side])
-                self.graph.reduce(partial)
-                for table, weights in terms:
-                    add_rows(backend, partial, table, rows[side], weights)
-                backend.clear(out[side], rows[side])
-                add_rows(backend, out[side], partial, rows[side], scale=scale)
-                continue
+            if side == ITEMS and not graph.ranks.is_first:
+                terms = []  # they are whole on every rank, and must count once
             first, weights = terms[0] if terms else (None, None)
-            backend.product(
-                *operands, out[side], rows=rows[side], add=first, add_weights=weights, scale=scale
-            )
+            operands = self.blocks[side], source[1 - side], out[side]
+            backend.product(*operands, rows=rows[side], add=first, add_weights=weights, scale=scale)
             for table, weights in terms[1:]:
                 add_rows(backend, out[side], table, rows[side], weights, scale)
+        graph.add_up(out.items, rows.items)
 
     def apply_to_few(self, source: Sides[Array], rows: Sides[Rows], out: Sides[Array]) -> None:
         """out = M source, for a source that is zero outside a few `rows` of each side."""
         backend = self.graph.backend
         for side in SIDES:
             backend.product_of_few(self.blocks[side], source[1 - side], rows[1 - side], out[side])
-            if side == ITEMS and self.graph.reduce:
-                self.graph.reduce(out[side])
+            if side == ITEMS:
+                self.graph.add_up(out.items)
             if self.loops is not None:
                 add_rows(backend, out[side], source[side], rows[side], self.loops[side])
 
@@ -186,16 +196,16 @@ class Propagation:
             return Propagation(self.graph, self.transposed, self.blocks, self.loops).apply(
                 source, out, add=out
             )
+        if not self.graph.ranks.is_first:
+            backend.clear(out.items)
         for side in SIDES:
-            shared = side == USERS and self.graph.reduce
-            target = backend.zeros(*out.items.shape) if shared else out[1 - side]
+            target = out[1 - side]
             if rows[side] is None:
                 backend.product(self.transposed[1 - side], source[side], target, add=target)
             else:
                 backend.add_transposed(self.blocks[side], source[side], target, rows[side])
-            if shared:
-                shared(target)
-                add_rows(backend, out.items, target, None)
+            if side == USERS:
+                self.graph.add_up(target)
             if self.loops is not None:
                 add_rows(backend, out[side], source[side], rows[side], self.loops[side])
         return None
@@ -231,8 +241,7 @@ class Propagation:
         )
 
     def _kept_nodes(self, key: int, side: int, rate: float) -> Array:
-        nodes = self.graph.backend.xp.arange(self.graph.sizes[side])
-        return self._kept(derive(key, side), nodes, rate)
+        return self._kept(derive(key, side), self.graph.numbers[side], rate)
 
     def _kept(self, key: int, ids: Array, rate: float) -> Array:
         backend = self.graph.backend

@@ -4,10 +4,12 @@ Sparse products are bound by how often a row is already in the core's cache, and
 bring them say nothing about that.
 """
 
-import numpy as np
-import scipy.sparse
+from dataclasses import replace
 
-from graphcf.backends.graph import ITEMS, SIDES, USERS, Graph, Sides, sides
+import numpy as np
+
+from graphcf.backends.graph import ITEMS, USERS, Graph, Sides, sides
+from graphcf.backends.protocol import Sparse
 from graphcf.backends.rows import multiplied
 from graphcf.data.pairs import Pairs
 
@@ -18,29 +20,36 @@ _ROUNDS = 6
 
 def arranged(graph: Graph) -> Graph:
     """The same graph, community by community if it is large enough to gain from that."""
-    if sum(graph.sizes) < FEWEST_NODES:
+    if sum(graph.whole_sizes) < FEWEST_NODES:
         return graph
-    backend, pairs = graph.backend, graph.pairs
-    labels = _communities(graph)
+    backend, shard = graph.backend, graph.shard
     # Rows of equal length in a row let the processor predict where each one ends.
-    order = sides(np.lexsort((backend.to_numpy(graph.degrees[s]), labels[s])) for s in SIDES)
-    arrays = backend.to_numpy(graph.by_user.values), pairs.indices, pairs.indptr
+    users, items = zip(map(backend.to_numpy, graph.degrees), _communities(graph), strict=True)
+    places = np.argsort(np.lexsort([shard.for_all_users(key) for key in users]))[shard.numbers]
+    order = Sides(np.argsort(places), np.lexsort(items))
     # Each conversion also sorts the indices that the step before it renumbered.
-    matrix = scipy.sparse.csr_matrix(arrays, graph.sizes)[order.users].tocsc()
+    matrix = graph.pairs.to_scipy(graph.weights)[order.users].tocsc()
     matrix = matrix[:, order.items].tocsr()
-    pairs = Pairs(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), pairs.n_items)
-    return Graph(backend, pairs, matrix.data, order=order)
+    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    pairs, shard = Pairs(indptr, indices, len(order.items)), replace(shard, numbers=np.sort(places))
+    return Graph(backend, pairs, matrix.data, shard, order, graph.ids)
 
 
 def _communities(graph: Graph) -> Sides[np.ndarray]:
     """Label propagation: each node takes the label that is most over-represented around it."""
     backend, xp = graph.backend, graph.backend.xp
-    labels = [xp.arange(size) % _COMMUNITIES for size in graph.sizes]
+    labels = [numbers % _COMMUNITIES for numbers in graph.numbers]
     one_hot = backend.array(np.eye(_COMMUNITIES, dtype=np.float32))
     for side in (ITEMS, USERS) * _ROUNDS:
         # With labels for columns, the product with this small table counts them.
         edges, theirs = graph.edges[side], xp.asarray(labels[1 - side], dtype=xp.int32)
         sizes = backend.bincount(theirs, graph.degrees[1 - side], _COMMUNITIES)
-        votes = edges._replace(indices=theirs[edges.indices])
-        labels[side] = multiplied(backend, votes, one_hot / xp.sqrt(sizes + 1)).argmax(1)
+        votes = multiplied(
+            backend, Sparse(edges.indptr, theirs[edges.indices], edges.values), one_hot
+        )
+        if side == ITEMS:
+            graph.ranks.add_up(sizes)
+            graph.add_up(votes)
+        votes /= xp.sqrt(sizes + 1)
+        labels[side] = votes.argmax(1)
     return sides(backend.to_numpy(each).astype(np.uint8) for each in labels)

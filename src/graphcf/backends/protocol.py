@@ -1,4 +1,4 @@
-"""What encoders, objectives and the optimiser ask of a device."""
+"""What training and ranking ask of a device."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -22,15 +22,19 @@ class Sparse(NamedTuple):
     values: Array
 
     def with_values(self, values: Array) -> "Sparse":
-        return Sparse(self.indptr, self.indices, values)
+        return self._replace(values=values)
 
     @property
     def row_sizes(self) -> Array:
         return self.indptr[1:] - self.indptr[:-1]
 
 
-class RankingBackend(Protocol):
-    """The primitives of ranking. Tables are C-contiguous float32, and no index is checked here."""
+class SortedSparse(Sparse):
+    """One whose columns rise within each row, as sparse libraries demand."""
+
+
+class Tables(Protocol):
+    """Tables are C-contiguous float32, and no primitive checks an index."""
 
     xp: ModuleType
     """The array namespace. Code outside a backend keeps to what NumPy and torch share."""
@@ -43,6 +47,10 @@ class RankingBackend(Protocol):
 
     def clear(self, table: Array, rows: Rows = None) -> None:
         """table[rows] = 0."""
+
+
+class RankingBackend(Tables, Protocol):
+    """The primitives of ranking, on NumPy arrays."""
 
     def add_product(self, left: Array, right: Array, out: Array) -> None:
         """out += left @ right, all dense."""
@@ -77,16 +85,22 @@ class RankingBackend(Protocol):
         """`top_k` for scores at hand: an items × len(rows) table, which it may spoil."""
 
 
-class Backend(RankingBackend, Protocol):
-    """All the primitives.
+class Device(Tables, Protocol):
+    """The primitives of training, on the device's own arrays.
 
-    A random draw is a pure function of a key, an id and a counter, so that it does not depend on
-    how the work is divided.
+    A random draw is a pure function of a key, an id and a counter, so that it depends neither on
+    the device nor on how the work is divided.
     """
 
+    lists_rows: bool
+    """Whether to find the rows that a batch uses. A GPU would have to stop and count them."""
+
     @property
-    def threads(self) -> int:
-        """How many cores' worth of work it does at once."""
+    def host(self) -> "Backend":
+        """For what comes before and after the steps."""
+
+    def free_memory(self) -> int | None:
+        """Bytes, or None if it is the host's memory that it uses."""
 
     def array(self, host: np.ndarray) -> Array:
         """The array on this device, copied only if need be."""
@@ -97,8 +111,11 @@ class Backend(RankingBackend, Protocol):
     def empty(self, rows: int, width: int) -> Array:
         """A new table that holds anything."""
 
-    def repeat(self, values: Array, counts: Array | int) -> Array:
-        """Each value, as many times as its count says."""
+    def repeat(self, values: Array, count: int) -> Array:
+        """Each value, that many times."""
+
+    def per_entry(self, values: Array, matrix: Sparse) -> Array:
+        """values[r] for each entry of row r."""
 
     def bincount(self, ids: Array, weights: Array, size: int) -> Array:
         """The sum of the weights of each id below `size`."""
@@ -128,8 +145,8 @@ class Backend(RankingBackend, Protocol):
     def pair_dots(self, pairs: Sparse, left: Array, right: Array) -> Array:
         """left[r] · right[c] for each stored entry (r, c) of `pairs`."""
 
-    def take_rows(self, matrix: Sparse, rows: Array) -> Sparse:
-        """matrix[rows], where rows may repeat."""
+    def take_rows(self, matrix: Sparse, rows: Array, entries: int | None = None) -> Sparse:
+        """matrix[rows], where rows may repeat. Told their `entries`, a GPU need not stop."""
 
     def uniform(self, key: int, ids: Array, count: int) -> Array:
         """`count` draws from [0, 1) for each id."""
@@ -145,12 +162,21 @@ class Backend(RankingBackend, Protocol):
         The matrix has sorted, distinct columns. A row that lacks none gets column 0.
         """
 
-    def top_cooccurrences(
-        self, matrix: Sparse, transposed: Sparse, scale: Array, k: int, keep_self: bool
+
+class Backend(Device, RankingBackend, Protocol):
+    """All the primitives, on NumPy arrays."""
+
+    @property
+    def threads(self) -> int:
+        """How many cores' worth of work it does at once."""
+
+    def top_of_sums(
+        self, chosen: Sparse, counts: Sparse, scale: Array, k: int, diagonal: int | None
     ) -> tuple[Array, Array]:
         """Columns and values of the k largest G[r, c] · scale[c] in each row, padded with -1.
 
-        G = B Bᵀ for the pattern B of `matrix`. It is never held whole.
+        Row r of G adds up the rows of `counts` that row r of `chosen` names, and G is never held
+        whole. `counts` has int32 values, or none if all are 1. G[r, diagonal + r] is left out.
         """
 
     def largest_in_columns(self, table: Array, k: int) -> tuple[Array, Array]:
@@ -169,7 +195,7 @@ def fusable(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
     @functools.wraps(plain)
     def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        backend = cast(RankingBackend, args[0])
+        backend = cast(Tables, args[0])
         return backend.fused.get(plain.__name__, plain)(*args, **kwargs)
 
     return dispatch

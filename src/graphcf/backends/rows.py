@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphcf.backends.protocol import Array, Backend, RankingBackend, Rows, Sparse, fusable
+from graphcf.backends.protocol import Array, Device, RankingBackend, Rows, Sparse, fusable
 
 SMALLEST_NORM = 1e-12
 SMALLEST_SPREAD = 1e-12  # scores below it only break ties
@@ -13,20 +13,20 @@ def at(rows: Rows) -> Array:
     return slice(None) if rows is None else rows
 
 
-def regular(backend: Backend, indices: Array, values: Array) -> Sparse:
+def regular(backend: Device, indices: Array, values: Array) -> Sparse:
     """The matrix whose row r has values[r] in the columns indices[r]."""
     rows, count = indices.shape
     return Sparse(backend.xp.arange(rows + 1) * count, indices.reshape(-1), values.reshape(-1))
 
 
-def selection(backend: Backend, ids: Array, weights: Array | None = None) -> Sparse:
+def selection(backend: Device, ids: Array, weights: Array | None = None) -> Sparse:
     """The matrix that picks the rows `ids` from a table, and scales them."""
     if weights is None:
         weights = backend.xp.ones_like(ids, dtype=backend.xp.float32)
     return regular(backend, ids[:, None], weights)
 
 
-def multiplied(backend: Backend, matrix: Sparse, table: Array) -> Array:
+def multiplied(backend: Device, matrix: Sparse, table: Array) -> Array:
     """matrix @ table, as a new table."""
     out = backend.empty(len(matrix.indptr) - 1, table.shape[1])
     backend.product(matrix, table, out)
@@ -35,24 +35,24 @@ def multiplied(backend: Backend, matrix: Sparse, table: Array) -> Array:
 
 @fusable
 def rescaled(
-    backend: Backend,
+    backend: Device,
     matrix: Sparse,
     row_scale: Array,
     column_scale: Array | None = None,
     row_offset: Array | None = None,
 ) -> Sparse:
     """Each entry (r, c) times row_offset[r] + row_scale[r] · column_scale[c]."""
-    factor = backend.repeat(row_scale, matrix.row_sizes)
+    factor = backend.per_entry(row_scale, matrix)
     if column_scale is not None:
         factor = factor * column_scale[matrix.indices]
     if row_offset is not None:
-        factor = factor + backend.repeat(row_offset, matrix.row_sizes)
+        factor = factor + backend.per_entry(row_offset, matrix)
     return matrix.with_values(matrix.values * factor)
 
 
 @fusable
 def add_rows(
-    backend: Backend,
+    backend: Device,
     out: Array,
     source: Array,
     rows: Rows,
@@ -65,7 +65,7 @@ def add_rows(
 
 
 @fusable
-def inverse_norms(backend: Backend, table: Array, rows: Rows) -> Array:
+def inverse_norms(backend: Device, table: Array, rows: Rows) -> Array:
     """1 / ‖table[r]‖ for r in `rows`, and 0 for the other rows."""
     xp, chosen = backend.xp, table[at(rows)]
     out = xp.zeros_like(table[:, 0])
@@ -75,7 +75,7 @@ def inverse_norms(backend: Backend, table: Array, rows: Rows) -> Array:
 
 @fusable
 def remove_radial(
-    backend: Backend, gradient: Array, table: Array, inverse: Array, rows: Rows
+    backend: Device, gradient: Array, table: Array, inverse: Array, rows: Rows
 ) -> None:
     """Take from each gradient its part along the row itself, which a cosine cannot feel."""
     unit = table[at(rows)] * inverse[at(rows)][:, None]

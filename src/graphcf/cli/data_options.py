@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from graphcf.ranks import ALONE, Ranks
+
 if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
 
@@ -56,14 +58,19 @@ def data_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def read_data(
-    sources: Sequence[str | Path], reading: dict[str, Any], catalog: str | Path | None = None
+    sources: Sequence[str | Path],
+    reading: dict[str, Any],
+    catalog: str | Path | None = None,
+    ranks: Ranks = ALONE,
 ) -> Interactions:
     """Read `sources`, and say on standard error what was understood and skipped."""
-    from graphcf.data import read
+    from graphcf.data.reading import read_shard
 
-    data = read(list(sources), catalog=catalog, **reading)
-    kept = f"Kept {len(data.users):,} users, {len(data.items):,} items and {len(data):,} pairs."
-    click.echo("\n".join([*data.report.lines(), kept]), err=True)
+    data = read_shard(ranks, list(sources), catalog=catalog, **reading)
+    users, pairs = len(data.all_users), ranks.total(len(data))
+    kept = f"Kept {users:,} users, {len(data.items):,} items and {pairs:,} pairs."
+    if ranks.is_first:
+        click.echo("\n".join([*data.report.lines(), kept]), err=True)
     return data
 
 

@@ -25,6 +25,9 @@ threads_option = click.option(
     metavar="N",
     help="How many CPU threads to use.  [default: all]",
 )
+device_option = click.option(
+    "--device", default="cpu", metavar="D", help="cpu, cuda, cuda:N or torch-cpu.  [default: cpu]"
+)
 seed_option = click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),

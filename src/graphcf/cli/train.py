@@ -1,13 +1,16 @@
 """`graphcf train`"""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
-from graphcf.cli.options import FILE, seed_option, threads_option
+from graphcf.cli.options import FILE, device_option, seed_option, threads_option
+from graphcf.cli.ranks import join_ranks
+from graphcf.ranks import LostRankError
 
 _BESIDE = "checkpoint", "curve.csv", "recipe.toml"
 
@@ -31,7 +34,7 @@ _BESIDE = "checkpoint", "curve.csv", "recipe.toml"
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change one setting.")
 @seed_option
 @threads_option
-@click.option("--device", default="cpu", metavar="D", show_default=True, help="Where to train.")
+@device_option
 @click.option("--resume", is_flag=True, help="Go on from MODEL.checkpoint.")
 @click.option("--valid", metavar="FILE", help="Validation data, in place of a part of DATA.")
 @click.option("--catalog", metavar="FILE", help="Item names and attributes, to show in lists.")
@@ -57,49 +60,61 @@ def command(
 
     DATA is one or more files, folders or globs, a database URL, or - for standard input. The
     learning curve goes to MODEL.curve.csv, and the settings that give this model again to
-    MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved.
+    MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved. Under torchrun, the ranks
+    share out the users.
     """
-    from graphcf.backends import open_backend
     from graphcf.data.summary import repeats_hint
     from graphcf.files import check_output
-    from graphcf.models import create
+    from graphcf.models import create, sharded
     from graphcf.models.config_files import write_config
+    from graphcf.training.checkpoint import checkpoint_files
 
     # Whatever can be refused is refused before the data is read.
     flags = [*["repeats=true"] * repeats, *([] if budget is None else [f"budget={budget}"])]
     model = create(name, preset, config, [*overrides, *flags])
-    open_backend(device, threads)
+    ranks, opened = join_ranks(device, threads)
+    fit = (
+        model.fit if ranks.count == 1 else partial(sharded.fit, sharded.checked(model), out.parent)
+    )
     checkpoint, curve, recipe = (Path(f"{out}.{end}") for end in _BESIDE)
+    saved = checkpoint_files(checkpoint, ranks)
     inputs = input_files([*data, valid, catalog])
-    for output in (out, checkpoint, curve):
+    for output in (out, *saved, curve):
         check_output(output, [*inputs, *input_files([config])])
     check_output(recipe, inputs)  # a retraining may well take its own recipe as the config
-    if checkpoint.exists() and not resume:
-        click.echo(f"Starting afresh. To go on from {checkpoint}, stop and add --resume.", err=True)
+    if saved[0].exists() and not resume:
+        click.echo(f"Starting afresh. To go on from {saved[0]}, stop and add --resume.", err=True)
 
-    train = read_data(data, reading, catalog)
+    train = read_data(data, reading, catalog, ranks)
     validation = read_held_out(valid, reading)
-    if not model.settings_for(train)["repeats"] and (hint := repeats_hint(train)):
+    if (
+        not model.settings_for(train)["repeats"]
+        and (hint := repeats_hint(train))
+        and ranks.is_first
+    ):
         click.echo(hint, err=True)
     started = time.perf_counter()
     try:
-        trained = model.fit(
+        trained = fit(
             train,
             valid=validation,
             seed=seed,
-            threads=threads,
-            device=device,
+            device=opened,
             checkpoint=checkpoint,
             resume=resume,
             curve=curve,
             progress=True,
         )
-        trained.save(out)
-        note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
-        write_config(recipe, model.name, trained.recipe["settings"], note)
-    except (KeyboardInterrupt, OSError):
-        if checkpoint.exists():
-            click.echo(f"\nTo go on from {checkpoint}, run this again with --resume.", err=True)
+        with ranks.together():  # no rank drops its checkpoint until the model is safe
+            if trained:
+                trained.save(out)
+                note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
+                write_config(recipe, model.name, trained.recipe["settings"], note)
+    except (KeyboardInterrupt, OSError, LostRankError):
+        if saved[0].exists():
+            click.echo(f"\nTo go on from {saved[0]}, run this again with --resume.", err=True)
         raise
-    checkpoint.unlink(missing_ok=True)
-    click.echo(f"Trained in {time.perf_counter() - started:.1f} s and saved {out}.", err=True)
+    for file in saved:
+        file.unlink(missing_ok=True)
+    if trained:
+        click.echo(f"Trained in {time.perf_counter() - started:.1f} s and saved {out}.", err=True)

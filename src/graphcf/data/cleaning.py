@@ -16,6 +16,7 @@ from graphcf.data.pairs import Events
 from graphcf.data.report import ReadReport
 from graphcf.data.rows import Rows
 from graphcf.data.scanning import FLOAT_TYPE, INTEGER_TYPE
+from graphcf.data.shards import dealt_by_user
 from graphcf.data.texts import Texts
 from graphcf.data.weights import clean_weights
 from graphcf.errors import DataError
@@ -26,13 +27,15 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
     if "keep" in rows.parts:
         rows.skip("did not meet --where", rows.parts.pop("keep") == 0)
     _skip_missing_ids(rows)
+    used = {role: _used(rows, role) for role in ("user", "item")}
     (users, user_notes), (items, item_notes) = in_parallel(
-        lambda role: _renumber(rows, role, several_files), ("user", "item")
+        lambda role: _renumber(rows, role, used[role], several_files), used
     )
     rows.report.notes += user_notes + item_notes
     _skip_missing_ids(rows)  # again, for blanks and marks such as NULL
     weights = clean_weights(rows)
-    if not rows.keep.any():
+    rows.report.add_up(rows.ranks)
+    if not rows.ranks.anywhere(rows.keep.any()):
         why = "; ".join(f"{n:,} skipped: {reason}" for reason, n in rows.report.skipped.items())
         raise DataError(
             f"{rows.tables[0][0].label} has no interactions to use "
@@ -42,9 +45,15 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
     catalog = _names(rows, len(items))
     del weights, rows.parts  # so that the full columns are freed once the kept rows are copied
     events = events if rows.keep.all() else events.select(rows.keep)
-    requested = rows.options.weights_requested
+    events = dealt_by_user(rows.ranks, events)
     return Interactions.from_events(
-        users, items, events, catalog=catalog, weights_requested=requested, report=rows.report
+        users,
+        items,
+        events,
+        catalog=catalog,
+        weights_requested=rows.options.weights_requested,
+        report=rows.report,
+        ranks=rows.ranks,
     )
 
 
@@ -69,13 +78,20 @@ def _skip_missing_ids(rows: Rows) -> None:
         rows.skip(f"no {role}", rows.parts[role] < 0)
 
 
-def _renumber(rows: Rows, role: str, several_files: bool) -> tuple[IdMap, list[str]]:
+def _used(rows: Rows, role: str) -> np.ndarray:
+    """What is written in rows that do not count, such as "Total", must not sway the id rules."""
+    some_skipped = rows.ranks.anywhere(not rows.keep.all())
+    used = np.full(len(rows.dictionaries[role]), not some_skipped)
+    if some_skipped:
+        used[rows.parts[role][rows.keep]] = True
+    return rows.ranks.union(used)
+
+
+def _renumber(
+    rows: Rows, role: str, used: np.ndarray, several_files: bool
+) -> tuple[IdMap, list[str]]:
     """Turn the rows' dictionary numbers into indices of clean ids, in place."""
     numbers, texts = rows.parts[role], _written(rows, role)
-    # What is written in rows that do not count, such as "Total", must not sway the id rules.
-    used = np.full(len(texts), rows.keep.all())
-    if not used.all():
-        used[numbers[rows.keep]] = True
     indices, report = np.full(len(texts) + 1, -1, dtype=np.int32), ReadReport()
     types = {table.types[getattr(columns, role)] for table, columns in rows.tables}
     integers = all(_holds_integers(kind, texts) for kind in types)
@@ -116,15 +132,17 @@ def _times(rows: Rows) -> np.ndarray | None:
     if (epochs := rows.parts.pop("epoch", None)) is not None:
         epochs[~rows.keep] = np.nan
         epochs, unit = time_column.from_numbers(epochs, name)
+        problem = f"The numbers in the column {name!r} are times of several kinds. Correct them."
+        rows.ranks.require_same(unit, problem)
         report.columns["time"] = f"{name} ({unit})"
         times = epochs if times is None else np.fmax(times, epochs)
-    if times is None or not (dated := rows.keep & ~np.isnan(times)).any():
+    if times is None or not rows.ranks.anywhere((dated := rows.keep & ~np.isnan(times)).any()):
         del report.columns["time"]
         report.note(f"The column {name!r} is empty, so there are no times.")
         return None
-    if not dated.all():
-        times[~dated] = times.min(where=dated, initial=np.inf)
-        if undated := np.count_nonzero(rows.keep & ~dated):
+    if rows.ranks.anywhere(not dated.all()):
+        times[~dated] = min(rows.ranks.gather(times.min(where=dated, initial=np.inf)))
+        if undated := rows.ranks.total(np.count_nonzero(rows.keep & ~dated)):
             report.note(f"{undated:,} rows have no time, and count as the earliest.")
     whole = times.view(np.int64)
     for block in row_blocks(len(times)):
@@ -141,11 +159,13 @@ def _names(rows: Rows, n_items: int) -> Catalog | None:
     ranks = ranks[rows.parts.pop("name")]
     named = rows.keep & (ranks > 0)
     keys = rows.parts["item"][named].astype(np.int64) * len(names) + ranks[named]
-    keys, counts = np.unique(keys, return_counts=True)
+    keys, counts = np.hstack(rows.ranks.gather(np.unique(keys, return_counts=True)))
+    keys, places = np.unique(keys, return_inverse=True)
+    counts = np.bincount(places, counts)
     item, rank = np.divmod(keys[np.lexsort((-counts, keys // len(names)))], len(names))
     first = np.diff(item, prepend=-1) > 0
     # Where nearly every row has its own text, it is about the event, such as a review's title.
-    if 2 * (len(keys) - first.sum()) > max(named.sum() - first.sum(), 20):
+    if 2 * (len(keys) - first.sum()) > max(counts.sum() - first.sum(), 20):
         del rows.report.columns["name"]
         return None
     best = np.zeros(n_items, dtype=int)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from graphcf.data.pairs import Pairs
+from graphcf.data.shards import median
 from graphcf.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class EdgeWeights(NamedTuple):
         `linear` is w / mean. `auto` is `log` if the user asked for weights when reading, and
         otherwise `none`. A `half_life` multiplies by 2^(−age / half_life), over its mean.
         """
-        pairs, formula = data.pairs, cls()
+        pairs, ranks, formula = data.pairs, data.ranks, cls()
         if weighting == "auto":
             weighting = "log" if data.weights_requested and pairs.weights is not None else "none"
         if weighting != "none":
@@ -47,11 +48,13 @@ class EdgeWeights(NamedTuple):
                     f"weighting is {weighting!r}, but the data has no weights. "
                     "Name their column with --weight-col, or drop the setting."
                 )
-            typical = np.median if weighting == "log" else np.mean
-            formula = cls(float(typical(pairs.weights.astype(np.float64))), weighting == "log")
+            if weighting == "log":
+                formula = cls(median(ranks, pairs.weights), True)
+            else:
+                formula = cls(_mean(data, pairs.weights.sum(dtype=np.float64)), False)
         if half_life:
-            now = latest_time(pairs, "half_life")
-            fresh = 1 / float(faded(pairs, now, half_life).mean())
+            now = max(ranks.gather(latest_time(pairs, "half_life")))
+            fresh = 1 / _mean(data, faded(pairs, now, half_life).sum())
             formula = formula._replace(half_life=half_life, now=now, fresh=fresh)
         return formula
 
@@ -64,6 +67,10 @@ class EdgeWeights(NamedTuple):
         if self.half_life:
             weights *= self.fresh * faded(pairs, self.now, self.half_life)
         return weights
+
+
+def _mean(data: Interactions, total: float) -> float:
+    return float(data.ranks.total(total)) / data.shard.n_pairs
 
 
 def faded(pairs: Pairs, now: float, half_life: float) -> np.ndarray:
@@ -81,9 +88,9 @@ def latest_time(pairs: Pairs, needed_by: str) -> float:
     return float(pairs.times.max())
 
 
-def span_in_days(pairs: Pairs) -> float:
+def span_in_days(data: Interactions) -> float:
     """How long the log runs, whatever a few stray dates say. It is 0 without times."""
-    if pairs.times is None:
+    if (times := data.pairs.times) is None:
         return 0.0
-    first, last = np.quantile(pairs.times, [0.01, 1])
+    first, last = data.ranks.decided(lambda: np.quantile(times, [0.01, 1]))
     return float(last - first) / DAY

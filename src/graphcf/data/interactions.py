@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,12 +13,17 @@ from graphcf.data.ids import IdMap
 from graphcf.data.merging import in_parallel, merge
 from graphcf.data.pairs import Events, Pairs
 from graphcf.data.report import ReadReport
+from graphcf.data.shards import Shard
 from graphcf.errors import ConfigError, DataError
+from graphcf.ranks import ALONE, Ranks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
-    """Distinct user-item pairs over dense indices. Every user and item has at least one pair."""
+    """Distinct user-item pairs over dense indices. Every user and item has at least one pair.
+
+    Under `torchrun` it holds one rank's users, and every rank's items.
+    """
 
     users: IdMap
     items: IdMap
@@ -30,6 +36,8 @@ class Interactions:
     """The weights are ratings rather than counts."""
     log: Events | None = None
     """The unmerged events, kept only if they have times and some pair repeats."""
+    among: tuple[Shard, IdMap] | None = None
+    """If other ranks have users too: where these stand among them all, and all of their ids."""
 
     @classmethod
     def from_events(
@@ -41,16 +49,29 @@ class Interactions:
         catalog: Catalog | None = None,
         weights_requested: bool = False,
         report: ReadReport | None = None,
+        ranks: Ranks = ALONE,
     ) -> Interactions:
-        """Merge `events`, which index `users` and `items`, and drop the ids that have none."""
-        (has_user, user_indices), (has_item, item_indices) = in_parallel(
-            lambda side: _compact(*side), [(events.users, len(users)), (events.items, len(items))]
+        """Merge `events`, which index `users` and `items`, and drop the ids that have none.
+
+        All of a user's events are on one of the `ranks`.
+        """
+        has_user, has_item = in_parallel(
+            lambda side: _present(*side), [(events.users, len(users)), (events.items, len(items))]
+        )
+        any_has_user, has_item = ranks.union(has_user), ranks.union(has_item)
+        if ranks.anywhere(ranks.count > 1 and not len(events)):
+            raise DataError(f"The data has too few users for {ranks.count} ranks. Use fewer.")
+        user_indices, item_indices = in_parallel(
+            lambda side: _compact(*side), [(events.users, has_user), (events.items, has_item)]
         )
         events = replace(events, users=user_indices, items=item_indices)
-        users, items = users.select(has_user), items.select(has_item)
-        pairs = merge(events, len(users), len(items))
+        own, items = users.select(has_user), items.select(has_item)
+        pairs, among = merge(events, len(own), len(items)), None
+        if ranks.count > 1:
+            everyone, numbers = users.select(any_has_user), np.flatnonzero(has_user[any_has_user])
+            among = Shard(ranks, numbers, len(everyone), ranks.total(len(pairs))), everyone
         return cls(
-            users,
+            own,
             items,
             pairs,
             None if catalog is None else catalog.select(has_item),
@@ -58,7 +79,20 @@ class Interactions:
             report or ReadReport(rows=len(events)),
             events.rated,
             events if events.times is not None and len(events) > len(pairs) else None,
+            among,
         )
+
+    @cached_property
+    def shard(self) -> Shard:
+        return self.among[0] if self.among else Shard.alone(self.pairs)
+
+    @property
+    def all_users(self) -> IdMap:
+        return self.among[1] if self.among else self.users
+
+    @property
+    def ranks(self) -> Ranks:
+        return self.among[0].ranks if self.among else ALONE
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -113,11 +147,14 @@ class Interactions:
             problem = "no user has events at two different times"
         else:
             times = events.times
-            cut = splits.cut_off(times, test_share) if at is None else splits.to_microseconds(at)
+            if at is None:
+                cut = self.ranks.decided(lambda: splits.cut_off(times, test_share))
+            else:
+                cut = splits.to_microseconds(at)
             is_test = times >= cut
             first, last = splits.format_time(times.min()), splits.format_time(times.max())
             problem = f"the cut-off {at} must be after {first} and no later than {last}"
-        if is_test.all() or not is_test.any():
+        if self.ranks.anywhere(is_test.all() or not is_test.any()):
             raise DataError(f"The split leaves one half empty: {problem}.")
         return self._of(events.select(~is_test)), self._of(events.select(is_test))
 
@@ -126,7 +163,7 @@ class Interactions:
         pairs = self.pairs
         counts = 1 + (np.zeros(len(pairs), np.int32) if pairs.repeats is None else pairs.repeats)
         held = np.random.default_rng(seed).binomial(counts, test_share).astype(np.int32)
-        if not 0 < held.sum() < counts.sum():
+        if self.ranks.anywhere(not 0 < held.sum() < counts.sum()):
             raise DataError("The split leaves one half empty: there are too few events.")
 
         def half(kept: np.ndarray) -> Interactions:
@@ -152,12 +189,14 @@ class Interactions:
         users, items = self.pairs.user_indices(), self.pairs.indices
         while True:
             good_user = np.bincount(users, minlength=len(self.users)) >= min_degree
-            good_item = np.bincount(items, minlength=len(self.items)) >= min_degree
+            item_degrees = np.bincount(items, minlength=len(self.items))
+            self.ranks.add_up(item_degrees)
+            good_item = item_degrees >= min_degree
             keep = good_user[users] & good_item[items]
-            if keep.all():
+            if not self.ranks.anywhere(not keep.all()):
                 break
             users, items = users[keep], items[keep]
-        if not len(users):
+        if not self.ranks.anywhere(len(users)):
             raise DataError(
                 f"No user and item both keep {min_degree} pairs. Lower --min-degree, or drop it."
             )
@@ -165,19 +204,24 @@ class Interactions:
         return self._of(events.select(good_user[events.users] & good_item[events.items]))
 
     def _of(self, events: Events) -> Interactions:
+        if self.among:
+            events = replace(events, users=self.shard.numbers.astype(np.int32)[events.users])
         return Interactions.from_events(
-            self.users,
+            self.all_users,
             self.items,
             events,
             catalog=self.catalog,
             weights_requested=self.weights_requested,
+            ranks=self.ranks,
         )
 
 
-def _compact(indices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which of `size` ids occur, and `indices` renumbered over those alone."""
+def _present(indices: np.ndarray, size: int) -> np.ndarray:
     present = np.zeros(size, dtype=bool)
     present[indices] = True
-    if present.all():
-        return present, indices
-    return present, (present.cumsum(dtype=np.int32) - 1)[indices]
+    return present
+
+
+def _compact(indices: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """`indices` renumbered over the ids that are present."""
+    return indices if present.all() else (present.cumsum(dtype=np.int32) - 1)[indices]

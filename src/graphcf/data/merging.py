@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphcf.data.pairs import Events, Pairs
+from graphcf.ranks import ALONE
 
 _BLOCK = 1 << 15
 _KEY_BITS = 63
@@ -89,8 +89,7 @@ def row_blocks(size: int) -> list[slice]:
 
 
 def _threads() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_THREADS)
+    return min(ALONE.cores, _MOST_THREADS)
 
 
 def _sorted_keys(

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+_BLOCK_PAIRS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,10 @@ class Pairs:
     def n_users(self) -> int:
         return len(self.indptr) - 1
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_users, self.n_items
+
     def __len__(self) -> int:
         return len(self.indices)
 
@@ -39,6 +47,25 @@ class Pairs:
         indptr, entries = entries_of(self.indptr, rows)
         extras = _selected(entries, self.weights, self.times, self.repeats)
         return Pairs(indptr, self.indices[entries], self.n_items, *extras)
+
+    def blocks(self) -> Iterator[Pairs]:
+        """Views of runs of users, small enough that arrays computed from them do not count."""
+        for users in runs(self.indptr, _BLOCK_PAIRS):
+            indptr = self.indptr[users.start : users.stop + 1]
+            entries = slice(indptr[0], indptr[-1])
+            extras = _selected(entries, self.weights, self.times, self.repeats)
+            yield Pairs(indptr - indptr[0], self.indices[entries], self.n_items, *extras)
+
+    def item_degrees(self) -> np.ndarray:
+        """Each item's number of users. `bincount` copies its input to 64 bits, hence the blocks."""
+        counts = (np.bincount(part.indices, minlength=self.n_items) for part in self.blocks())
+        return sum(counts, np.zeros(self.n_items, np.int64))
+
+    def to_scipy(self, values: np.ndarray) -> Any:
+        """The CSR matrix with a value for each pair."""
+        import scipy.sparse
+
+        return scipy.sparse.csr_matrix((values, self.indices, self.indptr), self.shape)
 
     def find(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The position of each (user, item) among the pairs, or -1."""
@@ -78,5 +105,14 @@ def entries_of(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nda
     return offsets, np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
 
 
-def _selected(keep: np.ndarray, *arrays: np.ndarray | None) -> list[np.ndarray | None]:
+def runs(offsets: np.ndarray, most: int) -> Iterator[slice]:
+    """Runs of rows with at most `most` entries in all, or else of one row."""
+    start = 0
+    while start < len(offsets) - 1:
+        stop = max(start + 1, int(offsets.searchsorted(offsets[start] + most, "right")) - 1)
+        yield slice(start, stop)
+        start = stop
+
+
+def _selected(keep: np.ndarray | slice, *arrays: np.ndarray | None) -> list[np.ndarray | None]:
     return [None if array is None else array[keep] for array in arrays]

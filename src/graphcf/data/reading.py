@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import fields, replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from graphcf.data.options import NO_COLUMN, ReadOptions
 from graphcf.data.pairs import Events
 from graphcf.data.report import ReadReport
 from graphcf.errors import ConfigError, DataError
+from graphcf.ranks import ALONE, Ranks
 
 if TYPE_CHECKING:
     from graphcf.data.sources import Sources
@@ -41,6 +43,11 @@ def read(source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
         sheet: The sheet of a workbook.
         query: The SELECT to run on a database.
     """
+    return read_shard(ALONE, source, catalog=catalog, **options)
+
+
+def read_shard(ranks: Ranks, source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
+    """`read`, of which each of the ranks keeps some users."""
     known = [field.name for field in fields(ReadOptions)]
     if unknown := sorted(set(options) - set(known)):
         raise ConfigError(
@@ -48,6 +55,8 @@ def read(source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
         )
     settings = ReadOptions(**options)
     sources = list(source) if isinstance(source, list | tuple) else [source]
+    if ranks.count > 1 and not all(isinstance(s, str | PathLike) and s != "-" for s in sources):
+        raise ConfigError("Each rank reads the data for itself, so give files or a database.")
     if len(sources) == 1 and hasattr(sources[0], "tocoo"):
         data = _read_matrix(sources[0], settings)
     else:
@@ -55,7 +64,7 @@ def read(source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
 
         leave_out = paths.expand(catalog) if paths.is_path(catalog) else []
         with open_sources(sources, settings, leave_out=leave_out) as opened:
-            data = _read_lists(opened) if opened.adjacency else _read_tables(opened)
+            data = (_read_lists if opened.adjacency else _read_tables)(opened, ranks)
     if settings.min_degree is not None:
         data = _keep_core(data, settings.min_degree)
     if catalog is not None:
@@ -65,14 +74,14 @@ def read(source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
     return data
 
 
-def _read_lists(opened: Sources) -> Interactions:
+def _read_lists(opened: Sources, ranks: Ranks) -> Interactions:
     from graphcf.data.adjacency import read_adjacency
 
     opened.options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
-    return read_adjacency(opened.adjacency, guessed=opened.options.format is None)
+    return read_adjacency(opened.adjacency, opened.options.format is None, ranks)
 
 
-def _read_tables(opened: Sources) -> Interactions:
+def _read_tables(opened: Sources, ranks: Ranks) -> Interactions:
     from graphcf.data.cleaning import to_interactions
     from graphcf.data.columns import choose_columns
     from graphcf.data.rows import Rows
@@ -82,12 +91,12 @@ def _read_tables(opened: Sources) -> Interactions:
     options = opened.options
     tables = [(table, choose_columns(table, options)) for table in opened.tables]
     try:
-        rows = Rows(scan(opened.connection, tables, options), tables, options)
+        rows = Rows(scan(opened.connection, tables, options, ranks), tables, options)
     except IrregularTextError:
         tables = [
             (table.rewritten() if table.rewritten else table, chosen) for table, chosen in tables
         ]
-        rows = Rows(scan(opened.connection, tables, options), tables, options)
+        rows = Rows(scan(opened.connection, tables, options, ranks), tables, options)
     return to_interactions(rows, several_files=opened.count > 1)
 
 
@@ -127,9 +136,7 @@ def _keep_core(data: Interactions, min_degree: int) -> Interactions:
     """The k-core. Rows that were merged into a pair go with it."""
     core, report = data.core(min_degree), data.report
     reason = f"outside the {min_degree}-core"
-    merged = report.rows - sum(report.skipped.values()) - len(data.events())
-    report.skip(
-        f"{reason} (repeats not counted)" if merged else reason,
-        len(data.events()) - len(core.events()),
-    )
+    before, after = (data.ranks.total(len(each.events())) for each in (data, core))
+    merged = report.rows - sum(report.skipped.values()) - before
+    report.skip(f"{reason} (repeats not counted)" if merged else reason, before - after)
     return replace(core, report=report)

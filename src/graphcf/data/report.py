@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
+from graphcf.ranks import Ranks
+
 
 @dataclass
 class ReadReport:
@@ -24,6 +26,14 @@ class ReadReport:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def add_up(self, ranks: Ranks) -> None:
+        """From the counts of one rank's rows to those of all."""
+        counts, self.rows, self.skipped = ranks.gather((self.rows, self.skipped)), 0, {}
+        for rows, skipped in counts:
+            self.rows += rows
+            for reason, count in skipped.items():
+                self.skip(reason, count)
 
     def lines(self) -> list[str]:
         """The report as sentences, safe to print on a terminal."""

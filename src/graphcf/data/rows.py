@@ -19,7 +19,7 @@ class Rows:
     def __init__(
         self, scan: Scan, tables: list[tuple[Table, Columns]], options: ReadOptions
     ) -> None:
-        self.parts, self.dictionaries = scan.parts, scan.dictionaries
+        self.parts, self.dictionaries, self.ranks = scan.parts, scan.dictionaries, scan.ranks
         self.tables, self.options = tables, options
         self.keep = np.ones(scan.rows, dtype=bool)
         self.rated = any(columns.rated for _, columns in tables)
@@ -45,7 +45,7 @@ class Rows:
             return np.empty(0, dtype=int), [], np.empty(0, dtype=int)
         numbers, texts = self.parts.pop(part), self.dictionaries[part].texts()
         rows = np.flatnonzero((numbers >= 0) & self.keep)
-        used = np.bincount(numbers[rows], minlength=len(texts)) > 0
+        used = self.ranks.union(np.bincount(numbers[rows], minlength=len(texts)) > 0)
         return rows, texts.select(used).decode(), (used.cumsum() - 1)[numbers[rows]]
 
     def having(self, role: str, *values: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +18,11 @@ from graphcf.data.dictionary import Dictionary
 from graphcf.data.id_column import is_empty
 from graphcf.data.number_column import number_sql
 from graphcf.data.options import ReadOptions
+from graphcf.data.shards import DIFFERENT_DATA, own_rows
 from graphcf.data.tables import Table, reading_errors
 from graphcf.data.time_column import ORDERS, text_time_sql
 from graphcf.errors import DataError
+from graphcf.ranks import Ranks
 
 INTEGER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+,0\)")
 FLOAT_TYPE = re.compile(r"FLOAT|DOUBLE")
@@ -32,21 +35,26 @@ class Scan:
 
     Text is numbered by the dictionary of the same name, with -1 for none; an absent number is
     NaN. A value that is not plainly written is in the part `<role>_text`. A part that no row has
-    is left out.
+    is left out. Ranks take the rows in turn, and each has the whole dictionaries.
     """
 
     rows: int
     parts: dict[str, np.ndarray]
     dictionaries: dict[str, Dictionary]
+    ranks: Ranks
 
 
 def scan(
-    connection: DuckDBPyConnection, tables: list[tuple[Table, Columns]], options: ReadOptions
+    connection: DuckDBPyConnection,
+    tables: list[tuple[Table, Columns]],
+    options: ReadOptions,
+    ranks: Ranks,
 ) -> Scan:
     dictionaries: dict[str, Dictionary] = defaultdict(Dictionary)
-    expected_rows = sum(table.expected_rows for table, _ in tables)
+    expected_rows = -(-sum(table.expected_rows for table, _ in tables) // ranks.count)
     arrays: dict[str, _Part] = defaultdict(lambda: _Part(expected_rows))
-    rows = 0
+    checksums: dict[str, int] = defaultdict(int)
+    rows = all_rows = 0
     for table, columns in tables:
         with reading_errors(table.label):
             parts = _parts(connection, table, columns, options)
@@ -56,11 +64,19 @@ def scan(
                 parts["keep"] = f"{KEEP}::TINYINT"
             relation = connection.sql(f"SELECT {', '.join(parts.values())} FROM {source}")
             for batch in nanoarrow.c_array_stream(relation):
+                own = own_rows(ranks, all_rows)
                 for name, column in zip(parts, batch.children, strict=True):
                     if column.null_count != len(column):
-                        arrays[name].write(rows, _values(column, dictionaries[name]))
-                rows += len(batch)
-    return Scan(rows, {name: part.finish(rows) for name, part in arrays.items()}, dictionaries)
+                        values = _values(column, dictionaries[name])
+                        arrays[name].write(rows, values[own])
+                        if ranks.count > 1 and name in ("user", "item"):
+                            checksums[name] = zlib.crc32(values.data, checksums[name])
+                rows, all_rows = rows + len(range(len(batch))[own]), all_rows + len(batch)
+    if ranks.count > 1:
+        texts = [zlib.crc32(dictionaries[name].texts().text.data) for name in sorted(checksums)]
+        ranks.require_same((dict(checksums), texts), DIFFERENT_DATA)
+    finished = {name: part.finish(rows) for name, part in arrays.items()}
+    return Scan(rows, finished, dictionaries, ranks)
 
 
 def _parts(

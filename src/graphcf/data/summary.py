@@ -48,7 +48,8 @@ def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
 def repeats_hint(data: Interactions) -> str | None:
     """A pointer to `--repeats`, if users often come back to an item."""
     repeats = 0 if data.pairs.repeats is None else int(data.pairs.repeats.sum())
-    share = repeats / (repeats + len(data))
+    repeats, pairs = data.ranks.total(repeats), data.ranks.total(len(data))
+    share = repeats / (repeats + pairs)
     if share < _MANY_REPEATS:
         return None
     return (

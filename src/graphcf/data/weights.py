@@ -27,7 +27,7 @@ def clean_weights(rows: Rows) -> np.ndarray | None:
         rows.skip(f"rated below {options.min_rating:g}", ratings < np.float32(options.min_rating))
     if weights is None:
         return None
-    if not weights.min(initial=1) > 0:
+    if rows.ranks.anywhere(not weights.min(initial=1) > 0):
         is_quantity = any(chosen.weight == chosen.quantity for _, chosen in rows.tables)
         _skip_unwanted(
             rows, weights, "rating" if rows.rated else "quantity" if is_quantity else "weight"
@@ -35,7 +35,7 @@ def clean_weights(rows: Rows) -> np.ndarray | None:
         if options.weights_requested:
             rows.skip("no weight", np.isnan(weights))
         # What is left is a rating of 0, or an empty cell in a column that nobody asked for.
-        lowest = weights.min(where=weights > 0, initial=1)
+        lowest = min(rows.ranks.gather(weights.min(where=weights > 0, initial=1)))
         weights[weights == 0] = max(lowest / 2, np.finfo(np.float32).tiny)
         weights[np.isnan(weights)] = lowest
     if exact and not options.weights_requested:
@@ -63,7 +63,7 @@ def _numbers(rows: Rows, role: str, signs_suffice: bool) -> tuple[np.ndarray, bo
     if texts:
         values[where] = np.nan
         with np.errstate(over="ignore", invalid="ignore"):
-            has_fractions = bool((values % 1 > 0).any())
+            has_fractions = rows.ranks.anywhere((values % 1 > 0).any())
             separator = rows.tables[0][0].separator
             try:
                 parsed = parse_numbers(texts, name, rows.options.decimal, separator, has_fractions)
@@ -86,6 +86,8 @@ def _numbers(rows: Rows, role: str, signs_suffice: bool) -> tuple[np.ndarray, bo
 def _skip_unwanted(rows: Rows, values: np.ndarray, kind: str) -> None:
     rows.skip(f"negative {kind}" + " (a return)" * (kind == "quantity"), values < 0)
     # On a scale, 0 is a low rating like any other; beside 1 alone it means "no".
-    positive = values > 0
-    if kind != "rating" or (positive.any() and (values[positive] == 1).all()):
+    if kind != "rating" or (
+        rows.ranks.anywhere((values == 1).any())
+        and not rows.ranks.anywhere(((values > 0) & (values != 1)).any())
+    ):
         rows.skip(f"zero {kind}", values == 0)

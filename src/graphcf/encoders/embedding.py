@@ -1,6 +1,6 @@
 """The embedding tables that every encoder starts from. On their own they are MF and UltraGCN."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -33,6 +33,13 @@ class Embedding:
             scale = settings.init_scale if settings.init == "normal" else None
             self.tables = start.random_tables(graph, key, settings.dim, scale)
         self.parameters: dict[str, Array] = self.tables._asdict()
+        self.buffers: dict[str, Array] = {}
+        """What else changes with training, and so belongs in a checkpoint."""
+
+    @staticmethod
+    def columns(settings: Any) -> tuple[int, int]:
+        """The vectors' width, and how many numbers it keeps for each node beside the parameters."""
+        return settings.dim, 0
 
     def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
         """The vectors, valid at `rows` until the next call. A key switches dropout on."""

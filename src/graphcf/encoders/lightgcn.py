@@ -1,6 +1,6 @@
 """LightGCN (He et al., SIGIR 2020)."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -30,6 +30,10 @@ class LightGCNEncoder(Embedding):
         self._layers = settings.layers
         self._propagation = graph.propagation(self_loops=settings.self_loops)
         self._buffers = graph.tables(self.width), graph.tables(self.width)
+
+    @staticmethod
+    def columns(settings: Any) -> tuple[int, int]:
+        return settings.dim, 2 * settings.dim
 
     def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
         return self._polynomial(self.tables, EVERY_ROW, rows)

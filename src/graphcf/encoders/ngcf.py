@@ -85,12 +85,18 @@ class NGCFEncoder(Embedding):
         self._spare: dict[tuple[int, int], Sides[Array]] = {}
         self._passes: list[_Pass] = []
 
+    @staticmethod
+    def columns(settings: Any) -> tuple[int, int]:
+        widths = settings.dim, *settings.layers
+        return sum(widths), 3 * sum(widths) - settings.dim - widths[-1] + 2 * max(widths)
+
     def _new_layer(self, number: int, narrow: int, wide: int, form: Form, key: int) -> Layer:
-        weights = xavier(self.backend, key, 2 * narrow, wide, narrow + wide)
+        rows = self.backend.xp.arange(2 * narrow)
+        weights = xavier(self.backend, key, rows, wide, narrow + wide)
         self.parameters[f"layer{number}.weights"] = weights
         bias = self.backend.zeros(2, wide)
         if self._settings.bias:
-            bias += xavier(self.backend, derive(key, "bias"), 2, wide, 1 + wide)
+            bias += xavier(self.backend, derive(key, "bias"), rows[:2], wide, 1 + wide)
             self.parameters[f"layer{number}.bias"] = bias
         return Layer(weights, bias, form)
 
@@ -103,13 +109,12 @@ class NGCFEncoder(Embedding):
             needed = rows if layer is self._layers[-1] else EVERY_ROW
             propagation, dropout = self._with_dropout(key, depth)
             propagation.apply(own, gathered, rows=needed)
-            keys = [derive(key or 0, "outputs", depth, side) for side in SIDES]
-            memos = [
-                ngcf_layer(
-                    self.backend, layer, own[s], gathered[s], keys[s], dropout, needed[s], out[s]
+            memos = []
+            for s in SIDES:
+                chance = derive(key or 0, "outputs", depth, s), self.graph.numbers[s], dropout
+                memos.append(
+                    ngcf_layer(self.backend, layer, own[s], gathered[s], *chance, needed[s], out[s])
                 )
-                for s in SIDES
-            ]
             self._passes.append(_Pass(propagation, needed, memos))
         for depth in range(len(self._outputs)):
             for side in SIDES:
@@ -118,7 +123,7 @@ class NGCFEncoder(Embedding):
 
     def backward(self, gradient: Sides[Array], rows: Sides[Rows]) -> dict[str, Array]:
         """The gradient of a layer's gathered messages overwrites them, to save a table."""
-        backend, gradients = self.backend, {}
+        backend, ranks, gradients = self.backend, self.graph.ranks, {}
         upstream = self._gradient_tables(len(self._layers))
         for side in SIDES:
             backend.clear(upstream[side], rows[side])
@@ -138,7 +143,9 @@ class NGCFEncoder(Embedding):
                 shares.append(ngcf_layer_backward(backend, layer, *inputs, d_own[s], gathered[s]))
             propagation.add_transposed(gathered, d_own, needed)
             for name, from_users, from_items in zip(("weights", "bias"), *shares, strict=True):
-                gradients[f"layer{depth}.{name}"] = from_users + from_items
+                # Every rank has the items' share whole.
+                gradients[f"layer{depth}.{name}"] = total = from_users + from_items / ranks.count
+                ranks.add_up(total)
             upstream = d_own
         return gradients | upstream._asdict()
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from graphcf.backends.protocol import Array, Backend, Rows, fusable
+from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import at, inverse_norms
 
 
@@ -24,18 +24,20 @@ class Layer(NamedTuple):
 
 @fusable
 def ngcf_layer(
-    backend: Backend,
+    backend: Device,
     layer: Layer,
     own: Array,
     gathered: Array,
     key: int,
+    ids: Array,
     dropout: float,
     rows: Rows,
     out: Array,
 ) -> Any:
     """out = dropout(LeakyReLU((LE + E) W₁ + b₁ + (LE ⊙ E) W₂ + b₂)) at `rows`.
 
-    `own` is E and `gathered` is LE. Returns what `ngcf_layer_backward` needs to remember.
+    `own` is E and `gathered` is LE. `ids` seeds each row's dropout. Returns what
+    `ngcf_layer_backward` needs to remember.
     """
     xp, width = backend.xp, own.shape[1]
     plain, mixed = _branch_inputs(layer, own[at(rows)], gathered[at(rows)])
@@ -43,7 +45,7 @@ def ngcf_layer(
     b = mixed @ layer.weights[width:] + layer.bias[1]
     kept = xp.ones_like(a)
     if dropout:
-        draws = backend.uniform(key, xp.arange(len(own))[at(rows)], out.shape[1])
+        draws = backend.uniform(key, ids[at(rows)], out.shape[1])
         kept *= (draws >= dropout) / (1 - dropout)
     deciders = (a, b) if layer.form.per_branch else (a + b, a + b)
     gains = [xp.where(each > 0, kept, layer.form.slope * kept) for each in deciders]
@@ -53,7 +55,7 @@ def ngcf_layer(
 
 @fusable
 def ngcf_layer_backward(
-    backend: Backend,
+    backend: Device,
     layer: Layer,
     own: Array,
     gathered: Array,
@@ -84,7 +86,7 @@ def _branch_inputs(layer: Layer, own: Array, gathered: Array) -> tuple[Array, Ar
 
 @fusable
 def place_columns(
-    backend: Backend, part: Array, normalize: bool, rows: Rows, offset: int, whole: Array
+    backend: Device, part: Array, normalize: bool, rows: Rows, offset: int, whole: Array
 ) -> None:
     """Copy `part` into `whole` from column `offset`, as unit rows if `normalize`."""
     scale = inverse_norms(backend, part, rows)[at(rows)][:, None] if normalize else 1
@@ -93,7 +95,7 @@ def place_columns(
 
 @fusable
 def place_columns_backward(
-    backend: Backend,
+    backend: Device,
     part: Array,
     normalize: bool,
     rows: Rows,

@@ -7,18 +7,19 @@ import numpy as np
 from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.graph import ITEMS, SIDES, USERS, Graph, Sides, sides
 from graphcf.backends.keys import derive, generator
-from graphcf.backends.protocol import Array, Backend
+from graphcf.backends.protocol import Array, Device
 from graphcf.backends.rows import inverse_norms, multiplied, regular
 
 _DAMPING = 0.5  # added to every degree, as a share of the pairs per node
+_BLOCK_VALUES = 1 << 22
 
 
-def xavier(backend: Backend, key: int, rows: int, width: int, fans: int | None = None) -> Array:
-    """Uniform on ±√(6 / fans), by default with fans = rows + width."""
-    table = backend.zeros(rows, width)
-    table += backend.uniform(key, backend.xp.arange(rows), width)
+def xavier(backend: Device, key: int, ids: Array, width: int, fans: int) -> Array:
+    """A row for each id, uniform on ±√(6 / fans)."""
+    table = backend.zeros(len(ids), width)
+    table += backend.uniform(key, ids, width)
     table -= 0.5
-    table *= 2 * math.sqrt(6 / (fans or rows + width))
+    table *= 2 * math.sqrt(6 / fans)
     return table
 
 
@@ -26,10 +27,18 @@ def random_tables(graph: Graph, key: int, width: int, deviation: float | None) -
     """Normal with the given deviation, or Xavier without one."""
     backend = graph.backend
     if deviation is None:
-        return sides(xavier(backend, derive(key, s), graph.sizes[s], width) for s in SIDES)
+        return sides(
+            xavier(backend, derive(key, s), graph.numbers[s], width, graph.whole_sizes[s] + width)
+            for s in SIDES
+        )
     tables = graph.tables(width)
     for side, table in enumerate(tables):
-        table += backend.array(generator(key, side).standard_normal(table.shape, np.float32))
+        # Each rank draws every row and keeps its own, so that any number of them start alike.
+        draws, numbers = generator(key, side), backend.to_numpy(graph.numbers[side])
+        for rows in _blocks(graph.whole_sizes[side], width):
+            block = draws.standard_normal((rows.stop - rows.start, width), np.float32)
+            own = slice(*numbers.searchsorted([rows.start, rows.stop]).tolist())
+            table[own] = backend.array(block[numbers[own] - rows.start])
         table *= deviation
     return tables
 
@@ -41,30 +50,42 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
     """
     backend = graph.backend
     # Undamped, each one-off pair would be a top singular vector and take a column to itself.
-    damping = _DAMPING * float(graph.by_user.values.sum()) / sum(graph.sizes)
+    damping = _DAMPING * float(graph.ranks.total(graph.weights.sum())) / sum(graph.whole_sizes)
     blocks = graph.propagation(damping=damping).blocks
     users, items = tables = random_tables(graph, key, width, None)
     trace = 1e-3 * users  # what is left for the nodes that smoothing wipes out
     with one_blas_thread():
         for _ in range(passes):
             backend.product(blocks[ITEMS], users, items)
+            graph.add_up(items)
             backend.product(blocks[USERS], items, users)
-            _whiten(backend, users)
+            _whiten(graph, users)
     users += trace
     backend.product(blocks[ITEMS], users, items)
+    graph.add_up(items)
     for table in tables:
         table *= inverse_norms(backend, table, None)[:, None] * deviation * math.sqrt(width)
     return tables
 
 
-def _whiten(backend: Backend, table: Array) -> None:
+def _whiten(graph: Graph, table: Array) -> None:
     """Make the columns orthonormal, or all would collapse onto the largest singular vector."""
     # Through the backend's products, which keep to its threads as BLAS would not.
-    xp, width = backend.xp, table.shape[1]
-    columns = xp.zeros_like(table, dtype=xp.int32) + xp.arange(width, dtype=xp.int32)
-    matrix, gram = regular(backend, columns, table), backend.zeros(width, width)
-    backend.add_transposed(matrix, table, gram)
+    backend, xp, width = graph.backend, graph.backend.xp, table.shape[1]
+    blocks = [table[rows] for rows in _blocks(*table.shape)]
+    columns = xp.zeros_like(blocks[0], dtype=xp.int32) + xp.arange(width, dtype=xp.int32)
+    matrices = [regular(backend, columns[: len(block)], block) for block in blocks]
+    gram = backend.zeros(width, width)
+    for matrix, block in zip(matrices, blocks, strict=True):
+        backend.add_transposed(matrix, block, gram)
+    graph.ranks.add_up(gram)
     variances, axes = np.linalg.eigh(backend.to_numpy(gram).astype(np.float64))
     spread = np.sqrt(np.maximum(variances, 1e-4 * variances.max()))
     whitening = backend.array(((axes / spread) @ axes.T).astype(np.float32))
-    table[:] = multiplied(backend, matrix, whitening)
+    for matrix, block in zip(matrices, blocks, strict=True):
+        block[:] = multiplied(backend, matrix, whitening)
+
+
+def _blocks(height: int, width: int) -> list[slice]:
+    size = _BLOCK_VALUES // width
+    return [slice(start, min(start + size, height)) for start in range(0, height, size)]

@@ -54,7 +54,7 @@ class Evaluator:
         repeats: bool = False,
     ) -> None:
         self.history = history = train.pairs
-        self.repeats = repeats
+        self.repeats, self._ranks = repeats, train.ranks
         user_of = train.users.translate(test.users)
         users = user_of[test.pairs.user_indices()]
         items = train.items.translate(test.items)[test.pairs.indices]
@@ -97,12 +97,13 @@ class Evaluator:
     def measure(
         self, scorer: Scorer, backend: Backend, ks: int | Iterable[int]
     ) -> dict[str, float]:
-        """Every metric at every k, from one ranking of each user."""
+        """Every metric at every k, from one ranking of each user of every rank."""
         cutoffs = checked_cutoffs(ks)
         totals = MetricTotals(cutoffs, self.history.n_items)
         for rows, top in self.lists(scorer, backend, cutoffs[-1]):
             totals.add(top, self.hits(rows, top), self.n_relevant[rows])
-        return totals.means()
+        first, *others = self._ranks.gather(totals)
+        return sum(others, first).means()
 
     def lists(
         self, scorer: Scorer, backend: Backend, k: int

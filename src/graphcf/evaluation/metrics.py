@@ -3,6 +3,7 @@
 For one user, T is the set of relevant items, and h_r is 1 if the item at rank r (from 1) is in T.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -69,6 +70,13 @@ class MetricTotals:
             self._sums[name] += float(values.sum())
         filled = top >= 0
         np.minimum.at(self._best_rank, top[filled], np.nonzero(filled)[1] + 1)
+
+    def __add__(self, other: "MetricTotals") -> "MetricTotals":
+        both = copy.copy(self)
+        both._sums = {name: total + other._sums[name] for name, total in self._sums.items()}
+        both._n_users += other._n_users
+        both._best_rank = np.minimum(self._best_rank, other._best_rank)
+        return both
 
     def means(self) -> dict[str, float]:
         means = {name: total / self._n_users for name, total in self._sums.items()}

@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 import numpy as np
-import scipy.sparse
 from pydantic import Field
 
 from graphcf.backends.blas import one_blas_thread
@@ -37,7 +36,7 @@ class GraphFilter:
     """
 
     def __init__(self, settings: FilterSettings, graph: Graph) -> None:
-        self.graph, self.backend = graph, graph.backend
+        self.graph, self.backend = graph, graph.backend.host
         backend, xp = self.backend, self.backend.xp
         plateau = settings.response == "plateau"
         powers = (
@@ -84,8 +83,7 @@ class GraphFilter:
 def _singular_vectors(graph: Graph, rank: int) -> np.ndarray:
     from scipy.sparse.linalg import svds
 
-    indptr, indices, values = map(graph.backend.to_numpy, graph.propagation().blocks[USERS])
-    matrix = scipy.sparse.csr_matrix((values, indices, indptr), graph.sizes)
+    matrix = graph.pairs.to_scipy(graph.propagation().blocks[USERS].values)
     with one_blas_thread():
         if rank < min(graph.sizes):
             _, strengths, vectors = svds(matrix, rank, v0=np.linspace(1, 2, min(graph.sizes)))

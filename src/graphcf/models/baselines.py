@@ -50,7 +50,7 @@ class Recent(Popular):
     _settings = _RecentSettings
 
     def _defaults(self, data: Interactions | None) -> dict[str, Any]:
-        span = 0 if data is None else span_in_days(data.pairs)
+        span = 0 if data is None else span_in_days(data)
         return {"half_life": validation.rounded(span / 30)} if span else {}
 
     def _fit(self, job: Job) -> Fitted:
@@ -72,7 +72,7 @@ class BuyAgain(Popular):
         pairs, counts = data.pairs, _popularity(data).counts
         popular = PopularityScorer(0.01 * counts / counts.max()).as_vectors(pairs.n_users)
         now = 0.0 if pairs.times is None else float(pairs.times.max())
-        again = blend_scorer.BuyAgain(1, 100, 1, span_in_days(pairs) or 1, now)
+        again = blend_scorer.BuyAgain(1, 100, 1, span_in_days(data) or 1, now)
         return blend_scorer.BlendScorer(popular, None, again)
 
     def _defaults(self, data: Interactions | None) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class BuyAgain(Popular):
 
 def best_half_life(held_out: validation.HeldOut, backend: Backend) -> float:
     """The half-life in days with which recent popularity does best: how fast trends pass."""
-    span = span_in_days(held_out.train.pairs)
+    span = span_in_days(held_out.train)
     options = [validation.rounded(span / parts) for parts in (30, 10, 3, 100, 300)]
     scores = [held_out.score(_popularity(held_out.train, days), backend) for days in options]
     return options[int(np.argmax(scores))]

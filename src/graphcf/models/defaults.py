@@ -16,7 +16,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, data: Interactions) -> "Shape":
-        return cls(len(data.users), len(data.items), len(data.pairs))
+        return cls(data.shard.n_users, len(data.items), data.shard.n_pairs)
 
     @classmethod
     def typical(cls) -> "Shape":

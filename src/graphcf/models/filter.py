@@ -104,7 +104,7 @@ class Filter(Model):
         settings = self.settings_for(job.train)
         cost = work.filtering(settings, Shape.of(job.train), _VALIDATION_USERS)
         trials = validation.trials_within_budget(cost, _TUNING_WORK)
-        has_choices = trials > 1 or settings["repeats"] or span_in_days(job.train.pairs) > 0
+        has_choices = trials > 1 or settings["repeats"] or span_in_days(job.train) > 0
         if has_choices and self.preset is None and self.given.keys() != settings.keys():
             held_out = validation.hold_out(job, settings["repeats"], _VALIDATION_USERS)
             if held_out is not None:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar
 
-from graphcf.backends import Backend
-from graphcf.backends.graph import Graph
+from graphcf.backends import Device
+from graphcf.backends.graph import Graph, Sides
 from graphcf.data.edge_weights import EdgeWeights
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError
@@ -14,12 +14,12 @@ from graphcf.models.defaults import Shape
 from graphcf.models.model import Fitted, Job, Model
 from graphcf.models.recipe import Part, Recipe, own_settings
 from graphcf.models.signals import Weighted, blended
-from graphcf.training.loop import METRIC, Outcome
+from graphcf.training.loop import METRIC, Outcome, Trained
 from graphcf.training.trainer import Trainer
 
 
 class LearnedModel(Model):
-    encoder: ClassVar[Part]
+    encoder: Part
     objective: ClassVar[str]
     """The objective unless the settings name another."""
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -28,7 +28,7 @@ class LearnedModel(Model):
     def settings_for(self, data: Interactions) -> dict[str, Any]:
         return self._recipe(Shape.of(data)).settings()
 
-    def trainer(self, data: Interactions, backend: Backend, seed: int = 0) -> Trainer:
+    def trainer(self, data: Interactions, backend: Device, seed: int = 0) -> Trainer:
         """The bare steps of `settings_for(data)`, for a loop of your own."""
         return self._trainer(data, backend, seed, {})
 
@@ -43,6 +43,14 @@ class LearnedModel(Model):
         self._recipe(Shape.typical())
 
     def _fit(self, job: Job) -> Fitted:
+        return self.fitted(job, *self.train(job))
+
+    def fitted(self, job: Job, trained: Trained, recipe: Recipe) -> Fitted:
+        scorer = blended(job.train.pairs, [Weighted(trained.scorer)], recipe.signals)
+        return Fitted(scorer, trained.parameters, recipe.settings())
+
+    def train(self, job: Job) -> tuple[Trained, Recipe]:
+        """The part of a fit that ranks share."""
         start = self.settings_for(job.train)
         # A preset is a whole recipe, and so is a saved one, which says where to stop.
         whole = self.preset is not None or "stop_at" in self.given
@@ -50,13 +58,10 @@ class LearnedModel(Model):
         held_out = None if skip else validation.hold_out(job, start["repeats"])
         chosen = {} if held_out is None else self._choose(job, held_out, start, whole)
         recipe = self._recipe(Shape.of(job.train), chosen)
-        if job.valid is None:
-            trainer = self._trainer(job.train, job.backend, job.seed, chosen)
-            scorer, parameters = job.loop.train("training", trainer)
-        else:
-            scorer, parameters = job.loop.kept
-        finished = blended(job.train.pairs, [Weighted(scorer)], recipe.signals)
-        return Fitted(finished, parameters, recipe.settings())
+        if job.valid is not None:
+            return job.loop.kept, recipe
+        trainer = self._trainer(job.train, job.device, job.seed, chosen)
+        return job.loop.train("training", trainer), recipe
 
     def _choose(
         self, job: Job, held_out: validation.HeldOut, start: dict[str, Any], whole: bool
@@ -66,7 +71,7 @@ class LearnedModel(Model):
 
         def trial(changes: dict[str, Any]) -> Outcome:
             # Trials take the settings of the whole data, so that the choice carries over to it.
-            build = partial(self._trainer, held_out.train, job.backend, job.seed, start | changes)
+            build = partial(self._trainer, held_out.train, job.device, job.seed, start | changes)
             label = f"trying {validation.listed(changes) or 'the settings'}"
             keep = job.valid is not None or with_signals
             return job.loop.trial(label, build, held_out.evaluator, keep)
@@ -82,11 +87,14 @@ class LearnedModel(Model):
         return chosen
 
     def _trainer(
-        self, data: Interactions, backend: Backend, seed: int, changes: Mapping[str, Any]
+        self, data: Interactions, backend: Device, seed: int, changes: Mapping[str, Any]
     ) -> Trainer:
         recipe = self._recipe(Shape.of(data), changes)
         weights = EdgeWeights.fit(data, recipe.training.weighting, recipe.training.half_life)
-        return recipe.trainer(Graph(backend, data.pairs, weights.of(data.pairs)), seed)
+        ids = Sides(data.users, data.items)
+        return recipe.trainer(
+            Graph(backend, data.pairs, weights.of(data.pairs), data.shard, ids=ids), seed
+        )
 
     def _recipe(self, shape: Shape, changes: Mapping[str, Any] | None = None) -> Recipe:
         fixed = self._fixed()

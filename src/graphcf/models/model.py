@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from graphcf.backends import Backend, open_backend
+from graphcf.backends import Backend, Device, open_device
 from graphcf.data.edge_weights import EdgeWeights
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError, DataError
@@ -26,8 +26,13 @@ class Job(NamedTuple):
     train: Interactions
     valid: Interactions | None
     seed: int
-    backend: Backend
+    device: Device
     loop: Loop
+
+    @property
+    def backend(self) -> Backend:
+        """For all but the steps of training."""
+        return self.device.host
 
 
 class Fitted(NamedTuple):
@@ -47,12 +52,18 @@ def check_inputs(seed: Any, **datasets: Any) -> None:
         raise ConfigError(f"The seed is {seed!r}; give a whole number, 0 or more.")
 
 
-def finished(job: Job, fitted: Fitted, recipe: Mapping[str, Any]) -> Recommender:
-    scorer, parameters, settings = fitted
-    # The fold-in weighs a history as the heaviest learned part of a blend did.
+def edge_weights(data: Interactions, settings: Mapping[str, Any]) -> EdgeWeights:
+    """The fold-in weighs a history as the heaviest learned part of a blend did."""
     learned = [part for part in settings.get("parts", []) if "dim" in part]
     own = max(learned, key=lambda part: part["weight"], default=settings)
-    edges = EdgeWeights.fit(job.train, own.get("weighting", "auto"), own.get("half_life", 0))
+    return EdgeWeights.fit(data, own.get("weighting", "auto"), own.get("half_life", 0))
+
+
+def finished(
+    job: Job, fitted: Fitted, recipe: Mapping[str, Any], edges: EdgeWeights | None = None
+) -> Recommender:
+    scorer, parameters, settings = fitted
+    edges = edges or edge_weights(job.train, settings)
     recipe = {**recipe, "settings": settings}
     return Recommender.from_training(
         job.train, scorer, parameters, recipe, settings["repeats"], edges, job.backend
@@ -80,7 +91,7 @@ class Model(ABC):
         valid: Interactions | None = None,
         seed: int = 0,
         threads: int | None = None,
-        device: str | Backend = "cpu",
+        device: str | Device = "cpu",
         checkpoint: PathLike | None = None,
         resume: bool = False,
         curve: PathLike | None = None,
@@ -93,13 +104,31 @@ class Model(ABC):
         is written every few seconds, and `resume` goes on from it. `curve` is a file for the
         learning curve.
         """
+        device = open_device(device, threads)
+        job = self.job(train, valid, seed, device, checkpoint, resume, curve, progress)
+        return finished(job, self._fit(job), self.origin(seed))
+
+    def origin(self, seed: int) -> dict[str, Any]:
+        """A recipe, less its settings."""
+        return {"model": self.name, "preset": self.preset, "seed": int(seed)}
+
+    def job(
+        self,
+        train: Interactions,
+        valid: Interactions | None,
+        seed: int,
+        device: Device,
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        curve: PathLike | None = None,
+        progress: bool = False,
+    ) -> Job:
+        """Check the arguments of `fit`, and open its checkpoint."""
         check_inputs(seed, train=train, valid=valid)
         if resume and checkpoint is None:
             raise ConfigError("resume is true, but there is no checkpoint. Give its path.")
         if curve is not None:
             check_output(curve)
-        backend = open_backend(device, threads) if isinstance(device, str) else device
-        recipe: dict[str, Any] = {"model": self.name, "preset": self.preset, "seed": int(seed)}
         saver = None
         if checkpoint is not None:
             inputs = {
@@ -107,12 +136,13 @@ class Model(ABC):
                 "validation data": fingerprint(valid),
                 "which settings are given": sorted(self.given),
             }
-            saver = Checkpoint(checkpoint, recipe | inputs | self.settings_for(train))
-        loop = Loop(Progress(progress), saver, curve)
+            identity = self.origin(seed) | inputs | self.settings_for(train)
+            saver = Checkpoint(checkpoint, identity, train.ranks)
+        speaks = train.ranks.is_first
+        loop = Loop(Progress(progress and speaks), saver, curve if speaks else None)
         if resume:
             loop.resume()
-        job = Job(train, valid, int(seed), backend, loop)
-        return finished(job, self._fit(job), recipe)
+        return Job(train, valid, int(seed), device, loop)
 
     @abstractmethod
     def settings_for(self, data: Interactions) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from graphcf.backends.graph import Graph
@@ -17,9 +18,12 @@ from graphcf.objectives.objective import ObjectiveSettings
 from graphcf.objectives.softmax import SampledSoftmax, SoftmaxSettings
 from graphcf.objectives.ultragcn import UltraGCNLoss, UltraGCNSettings
 from graphcf.settings import Settings
+from graphcf.training.memory import refuse_unless_fits
 from graphcf.training.trainer import Trainer, TrainingSettings
 
 MAX_DRAWS_PER_STEP = 2**28
+_EDGE_BYTES = 12  # a weight, and the edge from the item's side
+_PROPAGATION_BYTES = 12  # renumbered, and scaled in both directions
 
 
 class Part(NamedTuple):
@@ -78,6 +82,9 @@ class Recipe:
 
     def trainer(self, graph: Graph, seed: int) -> Trainer:
         self._refuse_huge_steps(graph)
+        refuse_unless_fits(
+            graph, self.encoder.dim, partial(self.memory, graph.pairs.shape, len(graph.pairs))
+        )
         graph = arranged(graph) if self.encoder_class.propagates else graph
         objective = OBJECTIVES[self.objective_name].build
         batching = self.objective.batching, self.objective.batch_size
@@ -89,11 +96,21 @@ class Recipe:
             derive(seed, "steps"),
         )
 
+    def memory(
+        self, sizes: tuple[int, int], pairs: int, user_share: float = 1, dim_share: float = 1
+    ) -> float:
+        """About the bytes that a run takes beside the data. The shares shrink the job."""
+        width, kept = self.encoder_class.columns(self.encoder)
+        # The parameters, Adam's two moments, the gradient, and what the encoder keeps.
+        columns = dim_share * (3 * self.encoder.dim + width + kept)
+        edge_bytes = _EDGE_BYTES + _PROPAGATION_BYTES * self.encoder_class.propagates
+        return 4 * columns * (user_share * sizes[0] + sizes[1]) + user_share * pairs * edge_bytes
+
     def _refuse_huge_steps(self, graph: Graph) -> None:
         objective, grouped = self.objective, self.objective.batching == "users"
         if self.objective_name == "softmax" or (self.objective_name == "ultragcn" and grouped):
             return  # shared negatives take no memory for each row
-        rows = min(objective.batch_size, graph.sizes.users if grouped else len(graph.pairs))
+        rows = min(objective.batch_size, graph.shard.n_users if grouped else graph.shard.n_pairs)
         draws = rows * (getattr(objective, "positives", 1) + getattr(objective, "negatives", 1))
         if draws > MAX_DRAWS_PER_STEP:
             raise ConfigError(

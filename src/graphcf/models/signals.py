@@ -75,13 +75,15 @@ def on_one_scale(scorer: Scorer, weight: float = 1.0) -> VectorScorer | Evened:
 
 def item_signal(name: str, history: Pairs, signals: SignalSettings) -> np.ndarray:
     """`degree` is ln(users). `trend` is ln(recent users / those that its degree predicts)."""
-    degrees = np.bincount(history.indices, minlength=history.n_items)
+    size = history.n_items
+    degrees = history.item_degrees()
     if name == "degree":
         return np.log(np.maximum(degrees, 1))
-    freshness = faded(history, latest_time(history, "trend"), signals.trend_half_life)
-    recent = np.bincount(history.indices, freshness, history.n_items)
+    ageing, recent = (latest_time(history, "trend"), signals.trend_half_life), np.zeros(size)
+    for part in history.blocks():
+        recent += np.bincount(part.indices, faded(part, *ageing), size)
     # One user's worth on each side keeps a rare item from swinging wildly.
-    return np.log((recent + 1) / (degrees * freshness.mean() + 1))
+    return np.log((recent + 1) / (degrees * recent.sum() / len(history) + 1))
 
 
 def buy_again(history: Pairs, signals: SignalSettings) -> BuyAgain:

@@ -32,7 +32,7 @@ def choose_signals(
     start = blending.Blend([Weighted(scorer)], starting_signals(job, held_out, settings, given))
     names = blending.open_signals(held_out, given)
     blend, score = blending.best_blend(start, names, held_out, job.backend)
-    chosen = groups.flat(blend.signals)
+    chosen = job.train.ranks.decided(lambda: groups.flat(blend.signals))
     shown = validation.listed({name: chosen[name] for name in names})
     job.loop.progress.say(f"Chose {shown}: validation {METRIC} {score:.4f}.")
     return chosen

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
-import scipy.sparse
 
-from graphcf.backends import Backend, open_backend
+from graphcf.backends import Device, open_device
 from graphcf.data.interactions import Interactions
 from graphcf.data.joining import joined
 from graphcf.errors import ConfigError, DataError
@@ -31,7 +30,7 @@ def update(
     *,
     seed: int = 0,
     threads: int | None = None,
-    device: str | Backend = "cpu",
+    device: str | Device = "cpu",
     progress: bool = False,
 ) -> Recommender:
     """A new model that also knows the events, users and items of `data`.
@@ -45,8 +44,8 @@ def update(
     name, settings = model.recipe.get("model"), model.recipe.get("settings", {})
     if name not in MODELS:
         raise ConfigError(f"A model of the kind {name!r} cannot be updated. Train it again.")
-    backend = open_backend(device, threads) if isinstance(device, str) else device
-    job = Job(joined(model.data, data), None, seed, backend, Loop(Progress(progress), None, None))
+    device = open_device(device, threads)
+    job = Job(joined(model.data, data), None, seed, device, Loop(Progress(progress), None, None))
     blend = "parts" in settings
     parts = [Part(**each) for each in settings["parts"]] if blend else [Part.of(name, settings)]
     fitted = []
@@ -83,11 +82,7 @@ def _carried_over(
     noise: Mapping[str, np.ndarray],
 ) -> dict[str, np.ndarray]:
     """A new user starts among the known users who share their items, and a new item likewise."""
-    pairs = new.pairs
-    matrix = scipy.sparse.csr_matrix(
-        (np.ones(len(pairs), np.float32), pairs.indices, pairs.indptr),
-        (pairs.n_users, pairs.n_items),
-    )
+    matrix = new.pairs.to_scipy(np.ones(len(new), np.float32))
     parameters = dict(trained)
     for side, edges in ("users", matrix), ("items", matrix.T.tocsr()):
         places = getattr(new, side).translate(getattr(old, side))

@@ -50,9 +50,15 @@ class HeldOut(NamedTuple):
 def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut | None:
     """The user's validation data, or a part of the training data; None if that is too small."""
     max_users = max_users or max(1000, _MOST_SCORES // len(job.train.items))
-    timed = span_in_days(job.train.pairs) > 0
+    timed = span_in_days(job.train) > 0
+    ranks = job.train.ranks
+
+    def evaluator_of(train: Interactions, valid: Interactions) -> Evaluator:
+        with ranks.together():
+            return Evaluator(train, valid, -(-max_users // ranks.count), repeats)
+
     if job.valid is not None:
-        return HeldOut(job.train, Evaluator(job.train, job.valid, max_users, repeats), timed)
+        return HeldOut(job.train, evaluator_of(job.train, job.valid), timed)
     # After a cut in time, a log of one-off visitors has nobody to validate on.
     for method in ("time", "random") if timed else ("random",):
         with suppress(DataError):
@@ -60,12 +66,10 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
                 train, valid = job.train.split_events(HELD_OUT_SHARE, job.seed)
             else:
                 train, valid = job.train.split(method, test_share=HELD_OUT_SHARE, seed=job.seed)
-            evaluator = Evaluator(train, valid, max_users, repeats)
-            if evaluator.n_users >= FEWEST_USERS:
-                job.loop.progress.say(
-                    f"Validating on {evaluator.n_users:,} users ({method} split)."
-                )
-                return HeldOut(train, evaluator, method == "time" and span_in_days(train.pairs) > 0)
+            evaluator = evaluator_of(train, valid)
+            if (users := ranks.total(evaluator.n_users)) >= FEWEST_USERS:
+                job.loop.progress.say(f"Validating on {users:,} users ({method} split).")
+                return HeldOut(train, evaluator, method == "time" and span_in_days(train) > 0)
     job.loop.progress.say("There is too little data to validate on, so the defaults stand.")
     return None
 
@@ -89,7 +93,7 @@ def ageing(held_out: HeldOut) -> list[Knob]:
     """Ever shorter half-lives, if the validation data can judge them."""
     if not held_out.later:
         return []
-    span = span_in_days(held_out.train.pairs)
+    span = span_in_days(held_out.train)
     return [[[{"half_life": rounded(span / parts)} for parts in (2, 6, 18)]]]
 
 

@@ -34,46 +34,60 @@ class Batches:
     - `pairs`: each epoch goes through the pairs in a new order, one pair a row.
     - `sampled_users`: each row is a user drawn uniformly, with one of their items.
     - `users`: each epoch goes through the users in a new order, with all of their items.
+
+    Every rank draws the whole batch, and keeps the rows of its own users.
     """
 
     def __init__(self, graph: Graph, batching: Batching, size: int, key: int) -> None:
         self._graph, self._batching, self._key = graph, batching, key
-        self._active = np.flatnonzero(np.diff(graph.pairs.indptr)).astype(np.int32)
-        self._count = len(self._active if batching == "users" else graph.pairs)
+        shard = graph.shard
+        self._sizes = shard.for_all_users(np.diff(graph.pairs.indptr))
+        self._starts = self._sizes.cumsum() - self._sizes
+        self._active = np.flatnonzero(self._sizes).astype(np.int32)
+        self._row_of = np.full(shard.n_users, -1, np.int32)
+        self._row_of[shard.numbers] = np.arange(graph.sizes.users)
+        self._count = len(self._active) if batching == "users" else shard.n_pairs
         self._size = min(size, self._count)
-        self.per_epoch = steps_per_epoch(batching, size, len(self._active), len(graph.pairs))
-        self._pair_users = graph.pairs.user_indices() if batching == "pairs" else self._active
+        self.per_epoch = steps_per_epoch(batching, size, len(self._active), shard.n_pairs)
         self._shuffled: tuple[int, np.ndarray] = -1, self._active
 
     def at(self, step: int) -> Batch:
-        backend, matrix = self._graph.backend, self._graph.by_user
+        graph, backend, matrix = self._graph, self._graph.backend, self._graph.by_user
+        users, ids, places = self._draw(step)
+        own = self._row_of[users] >= 0
+        share, users = len(users) / self._count, users[own]
+        rows = backend.array(self._row_of[users])
+        if places is not None:
+            chosen = backend.array(graph.pairs.indptr[self._row_of[users]] + places[own])
+            positives = regular(backend, matrix.indices[chosen][:, None], matrix.values[chosen])
+        elif len(users) == graph.sizes.users:
+            positives = matrix
+        else:
+            positives = backend.take_rows(matrix, rows, int(self._sizes[users].sum()))
+        return Batch(rows, backend.array(ids[own].astype(np.int64)), positives, share)
+
+    def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Each row's user and id, and which of the user's items it has, unless it has all."""
         if self._batching == "users":
             users = self._active[self._next_of_epoch(step)]
-            rows, ids = backend.array(users), backend.array(users.astype(np.int64))
-            whole = len(users) == self._graph.sizes.users
-            positives = matrix if whole else backend.take_rows(matrix, rows)
-            return Batch(rows, ids, positives, len(users) / self._count)
+            return users, users, None
         if self._batching == "pairs":
             pairs = self._next_of_epoch(step)
-            users = self._pair_users[pairs]
-        else:
-            draws, indptr = generator(self._key, step), self._graph.pairs.indptr
-            users = np.sort(draws.choice(self._active, self._size))
-            first = indptr.take(users)
-            pairs = first + (draws.random(len(users)) * (indptr[1:].take(users) - first)).astype(
-                int
-            )
-        chosen = backend.array(pairs)
-        positives = regular(backend, matrix.indices[chosen][:, None], matrix.values[chosen])
-        ids = chosen if self._batching == "pairs" else backend.xp.arange(len(pairs))
-        return Batch(backend.array(users), ids, positives, len(pairs) / self._count)
+            users = self._starts.searchsorted(pairs, "right") - 1
+            return users, pairs, pairs - self._starts[users]
+        draws = generator(self._key, step)
+        users = np.sort(draws.choice(self._active, self._size))
+        places = (draws.random(len(users)) * self._sizes[users]).astype(np.int64)
+        return users, np.arange(len(users)), places
 
     def _next_of_epoch(self, step: int) -> np.ndarray:
         if self.per_epoch == 1:
             return np.arange(self._count)
         epoch, part = divmod(step, self.per_epoch)
         if self._shuffled[0] != epoch:
-            self._shuffled = epoch, generator(self._key, epoch).permutation(self._count)
+            small = self._count < 2**31
+            self._shuffled = epoch, np.arange(self._count, dtype=np.int32 if small else np.int64)
+            generator(self._key, epoch).shuffle(self._shuffled[1])
         # Large batches are evened out: a tiny last one would be a step of pure noise.
         size = self._count / self.per_epoch if self._batching == "users" else self._size
         return np.sort(self._shuffled[1][round(part * size) : round((part + 1) * size)])

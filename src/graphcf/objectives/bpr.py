@@ -6,7 +6,7 @@ from pydantic import Field
 
 from graphcf.backends.graph import Graph, Sides
 from graphcf.backends.keys import derive
-from graphcf.backends.protocol import Array, Backend, Rows, fusable
+from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import multiplied, regular, selection
 from graphcf.objectives.batches import Batch
 from graphcf.objectives.objective import Objective, ObjectiveSettings, Power, Sample, Use
@@ -36,9 +36,9 @@ class BPR(Objective):
 
     def sample(self, batch: Batch, step: int, key: int) -> Sample:
         backend, graph, settings = self.backend, self.graph, self._settings
-        count, negatives = len(batch.users), settings.negatives
+        count, positives, negatives = len(batch.users), settings.positives, settings.negatives
         weights = self.row_weights(batch, settings.activity_power) * self._has_unseen[batch.users]
-        liked = backend.sample_entries(key, batch.ids, batch.positives, settings.positives)
+        liked = backend.sample_entries(key, batch.ids, batch.positives, positives)
         liked = self.shared_out(weights, liked)
         unseen = backend.sample_absent(
             derive(key, "unseen"),
@@ -53,11 +53,9 @@ class BPR(Objective):
         def loss(vectors: Sides[Array], gradient: Sides[Array], rows: Sides[Rows]) -> Array:
             chosen = selection(backend, batch.users)
             users = multiplied(backend, chosen, vectors.users)
-            high, low = (
-                backend.pair_dots(pairs, users, vectors.items).reshape(count, -1)
-                for pairs in (liked, other)
-            )
-            pair_weights = liked.values.reshape(count, -1) / negatives
+            high = backend.pair_dots(liked, users, vectors.items).reshape(count, positives)
+            low = backend.pair_dots(other, users, vectors.items).reshape(count, negatives)
+            pair_weights = liked.values.reshape(count, positives) / negatives
             value, *slopes = ranking_softplus(backend, high, low, pair_weights)
             d_users = backend.empty(*users.shape)
             for pairs, slope, add in zip((liked, other), slopes, (None, d_users), strict=True):
@@ -73,7 +71,7 @@ class BPR(Objective):
 
 @fusable
 def ranking_softplus(
-    backend: Backend, liked: Array, other: Array, weights: Array
+    backend: Device, liked: Array, other: Array, weights: Array
 ) -> tuple[Array, Array, Array]:
     """Σ weights[r, i] · softplus(other[r, j] − liked[r, i]), and its slopes in both scores."""
     value, slope = softplus_and_sigmoid(backend, other[:, None, :] - liked[:, :, None])

@@ -2,11 +2,16 @@
 
 from typing import Literal
 
+import numpy as np
+
 from graphcf.backends.graph import Graph
 from graphcf.backends.protocol import Sparse
-from graphcf.backends.rows import multiplied
+from graphcf.backends.rows import multiplied, regular
+from graphcf.data.pairs import runs
 
 Omega = Literal["paper", "code"]
+
+_COUNTS_AT_ONCE = 1 << 22  # that one rank adds up
 
 
 def top_neighbours(graph: Graph, side: int, k: int, omega: Omega) -> Sparse:
@@ -14,20 +19,50 @@ def top_neighbours(graph: Graph, side: int, k: int, omega: Omega) -> Sparse:
 
     paper: ω = G_ij / (g_i − G_ii) · √(g_i / g_j), for j ≠ i
     code:  ω = G_ij / g_i · √((g_i + 1) / (g_j + 1)), and j may be i
+
+    A node with fewer has itself in the other places, with no weight.
     """
-    backend, xp = graph.backend, graph.backend.xp
-    edges, back, degrees = graph.edges[side], graph.edges[1 - side], graph.degrees
-    pattern = edges.with_values(xp.ones_like(edges.values))
+    backend, host = graph.backend, graph.backend.host
+    edges, back = (Sparse(*map(backend.to_numpy, graph.edges[s])) for s in (side, 1 - side))
+    edges, back = edges.with_values(np.ones_like(edges.values)), back.with_values(np.empty(0, "i4"))
     # g_i − G_ii, summed directly: the difference of two large float32 sums would be inexact.
-    others = multiplied(backend, pattern, (degrees[1 - side] - 1).reshape(-1, 1))[:, 0]
-    totals = others + degrees[side]
+    others = multiplied(host, edges, (back.row_sizes - 1).astype(np.float32)[:, None])[:, 0]
+    graph.ranks.add_up(others)
+    totals = others + backend.to_numpy(graph.degrees[side])
     divisor, under_root = (others, totals) if omega == "paper" else (totals, totals + 1)
-    roots = xp.sqrt(xp.clip(under_root, 1, None))
-    ids, scores = backend.top_cooccurrences(
-        edges, back, 1 / roots, min(k, graph.sizes[side]), omega == "code"
-    )
+    roots = np.sqrt(np.clip(under_root, 1, None))
+    if graph.ranks.count == 1:
+        ids, scores = host.top_of_sums(edges, back, 1 / roots, k, None if omega == "code" else 0)
+    else:
+        ids, scores = _top_across_ranks(graph, totals, 1 / roots, k, omega == "code")
     found = ids >= 0
-    indptr = xp.zeros_like(edges.indptr)
-    indptr[1:] = found.sum(1).cumsum(0)
-    values = scores * (roots / xp.clip(divisor, 1, None))[:, None]
-    return Sparse(indptr, ids[found], values[found])
+    ids = np.where(found, ids, np.arange(len(ids), dtype=np.int32)[:, None])
+    values = np.where(found, scores, 0) * (roots / np.clip(divisor, 1, None))[:, None]
+    return regular(backend, backend.array(ids), backend.array(values))
+
+
+def _top_across_ranks(
+    graph: Graph, totals: np.ndarray, scale: np.ndarray, k: int, keep_self: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ranks take blocks of G's rows in turn, and get every rank's counts for them."""
+    ranks, size = graph.ranks, graph.sizes.items
+    pattern = graph.pairs.to_scipy(np.ones(len(graph.pairs), np.int32))
+    by_item = pattern.T.tocsr()
+    most_counts = np.minimum(totals, size * ranks.count).cumsum(dtype=np.int64)
+    blocks = list(runs(np.append(0, most_counts), _COUNTS_AT_ONCE))
+    blocks += [slice(0, 0)] * (-len(blocks) % ranks.count)
+    ids, scores = np.zeros((size, k), np.int32), np.zeros((size, k), np.float32)
+    for first in range(0, len(blocks), ranks.count):
+        turn = blocks[first : first + ranks.count]
+        parts, own = ranks.exchange([by_item[rows] @ pattern for rows in turn]), turn[ranks.own]
+        counts = Sparse(
+            np.append(0, np.hstack([np.diff(part.indptr) for part in parts]).cumsum(dtype="i8")),
+            np.hstack([part.indices for part in parts], dtype=np.int32),
+            np.hstack([part.data for part in parts]),
+        )
+        rows = np.arange(len(counts.row_sizes), dtype=np.int32).reshape(ranks.count, -1).T
+        chosen, diagonal = regular(graph.backend.host, rows, rows), None if keep_self else own.start
+        ids[own], scores[own] = graph.backend.host.top_of_sums(chosen, counts, scale, k, diagonal)
+    ranks.add_up(ids)
+    ranks.add_up(scores)
+    return ids, scores

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from graphcf.backends.graph import SIDES, Graph, Sides, sides
-from graphcf.backends.protocol import Array, Backend, Rows, fusable
+from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import (
     add_rows,
     inverse_norms,
@@ -107,7 +107,7 @@ class SampledSoftmax(Objective):
 
 @fusable
 def shared_logsumexp(
-    backend: Backend, users: Array, items: Array, user_weights: Array, item_weights: Array
+    backend: Device, users: Array, items: Array, user_weights: Array, item_weights: Array
 ) -> tuple[Array, Array, Array]:
     """Σ_u user_weights[u] · ln Σ_j item_weights[j] · exp(u · j), and its two gradients."""
     terms = backend.xp.exp(users @ items.T) * item_weights

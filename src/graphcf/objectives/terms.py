@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from graphcf.backends.keys import generator
-from graphcf.backends.protocol import Array, Backend
+from graphcf.backends.protocol import Array, Device
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def softplus_and_sigmoid(backend: Backend, x: Array) -> tuple[Array, Array]:
+def softplus_and_sigmoid(backend: Device, x: Array) -> tuple[Array, Array]:
     """ln(1 + eˣ) and its derivative, without overflow."""
     xp = backend.xp
     small = xp.exp(-abs(x))
@@ -25,7 +25,7 @@ class SharedNegatives:
     even intervals, which is much less noisy than independent draws.
     """
 
-    def __init__(self, backend: Backend, appeal: np.ndarray, count: int, key: int) -> None:
+    def __init__(self, backend: Device, appeal: np.ndarray, count: int, key: int) -> None:
         draws = generator(key, "negatives")
         self._backend, self._phase = backend, draws.random()
         self._order = draws.permutation(len(appeal)).astype(np.int32)

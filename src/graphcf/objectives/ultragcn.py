@@ -5,8 +5,9 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from graphcf.backends.graph import ITEMS, USERS, Graph, Sides
-from graphcf.backends.protocol import Array, Backend, Rows, Sparse, fusable
+from graphcf.backends.protocol import Array, Device, Rows, Sparse, fusable
 from graphcf.backends.rows import multiplied, regular, rescaled, selection
+from graphcf.errors import ConfigError
 from graphcf.objectives.batches import Batch
 from graphcf.objectives.neighbours import Omega, top_neighbours
 from graphcf.objectives.objective import (
@@ -80,6 +81,11 @@ class UltraGCNLoss(Objective):
             xp.sqrt(degrees.users + 1) / xp.clip(degrees.users, 1, None),
             1 / xp.sqrt(degrees.items + 1),
         )
+        if settings.user_weight and graph.ranks.count > 1:
+            raise ConfigError(
+                "user_weight ties users together, and ranks do not share theirs. Set it to 0, or "
+                "train in one process."
+            )
         choice = settings.neighbours, settings.omega
         self._similar_items = (
             top_neighbours(graph, ITEMS, *choice) if settings.item_weight else None
@@ -114,15 +120,16 @@ class UltraGCNLoss(Objective):
             else self._with_own(batch, push, key)
         )
         own.terms.append(_Term(positive, -1))
+        k = settings.neighbours
         if self._similar_items:
-            near = backend.take_rows(self._similar_items, liked.indices)
+            near = backend.take_rows(self._similar_items, liked.indices, k * len(liked.indices))
             near = rescaled(backend, near, settings.item_weight * liked.values)
             own.terms.append(_Term(near._replace(indptr=near.indptr[liked.indptr]), -1))
         groups = [own]
         if self._similar_users:
-            near = backend.take_rows(self._similar_users, batch.users)
+            near = backend.take_rows(self._similar_users, batch.users, k * len(batch.users))
             rows = backend.xp.arange(len(weights), dtype=backend.xp.int32)
-            theirs = backend.take_rows(liked, backend.repeat(rows, near.row_sizes))
+            theirs = backend.take_rows(liked, backend.repeat(rows, k), k * len(liked.indices))
             theirs = rescaled(backend, theirs, settings.user_weight * near.values)
             groups.append(_Group(near.indices, [_Term(theirs, -1)]))
 
@@ -194,7 +201,7 @@ class UltraGCNLoss(Objective):
 
 @fusable
 def weighted_softplus(
-    backend: Backend, scores: Array, weights: Array, sign: float
+    backend: Device, scores: Array, weights: Array, sign: float
 ) -> tuple[Array, Array]:
     """Σ weights · softplus(sign · scores), and its slope in each score."""
     value, slope = softplus_and_sigmoid(backend, sign * scores)
@@ -203,7 +210,7 @@ def weighted_softplus(
 
 @fusable
 def shared_softplus(
-    backend: Backend, users: Array, items: Array, user_weights: Array, item_weights: Array
+    backend: Device, users: Array, items: Array, user_weights: Array, item_weights: Array
 ) -> tuple[Array, Array, Array]:
     """The sum that `_Shared` describes, and its two gradients. Both weights have two columns."""
     weights = user_weights @ item_weights.T

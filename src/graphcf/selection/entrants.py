@@ -41,7 +41,7 @@ def with_baselines(
 ) -> tuple[dict[str, Model], list[str]]:
     """Every model in the order of training, and a note on any baseline that is missing."""
     baselines, notes = [Popular(repeats=repeats)], []
-    if span_in_days(train.pairs) > 0:
+    if span_in_days(train) > 0:
         baselines.append(Recent(repeats=repeats))
     if repeats:
         baselines.append(BuyAgain())

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from graphcf.backends.protocol import Array, Backend, Rows, fusable
+from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import at
 
 BETA1 = 0.9
@@ -26,7 +26,7 @@ class Rates(NamedTuple):
 
 @fusable
 def adam_update(
-    backend: Backend,
+    backend: Device,
     table: Array,
     gradient: Array,
     moments: tuple[Array, Array],

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError
+from graphcf.errors import ConfigError, ModelFileError
 from graphcf.files import PathLike, check_output
+from graphcf.ranks import ALONE, Ranks
 from graphcf.tensorfile import read_tensors, write_tensors
 
 SECONDS_BETWEEN = 5.0
@@ -31,32 +32,58 @@ def fingerprint(data: Interactions | None) -> int:
     return checksum
 
 
+def checkpoint_files(path: PathLike, ranks: Ranks) -> list[Path]:
+    """Each of several ranks has its own, and one that waits until all have written theirs."""
+    if ranks.count == 1:
+        return [Path(path)]
+    return [Path(f"{path}.{ranks.own}"), Path(f"{path}.{ranks.own}.next")]
+
+
 class Checkpoint:
     """`identity` names all that a fit depends on. Only a fit with an equal one may resume."""
 
-    def __init__(self, path: PathLike, identity: Mapping[str, Any]) -> None:
-        check_output(path)
-        self.path = Path(path)
+    def __init__(self, path: PathLike, identity: Mapping[str, Any], ranks: Ranks = ALONE) -> None:
+        self._files, self._ranks = checkpoint_files(path, ranks), ranks
+        self.path = self._files[0]
+        check_output(self.path)
         self._identity = json.loads(json.dumps(identity))
+        if ranks.count > 1:
+            self._identity["the number of ranks"] = ranks.count
         self._next = time.monotonic() + SECONDS_BETWEEN
 
+    def exists(self) -> bool:
+        return self._ranks.anywhere(self.path.exists())
+
     def is_due(self) -> bool:
-        return time.monotonic() >= self._next
+        return self._ranks.anywhere(time.monotonic() >= self._next)
 
     def write(self, arrays: Mapping[str, np.ndarray], journal: Mapping[str, Any]) -> None:
-        started = time.monotonic()
-        meta = {"identity": self._identity, "journal": journal}
-        write_tensors(self.path, "checkpoint", arrays, meta)
+        started, stamp = time.monotonic(), self._ranks.decided(time.time_ns)
+        meta = {"identity": self._identity, "journal": journal, "stamp": stamp}
+        with self._ranks.together():
+            write_tensors(self._files[-1], "checkpoint", arrays, meta)
+        self._files[-1].replace(self.path)
         now = time.monotonic()
         self._next = now + max(SECONDS_BETWEEN, (now - started) / TIME_SHARE)
 
     def read(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        arrays, meta = read_tensors(self.path, "checkpoint")
-        theirs, ours = meta["identity"], self._identity
-        if changed := [name for name in ours | theirs if theirs.get(name) != ours.get(name)]:
-            raise ConfigError(
-                f"{self.path} belongs to a run that differs in: {', '.join(changed)}. "
-                "Resume with the same data and settings, or drop --resume to start afresh."
+        with self._ranks.together():
+            found = [(f, *read_tensors(f, "checkpoint")) for f in self._files if f.exists()]
+        own = {each[-1].get("stamp", 0): each for each in found}
+        if not (shared := set.intersection(*self._ranks.gather(set(own)))):
+            raise ModelFileError(
+                f"The ranks have no checkpoint in common, such as {self.path}. Resume with as many "
+                "ranks, each on the machine that it had, or drop --resume to start afresh."
             )
+        file, arrays, meta = own[max(shared)]
+        theirs, ours = meta["identity"], self._identity
+        with self._ranks.together():
+            if changed := [name for name in ours | theirs if theirs.get(name) != ours.get(name)]:
+                raise ConfigError(
+                    f"{file} belongs to a run that differs in: {', '.join(changed)}. "
+                    "Resume with the same data and settings, or drop --resume to start afresh."
+                )
         # Copies, because some systems cannot replace a file that is still mapped.
-        return {name: array.copy() for name, array in arrays.items()}, meta["journal"]
+        arrays, found, own = {name: array.copy() for name, array in arrays.items()}, [], {}
+        file.replace(self.path)  # or the next write could spoil it
+        return arrays, meta["journal"]

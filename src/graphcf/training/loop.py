@@ -63,7 +63,7 @@ class Loop:
         self._remembered: Arrays = {}
 
     def resume(self) -> None:
-        if self._checkpoint is None or not self._checkpoint.path.exists():
+        if self._checkpoint is None or not self._checkpoint.exists():
             self.progress.say("There is no checkpoint to resume, so training starts afresh.")
             return
         arrays, journal = self._checkpoint.read()
@@ -86,6 +86,7 @@ class Loop:
     def train(self, label: str, trainer: Trainer, deadline: float = math.inf) -> Trained:
         """A run with nothing held out: to its end, or to a `deadline` on `time.monotonic`."""
         self._run(label, trainer, None, False, deadline)
+        trainer.finish()
         return Trained(trainer.scorer(), trainer.parameters())
 
     def trial(
@@ -139,7 +140,7 @@ class Loop:
 
     def _validate(self, trainer: Trainer, evaluator: Evaluator, keep: bool) -> dict[str, float]:
         journal, scorer = self._journal, trainer.scorer()
-        metrics = evaluator.measure(scorer, trainer.backend, K)
+        metrics = evaluator.measure(scorer, trainer.backend.host, K)
         score = metrics[METRIC]
         if score >= journal.best[0]:
             journal.best = Outcome(score, trainer.done / trainer.scheduled_steps)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from graphcf.backends.graph import EVERY_ROW, SIDES, Sides, sides
+from graphcf.backends.graph import EVERY_ROW, ITEMS, SIDES, Sides, sides
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Rows
 from graphcf.backends.rows import add_rows, at
@@ -62,25 +62,31 @@ class Trainer:
         """Take one step, and return the loss before it, L2 included."""
         batch, key = self.batches.at(self.done), derive(self._key, self.done)
         sample = self.objective.sample(batch, self.done, derive(key, "objective"))
-        rows = sides(self._rows(sample.uses[side], side) for side in SIDES)
+        rows = self._rows(sample.uses)
         vectors = self.encoder.forward(rows, derive(key, "encoder"))
         loss = sample.loss(vectors, self._gradient, rows)
         loss += self._penalise(sample.uses, batch.share, vectors, rows)
+        self.graph.add_up(self._gradient.items, rows.items)
         loss += self._update(self.encoder.backward(self._gradient, rows), rows)
         for side in SIDES:
             self.backend.clear(self._gradient[side], rows[side])
         self.done += 1
-        return loss
+        return self.graph.ranks.summed(loss)
 
-    def _rows(self, uses: list[Use], side: int) -> Rows:
+    def _rows(self, uses: Sides[list[Use]]) -> Sides[Rows]:
         """The rows in use, or every row where listing them would save little."""
-        xp, size = self.backend.xp, self.graph.sizes[side]
-        if sum(len(use.ids) for use in uses) >= size:
-            return None
-        used = xp.zeros(size, dtype=xp.bool)
-        for use in uses:
-            used[use.ids] = True
-        return xp.asarray(xp.where(used)[0], dtype=xp.int32)
+        if not (self.backend.lists_rows or self.settings.lazy_adam):
+            return EVERY_ROW
+        graph, xp, rows = self.graph, self.backend.xp, list(EVERY_ROW)
+        counts = graph.ranks.total(np.array([sum(len(use.ids) for use in each) for each in uses]))
+        for side in SIDES:
+            if counts[side] < graph.whole_sizes[side]:
+                used = xp.zeros(graph.sizes[side], dtype=xp.bool)
+                for use in uses[side]:
+                    used[use.ids] = True
+                used = graph.ranks.union(used) if side == ITEMS else used
+                rows[side] = xp.asarray(xp.where(used)[0], dtype=xp.int32)
+        return sides(rows)
 
     def _penalise(
         self, uses: Sides[list[Use]], share: float, vectors: Sides[Array], rows: Sides[Rows]
@@ -99,6 +105,8 @@ class Trainer:
                 self.backend.bincount(*u, self.graph.sizes[side]) for u in weighted
             )
             if target == "batch_embeddings":
+                if side == ITEMS:
+                    self.graph.add_up(decay)
                 self._owed[name] += decay
             else:
                 add_rows(self.backend, self._gradient[side], vectors[side], rows[side], decay)
@@ -116,7 +124,8 @@ class Trainer:
             rates = Rates.at_step(self.done, rate, settings.beta2)
             chosen, owed = table_rows.get(name), self._owed[name]
             arguments = table, gradients[name], self._moments[name], chosen, owed[at(chosen)], rates
-            penalty += adam_update(self.backend, *arguments)
+            copies = 1 if name == "users" else self.graph.ranks.count
+            penalty += adam_update(self.backend, *arguments) / copies
             owed[at(chosen)] = 0
         return penalty
 
@@ -124,6 +133,10 @@ class Trainer:
         """The model as it stands, without dropout. The next step may overwrite its vectors."""
         vectors = self.objective.finish(self.encoder.forward(EVERY_ROW))
         return VectorScorer(*map(self.graph.export, SIDES, vectors))
+
+    def finish(self) -> None:
+        """Free what only a further step would need."""
+        del self._moments, self._gradient
 
     def parameters(self) -> dict[str, np.ndarray]:
         return {name: self._export(name, p) for name, p in self.encoder.parameters.items()}
@@ -149,7 +162,7 @@ class Trainer:
         return self.backend.to_numpy(array) if side is None else self.graph.export(side, array)
 
     def _state(self) -> dict[str, Array]:
-        return {
+        return self.encoder.buffers | {
             f"{name}.{part}": array
             for name, table in self.encoder.parameters.items()
             for part, array in zip(

@@ -35,6 +35,7 @@ class CpuBackend:
     """With `fused=False`, layers and losses run in their plain NumPy form."""
 
     xp: ModuleType = np
+    lists_rows = True
 
     def __init__(self, threads: int | None = None, *, fused: bool = True) -> None:
         self.pool = Pool(threads)
@@ -43,6 +44,13 @@ class CpuBackend:
     @property
     def threads(self) -> int:
         return self.pool.threads
+
+    @property
+    def host(self) -> "CpuBackend":
+        return self
+
+    def free_memory(self) -> None:
+        return None
 
     def array(self, host: ndarray) -> ndarray:
         return np.require(host, requirements=["C", "W"])
@@ -62,13 +70,16 @@ class CpuBackend:
         else:
             sparse.clear_rows(table, rows)
 
-    def repeat(self, values: ndarray, counts: ndarray | int) -> ndarray:
-        return np.repeat(values, counts)
+    def repeat(self, values: ndarray, count: int) -> ndarray:
+        return np.repeat(values, count)
+
+    def per_entry(self, values: ndarray, matrix: Sparse) -> ndarray:
+        return np.repeat(values, matrix.row_sizes)
 
     def bincount(self, ids: ndarray, weights: ndarray, size: int) -> ndarray:
-        out = np.zeros(size, np.float32)
+        out = np.zeros(size)  # in float32, adding 1 has no effect past 17 million
         sparse.bincount(ids, weights, out)
-        return out
+        return out.astype(np.float32)
 
     def product(
         self,
@@ -127,7 +138,7 @@ class CpuBackend:
         self.pool.run(sparse.pair_dots, arguments, len(left), cost, offsets=pairs.indptr)
         return out
 
-    def take_rows(self, matrix: Sparse, rows: ndarray) -> Sparse:
+    def take_rows(self, matrix: Sparse, rows: ndarray, entries: int | None = None) -> Sparse:
         indptr = np.zeros(len(rows) + 1, np.int64)
         np.cumsum(matrix.indptr[1:].take(rows) - matrix.indptr.take(rows), out=indptr[1:])
         out = Sparse(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32))
@@ -156,18 +167,20 @@ class CpuBackend:
         self.pool.run(sampling.sample_absent, arguments, len(ids), cost)
         return out
 
-    def top_cooccurrences(
-        self, matrix: Sparse, transposed: Sparse, scale: ndarray, k: int, keep_self: bool
+    def top_of_sums(
+        self, chosen: Sparse, counts: Sparse, scale: ndarray, k: int, diagonal: int | None
     ) -> tuple[ndarray, ndarray]:
-        size = len(matrix.indptr) - 1
+        size = len(chosen.indptr) - 1
         lists = _empty_lists(size, k)
-        visits = np.concatenate([[0], np.cumsum(transposed.row_sizes[matrix.indices])])
-        cost = 4 * float(visits[-1])
-        counts, met = np.zeros((2, self.pool.workers(cost), size + 1), np.int32)
-        arguments = *matrix[:2], *transposed[:2], scale, keep_self, *lists
-        offsets, private = visits[matrix.indptr], (counts, met)
+        visits = self.empty(size, 1)
+        pattern = chosen.with_values(np.ones(len(chosen.indices), np.float32))
+        self.product(pattern, counts.row_sizes.astype(np.float32)[:, None], visits)
+        offsets = np.append(0, visits.cumsum(dtype=np.int64))
+        cost = 4 * float(offsets[-1])
+        private = tuple(np.zeros((2, self.pool.workers(cost), len(scale) + 1), np.int32))
+        arguments = *chosen[:2], *counts, scale, -size if diagonal is None else diagonal, *lists
         self.pool.run(
-            selection.top_cooccurrences, arguments, size, cost, offsets=offsets, private=private
+            selection.top_of_sums, arguments, size, cost, offsets=offsets, private=private
         )
         return lists
 

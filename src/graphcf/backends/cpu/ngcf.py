@@ -43,8 +43,8 @@ def _branch_inputs(
 @kernel
 def _forward(
     own: ndarray, gathered: ndarray, weights: ndarray, bias: ndarray, self_weight: float,
-    per_branch: bool, slope: float, key: int, dropout: float, rows: ndarray, out: ndarray,
-    masks: ndarray, inputs: ndarray, sums: ndarray, start: int, stop: int,
+    per_branch: bool, slope: float, key: int, ids: ndarray, dropout: float, rows: ndarray,
+    out: ndarray, masks: ndarray, inputs: ndarray, sums: ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
     """`masks` gets three bits an output: whether each branch is positive, and whether dropped."""
     plain, mixed, plain_sums, mixed_sums = inputs[0], inputs[1], sums[0], sums[1]
@@ -56,7 +56,7 @@ def _forward(
         multiply(mixed[:count], weights[1], mixed_sums, overwrite)
         for at in range(count):
             row = rows[first + at] if rows.size else first + at
-            seed = stream(key, row)
+            seed = stream(key, ids[row])
             for column in range(0, out.shape[1], LANES):
                 if column % WIDE == 0:
                     prefetch(own, row + TILE, column)
@@ -76,8 +76,8 @@ def _forward(
 
 
 def ngcf_layer(
-    backend: "CpuBackend", layer: Any, own: ndarray, gathered: ndarray, key: int, dropout: float,
-    rows: ndarray | None, out: ndarray,
+    backend: "CpuBackend", layer: Any, own: ndarray, gathered: ndarray, key: int, ids: ndarray,
+    dropout: float, rows: ndarray | None, out: ndarray,
 ) -> tuple[ndarray, float]:  # fmt: skip
     chosen, count = listed(rows, len(own))
     narrow, wide = own.shape[1], out.shape[1]
@@ -86,7 +86,7 @@ def ngcf_layer(
     workers = backend.pool.workers(cost)
     private = aligned(workers, 2, TILE, narrow), aligned(workers, 2, TILE, wide)
     form = layer.weights.reshape(2, narrow, wide), layer.bias, *layer.form
-    arguments = own, gathered, *form, key, dropout, chosen, out, masks
+    arguments = own, gathered, *form, key, ids, dropout, chosen, out, masks
     backend.pool.run(_forward, arguments, count, cost, private=private)
     return masks, dropout
 

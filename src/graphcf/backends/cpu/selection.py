@@ -172,12 +172,12 @@ def _thin(ids: ndarray, sizes: ndarray, k: int) -> np.float32:
 
 
 @kernel
-def top_cooccurrences(
-    indptr: ndarray, indices: ndarray, back_indptr: ndarray, back_indices: ndarray, scale: ndarray,
-    keep_self: bool, ids: ndarray, scores: ndarray, counts: ndarray, met: ndarray,
-    start: int, stop: int,
+def top_of_sums(
+    indptr: ndarray, indices: ndarray, back_indptr: ndarray, back_indices: ndarray,
+    back_counts: ndarray, scale: ndarray, diagonal: int, ids: ndarray, scores: ndarray,
+    counts: ndarray, met: ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """One row of the co-occurrence matrix at a time. `counts` is all zero between rows."""
+    """One row of the sums at a time. `counts` is all zero between rows."""
     for row in range(start, stop):
         found = 0
         for entry in range(indptr[row], indptr[row + 1]):
@@ -185,11 +185,11 @@ def top_cooccurrences(
                 other = uint64(back_indices[uint64(back)])
                 met[uint64(found)] = other
                 found += counts[other] == 0
-                counts[other] += 1
+                counts[other] += back_counts[uint64(back)] if back_counts.size else np.int32(1)
         for at in range(found):
             column = met[at]
             score = np.float32(counts[column]) * scale[column]
             counts[column] = 0
-            if (keep_self or column != row) and _worse(scores[row, 0], ids[row, 0], score, column):
+            if column != diagonal + row and _worse(scores[row, 0], ids[row, 0], score, column):
                 _replace_worst(ids, scores, row, ids.shape[1], column, score)
         _sort_best_first(ids, scores, row)

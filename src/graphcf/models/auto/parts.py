@@ -80,7 +80,7 @@ class Part(Settings):
             return Fitted(model.scorer_for(data), {}, settings)
         if isinstance(model, Filter):
             return Fitted(model.table_scorer(data, job.backend, job.loop.progress), {}, settings)
-        trainer = model.trainer(data, job.backend, job.seed)
+        trainer = model.trainer(data, job.device, job.seed)
         if start:
             trainer.start_from(start(trainer.parameters()))
         scorer, parameters = job.loop.train(label, trainer, deadline)

@@ -1,0 +1,1 @@
+"""The primitives on PyTorch, for GPUs."""

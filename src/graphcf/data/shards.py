@@ -1,0 +1,70 @@
+"""One rank's part of a data set: some of the users, with all of their pairs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from graphcf.data.pairs import Events, Pairs
+from graphcf.ranks import ALONE, Ranks
+
+DIFFERENT_DATA = (
+    "The ranks read different rows, or the same ones in another order. "
+    "Give each the same files, or a query with ORDER BY."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    ranks: Ranks
+    numbers: np.ndarray
+    """Each own user's index among all the users, rising."""
+    n_users: int
+    """Of all ranks together, like `n_pairs`."""
+    n_pairs: int
+
+    @classmethod
+    def alone(cls, pairs: Pairs) -> Shard:
+        return cls(ALONE, np.arange(pairs.n_users), pairs.n_users, len(pairs))
+
+    def for_all_users(self, own: np.ndarray) -> np.ndarray:
+        """From a number for each own user to one for each user of any rank."""
+        if self.ranks.count == 1:
+            return own
+        values = np.zeros(self.n_users, own.dtype)
+        values[self.numbers] = own
+        self.ranks.add_up(values)
+        return values
+
+
+def own_rows(ranks: Ranks, rows_before: int) -> slice:
+    """This rank's rows in a batch. Ranks keep rows in turn, until they know the users."""
+    return slice((ranks.own - rows_before) % ranks.count, None, ranks.count)
+
+
+def dealt_by_user(ranks: Ranks, events: Events) -> Events:
+    """Send each event to the rank of its user. Ranks take users in turn."""
+    if ranks.count == 1:
+        return events
+    owners = events.users % ranks.count
+    received = ranks.exchange([events.select(owners == rank) for rank in range(ranks.count)])
+    columns = {
+        each.name: np.concatenate([getattr(part, each.name) for part in received])
+        for each in fields(Events)
+        if isinstance(getattr(events, each.name), np.ndarray)
+    }
+    return Events(**columns, rated=events.rated)
+
+
+def median(ranks: Ranks, values: np.ndarray) -> float:
+    """Of all ranks' positive float32 values, found without moving them."""
+    if ranks.count == 1:
+        return float(np.median(values.astype(np.float64)))
+    size, bits = ranks.total(len(values)), np.sort(values).view(np.int32)
+    # Positive floats order as their bits do, so the two middle ones can be built bit by bit.
+    places, middle = np.array([(size - 1) // 2, size // 2]), np.zeros(2, np.int32)
+    for bit in reversed(range(31)):
+        trial = middle | 1 << bit
+        middle = np.where(ranks.total(bits.searchsorted(trial)) <= places, trial, middle)
+    return float(middle.view(np.float32).mean(dtype=np.float64))

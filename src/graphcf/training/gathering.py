@@ -1,0 +1,70 @@
+"""Joining the ranks' users on the first rank, in files that it maps rather than holds."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from graphcf.data.interactions import Interactions
+from graphcf.data.pairs import Pairs, entries_of, runs
+from graphcf.ranking.scorers import VectorScorer
+from graphcf.training.loop import Arrays, Trained
+
+_VALUES_AT_ONCE = 1 << 21
+_EXTRAS = "weights", "times", "repeats"
+
+
+def gathered(
+    data: Interactions, trained: Trained, folder: Path
+) -> tuple[Interactions, Trained] | None:
+    """The whole data and model for the first rank. Its scratch files in `folder` have no name."""
+    pairs, shard = data.pairs, data.shard
+    if data.ranks.anywhere(pairs.repeats is not None) and pairs.repeats is None:
+        pairs = replace(pairs, repeats=np.zeros(len(pairs), np.int32))
+    by_pair = {n: a for n in ("indices", *_EXTRAS) if (a := getattr(pairs, n)) is not None}
+    by_user = {"vectors": trained.scorer.user_vectors, "parameters": trained.parameters["users"]}
+    indptr = np.append(0, shard.for_all_users(np.diff(pairs.indptr)).cumsum())
+    with ExitStack() as stack:
+        files: dict[str, IO[bytes]] = {}
+        for block in _in_order(data, indptr, by_pair, by_user):
+            for name, array in block.items():
+                if name not in files:
+                    files[name] = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                files[name].write(array.data)
+        if not data.ranks.is_first:
+            return None
+        whole = {name: _mapped(files[name], like) for name, like in (by_pair | by_user).items()}
+    pairs = Pairs(indptr, whole["indices"], pairs.n_items, *map(whole.get, _EXTRAS))
+    scorer = VectorScorer(whole["vectors"], trained.scorer.item_vectors)
+    data = replace(data, users=data.all_users, pairs=pairs, log=None, among=None)
+    return data, Trained(scorer, trained.parameters | {"users": whole["parameters"]})
+
+
+def _in_order(
+    data: Interactions,
+    indptr: np.ndarray,
+    by_pair: Mapping[str, np.ndarray],
+    by_user: Mapping[str, np.ndarray],
+) -> Iterator[Arrays]:
+    """All ranks' arrays for the first rank, a run of users at a time."""
+    numbers, offsets = data.shard.numbers, data.pairs.indptr
+    values_before = indptr + np.arange(len(indptr)) * by_user["vectors"].shape[1]
+    for users in runs(values_before, _VALUES_AT_ONCE):
+        start, stop = numbers.searchsorted([users.start, users.stop])
+        own = {name: array[start:stop] for name, array in by_user.items()}
+        own |= {name: array[offsets[start] : offsets[stop]] for name, array in by_pair.items()}
+        if parts := data.ranks.collect(own | {"numbers": numbers[start:stop]}):
+            joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            arrived = joined.pop("numbers")
+            order, sizes = arrived.argsort(), indptr[arrived + 1] - indptr[arrived]
+            entries = entries_of(np.append(0, sizes.cumsum()), order)[1]
+            yield {n: array[order if n in by_user else entries] for n, array in joined.items()}
+
+
+def _mapped(file: IO[bytes], like: np.ndarray) -> np.ndarray:
+    file.flush()
+    return np.asarray(np.memmap(file, like.dtype, "r")).reshape(-1, *like.shape[1:])

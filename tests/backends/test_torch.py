@@ -1,0 +1,134 @@
+"""The torch device against the CPU's kernels, which have tests against plain NumPy."""
+
+import numpy as np
+import pytest
+import torch
+from block_data import blocks, quick
+from devices import TORCH_DEVICES
+from kernel_inputs import assert_close, sparse
+from sharded_steps import RECIPES
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from graphcf import ConfigError
+from graphcf.backends import open_device
+from graphcf.backends.cpu.backend import CpuBackend
+from graphcf.backends.protocol import SortedSparse, Sparse
+
+CPU = CpuBackend(1)
+KEY = 2**63 - 12345
+
+
+@pytest.fixture(params=TORCH_DEVICES)
+def device(request, monkeypatch):
+    monkeypatch.setattr("graphcf.backends.torch.device._VALUES_AT_ONCE", 500)
+    monkeypatch.setattr("graphcf.backends.torch.host._SCORES_AT_ONCE", 500)
+    return open_device(request.param)
+
+
+@pytest.fixture
+def agree(device):
+    """Compares what a primitive returns, and every array that it was given."""
+
+    def outcome(backend, name, arguments, keywords):
+        def sent(value):
+            if isinstance(value, Sparse):
+                return type(value)(*map(sent, value))
+            return backend.array(value.copy()) if isinstance(value, np.ndarray) else value
+
+        arguments, keywords = list(map(sent, arguments)), {k: sent(v) for k, v in keywords.items()}
+        result = getattr(backend, name)(*arguments, **keywords)
+        parts = [each if isinstance(each, Sparse) else [each] for each in (result, *arguments)]
+        return [backend.to_numpy(a) for part in parts for a in part if hasattr(a, "shape")]
+
+    def check(name, *arguments, tolerance=2e-5, **keywords):
+        outcomes = (outcome(backend, name, arguments, keywords) for backend in (device, CPU))
+        for ours, theirs in zip(*outcomes, strict=True):
+            assert ours.dtype == theirs.dtype
+            assert_close(ours, theirs, tolerance if ours.dtype.kind == "f" else 0, name)
+
+    return check
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_products(agree, draw, in_order):
+    for height, rows, _ in draw.row_choices():
+        matrix = draw.matrix(height, 30)
+        if in_order:
+            matrix = SortedSparse(*sparse(draw.normal(height, 30) * (draw.normal(height, 30) > 1)))
+        table, out, weights = draw.normal(30, 7), draw.normal(height, 7), draw.normal(height)
+        agree("product", matrix, table, out, rows=rows)
+        agree("product", matrix, table, out, rows=rows, add=out, add_weights=weights, scale=0.3)
+        agree("product_of_few", matrix, table, draw.some_rows(30), out)
+        agree("add_transposed", matrix, out, table, rows)
+        agree("pair_dots", matrix, out, table)
+        agree("take_rows", matrix, draw.rng.integers(height, size=9, dtype=np.int32))
+        agree("per_entry", weights, matrix)
+        agree("bincount", matrix.indices, matrix.values, 30)
+        agree("clear", out, rows)
+        agree("repeat", weights, 3)
+
+
+def test_draws_are_the_same_to_the_bit(agree, draw):
+    ids, seen = draw.rng.integers(2**62, size=40), draw.rng.random((40, 25)) < 0.5
+    seen[:, 3], seen[5] = True, True
+    agree("uniform", KEY, ids, 70, tolerance=0)
+    agree("sample_entries", KEY, ids, sparse(seen * draw.positive(40, 25)), 9, tolerance=0)
+    seen[7], rows = False, np.arange(40, dtype=np.int32)[::-1]
+    for matrix in sparse(seen), sparse(0 * seen):
+        agree("sample_absent", KEY, ids, matrix, rows, 25, 50)
+
+
+@pytest.mark.parametrize("k", [1, 7, 80])
+@pytest.mark.parametrize("filtered", [False, True])
+def test_top_k_breaks_ties_and_pads_alike(device, draw, k, filtered):
+    users, items = (draw.rng.integers(-2, 3, (n, 3)).astype(np.float32) for n in (40, 60))
+    seen, eligible = sparse(draw.rng.random((40, 60)) < 0.3), draw.rng.random(60) < 0.5
+    arguments = users, items, k, *seen[:2], draw.some_rows(40), eligible if filtered else None
+    np.testing.assert_equal(device.host.top_k(*arguments), CPU.top_k(*arguments))
+
+
+class NoWaiting(TorchDispatchMode):
+    """Fails at any operation for which the host would have to wait for a GPU."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {
+            *operation.tags
+        }
+        if operation.overloadpacket.__name__.rstrip("_") in ("index", "index_put"):
+            waits = any(index is not None and index.dtype == torch.bool for index in arguments[1])
+        assert not waits or (keywords or {}).get("output_size") is not None, operation
+        return operation(*arguments, **keywords or {})
+
+
+class NoHostArrays(TorchFunctionMode):
+    """On a CPU, torch and NumPy mix freely. On a GPU they would not."""
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        assert function.__name__ not in ("numpy", "__array__", "tolist", "cpu")
+        assert not any(isinstance(each, np.ndarray) for each in tree_leaves((arguments, keywords)))
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("recipe", sorted({*RECIPES, "users"} - {"lazy", "weighted", "linear"}))
+def test_a_step_never_waits_for_the_device_or_leaves_it(device, recipe):
+    name, settings = RECIPES.get(recipe, ("ultragcn", {"user_weight": 1, "batch_size": 9}))
+    # A tensor that is made without naming its device lands on this one, and mixes with no other.
+    with torch.device("meta"):
+        trainer = quick(name, **settings).trainer(blocks()[0], device)
+        with NoWaiting(), NoHostArrays():
+            loss = trainer.step()
+    assert loss.device == device.place and loss.isfinite()
+
+
+def test_the_guards_above_do_catch_a_wait(device):
+    with pytest.raises(AssertionError, match="nonzero"), NoWaiting():
+        quick("mf", **RECIPES["lazy"][1]).trainer(blocks()[0], device).step()
+    with pytest.raises(AssertionError), NoHostArrays():
+        device.zeros(1, 1) + np.ones(1)
+
+
+def test_an_absent_device_is_an_error_that_says_why():
+    with pytest.raises(ConfigError, match=r"cuda:99 is absent: .*PyTorch.* Use --device cpu"):
+        open_device("cuda:99")
