@@ -84,11 +84,25 @@ def test_a_batch_has_a_list_for_each_user_in_order(shop_server, options):
 def test_an_empty_list_keeps_its_place(team_server):
     lists = team_server.post("/recommend/batch", users=[2, "1", 2, 1, 2], allow=[30])["lists"]
     assert [[item["item"] for item in each["items"]] for each in lists] == [[], [30], [], [30], []]
-    empty = {"items": [], "source": None, "unknown_items": []}
+    empty = {"items": [], "source": "model", "unknown_items": []}
     assert team_server.get("/recommend", user=2) == empty
     assert team_server.post("/recommend", user=1, allow=[]) == empty
     assert team_server.post("/recommend", user=1, candidates=[]) == empty
     assert team_server.post("/recommend/batch", users=[]) == {"lists": [], "unknown_items": []}
+
+
+def test_an_empty_list_has_the_source_that_a_full_one_would(team_server):
+    def sources(**options):
+        asked = {"users": [1, 7, 8, 9, 1], "history": {"8": [99], "9": [99, 10]}} | options
+        lists = team_server.post("/recommend/batch", **asked)["lists"]
+        for one in ({"user": 7}, {"history": [10]}, {"history": []}, {"user": 1, "history": [20]}):
+            lists.append(team_server.post("/recommend", **one, **options))
+        return [each["source"] for each in lists]
+
+    before = team_server.metric("lists_total", source="empty")
+    assert sources(allow=[]) == sources()
+    assert team_server.metric("lists_total", source="empty") == before + 9
+    assert set(sources()) == {"model", "history", "popular"}
 
 
 def test_ids_are_text_or_integers(team_server):

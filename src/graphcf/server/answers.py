@@ -26,8 +26,8 @@ class ScoredItems(_Answer):
 
 
 class _List(ScoredItems):
-    source: Literal["model", "history", "popular"] | None
-    """What ranked the items; null if there are none."""
+    source: Literal["model", "history", "popular"]
+    """What ranked the items, or would have if any had qualified."""
 
 
 class Recommendations(_List):

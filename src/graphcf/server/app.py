@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 import graphcf
 from graphcf.files import PathLike
 from graphcf.ranking.recommender import Recommender
 from graphcf.server import answers, snapshots
 from graphcf.server.access import SCHEMES, Access
+from graphcf.server.api import Api
 from graphcf.server.gate import Gate
-from graphcf.server.metrics import CONTENT_TYPE, Metrics
-from graphcf.server.routes import Api
+from graphcf.server.metrics import Metrics
 from graphcf.server.served import Served
 from graphcf.server.watching import LiveModel
 
@@ -78,7 +79,7 @@ def assemble(current: Callable[[], Served], access: Access, metrics: Metrics) ->
     def prometheus_metrics(request: Request) -> Response:
         """Counts and times of all workers together, in Prometheus's text format."""
         access.check_token(request)
-        return Response(metrics.text(), media_type=CONTENT_TYPE)
+        return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     for path, (name, media_type) in _PAGE.items():
         app.add_api_route(path, _page_file(name, media_type), include_in_schema=False)

@@ -18,15 +18,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from graphcf.ranking.ranker import SOURCES
+from graphcf.server import routes
+from graphcf.server.ranking_routes import EMPTY
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 OTHER = "other"
-ROUTES = (
-    *("/recommend", "/recommend/batch", "/similar", "/similar/users", "/explain"),
-    *("/items", "/users", "/history", "/model", "/healthz", "/metrics", "/", OTHER),
-)
+ROUTES = (*routes.ROUTES, "/healthz", "/metrics", "/", OTHER)
 _STATUSES = (200, 400, 401, 403, 404, 405, 413, 422, 500, OTHER)
-_SOURCES = (*SOURCES, None)
+_SOURCES = (*SOURCES, EMPTY)
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, float("inf"))
 _SERIES = (
     *product(["requests"], ROUTES, _STATUSES),
@@ -58,7 +56,7 @@ class Metrics:
             self._own[_COLUMN["bucket", route, bisect_left(_BOUNDS, seconds)]] += 1
             self._own[_COLUMN["seconds", route]] += seconds
 
-    def count_lists(self, sources: Mapping[str | None, int]) -> None:
+    def count_lists(self, sources: Mapping[str, int]) -> None:
         with self._lock:
             for source, lists in sources.items():
                 self._own[_COLUMN["lists", source]] += lists
@@ -80,7 +78,7 @@ class Metrics:
         yield from _of_requests(total)
         lists = CounterMetricFamily("graphcf_lists", "Lists, by their source.", labels=["source"])
         for source in _SOURCES:
-            lists.add_metric([source or "empty"], total["lists", source])
+            lists.add_metric([source], total["lists", source])
         yield lists
         yield CounterMetricFamily(
             "graphcf_model_loads", "Models that workers have taken up.", total["loads"]

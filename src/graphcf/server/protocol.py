@@ -1,4 +1,8 @@
-"""uvicorn's fast HTTP parser, with two gaps closed."""
+"""uvicorn's fast HTTP parser, with two gaps closed.
+
+uvicorn has no setting for either: its h11 parser lacks the gaps but is pure Python, and zttp is
+experimental. These classes are its internals, so pyproject.toml bounds its version.
+"""
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol

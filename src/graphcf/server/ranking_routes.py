@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import to_json
 
+from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError, DataError
 from graphcf.ranking.askers import Askers
 from graphcf.ranking.recommendations import Recommendations, Rows
@@ -17,21 +18,23 @@ from graphcf.ranking.recommender import ListOptions, Recommender
 from graphcf.server import limits, questions
 from graphcf.server.served import Served
 
+EMPTY = "empty"
 _QUICK_K = 1000
 
 
 class Lists(NamedTuple):
-    """An answer, and the number of its lists from each source."""
+    """An answer, and the number of its lists from each source. Those with no item are EMPTY."""
 
     json: bytes
-    sources: Mapping[str | None, int]
+    sources: Mapping[str, int]
 
 
 def recommend(served: Served, asked: questions.Recommend) -> Lists:
     """The best items for a user, for a history, or for a user with fresh items."""
     rows = _ranked(served.model, asked.user, asked.history, asked)
-    answer: dict[str, Any] = _one_list(rows) | {"unknown_items": rows.unknown_items}
-    return Lists(as_json(answer), {answer["source"]: 1})
+    answer = _one_list(served.model, asked.user, asked.history, rows)
+    answer["unknown_items"] = rows.unknown_items
+    return Lists(as_json(answer), {answer["source"] if rows else EMPTY: 1})
 
 
 def is_quick(served: Served, asked: questions.Recommend) -> bool:
@@ -50,15 +53,15 @@ def recommend_batch(served: Served, asked: questions.Batch) -> Lists:
     rows = _ranked(served.model, users, asked.history, asked)
 
     starts = [*(rows.columns["rank"] == 1).nonzero()[0].tolist(), len(rows)]
-    parts, sources, at = [], Counter[str | None](), 0
+    parts, sources, at, histories = [], Counter[str](), 0, asked.history or {}
     for user, label in zip(given, askers.labels or (), strict=True):
         own = rows[:0]  # a user for whom nothing qualifies has no rows
         if starts[at] < len(rows) and rows.columns["user"][starts[at]] == label:
             own, at = rows[starts[at] : starts[at + 1]], at + 1
-        answer: dict[str, Any] = {"user": user} | _one_list(own)
-        sources[answer["source"]] += 1
+        answer = _one_list(served.model, user, histories.get(str(user)), own)
+        sources[answer["source"] if own else EMPTY] += 1
         # One at a time: the encoder holds the interpreter's lock, and other requests are waiting.
-        parts.append(as_json(answer))
+        parts.append(as_json({"user": user} | answer))
     unknown = as_json(rows.unknown_items)
     return Lists(b'{"lists":[%b],"unknown_items":%b}' % (b",".join(parts), unknown), sources)
 
@@ -116,9 +119,16 @@ def _check_work(model: Recommender, rows: np.ndarray, asked: questions.Batch) ->
             raise ConfigError(f"The batch has {amount:,} {what}; the most is {most:,}. Split it.")
 
 
-def _one_list(rows: Recommendations) -> dict[str, Any]:
-    sources = rows.columns["source"]
-    return {"items": _scored(rows, "item"), "source": sources[0] if sources else None}
+def _one_list(model: Recommender, user: Any, history: Any, rows: Recommendations) -> dict[str, Any]:
+    source = rows.columns["source"][0] if rows else _source_for(model.data, user, history)
+    return {"items": _scored(rows, "item"), "source": source}
+
+
+def _source_for(data: Interactions, user: Any, history: Any) -> str:
+    """An empty list has no row to say it."""
+    if history and data.items.encode(history).max() >= 0:
+        return "history"
+    return "model" if user is not None and data.users.encode([user])[0] >= 0 else "popular"
 
 
 def _scored(rows: Rows[Any], id_column: str) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from graphcf.ranking.askers import ANONYMOUS
 from graphcf.ranking.one_user import CALLS_BEFORE_SKETCH
 from graphcf.ranking.recommender import Recommender
 
@@ -39,10 +40,9 @@ class Served:
 def _warm(model: Recommender) -> None:
     """Take every path that loads a kernel, so that no request waits for the compiler."""
     (user,), basket = model.data.users.decode([0]), model.data.items.decode([0])
-    stranger = ""  # no id is empty
     for _ in range(CALLS_BEFORE_SKETCH):
         model.recommend(user)
-    for users in ([user], [user, stranger]):
+    for users in ([user], [user, ANONYMOUS]):
         for history in (None, dict.fromkeys(users, basket)):
             for popularity in (0.0, 1.0):
                 model.recommend(users, history=history, popularity=popularity, threads=1)

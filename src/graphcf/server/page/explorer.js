@@ -139,7 +139,7 @@ const showList = latest(async (signal) => {
     return element("li", {}, rank, what, moved, scoreOf(entry), addButton(entry));
   });
   state.ranks = new Map(items.map(({ item }, at) => [item, at + 1]));
-  $("source").textContent = SOURCES[source] ?? "";
+  $("source").textContent = rows.length ? SOURCES[source] : "";
   $("list").replaceChildren(...(rows.length ? rows : [note("No item qualifies.")]));
   $("detail").hidden = !rows.length;
   const at = (state.ranks.get(state.chosen) ?? 1) - 1;
