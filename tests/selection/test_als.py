@@ -1,4 +1,5 @@
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,6 +54,23 @@ def test_the_search_follows_a_ridge_to_its_top_and_refits_on_everything(monkeypa
     assert data is train
     assert all(len(part) < len(train) for part, _ in trials)
     assert len({settings for _, settings in trials}) == len(trials)
+
+
+@pytest.mark.parametrize(("budget", "trials"), [(0.5, 1), (4, 3), (12, 11)])
+def test_a_budget_leaves_time_for_the_last_fit(monkeypatch, budget, trials):
+    seconds, factorise = [], als._factorise
+
+    def spy(data, settings, job):
+        seconds.append((settings.factors / 64) ** 2)
+        return factorise(data, als.ALSSettings(**FIXED, iterations=1), job)
+
+    monkeypatch.setattr(als, "_factorise", spy)
+    monkeypatch.setattr(als, "time", SimpleNamespace(monotonic=lambda: sum(seconds)))
+    with pytest.warns(UserWarning, match="cut ALS's search short"):
+        result = graphcf.compare(blocks()[0], "popular", budget=budget, threads=1)
+    assert seconds == [1] * (trials + 1)
+    assert not result.failures
+    assert f"ALS's search had a budget of {budget} s" in str(result)
 
 
 def test_repeats_count_and_are_recommended(shop):

@@ -187,6 +187,7 @@ def test_repeats_reach_the_test_set_without_times(orders):
         ("lightgnc", {}, "Unknown model"),
         ([3], {}, "not a model"),
         ("mf", {"budget": 5}, "budget is for the model auto"),
+        ("mf", {"budget": -1, "als": True}, "budget is -1"),
         ("buy-again", {}, "Add --repeats"),
         ({"popular": "mf"}, {}, "belongs to a baseline"),
         ("mf", {"k": 0}, "k is 0"),

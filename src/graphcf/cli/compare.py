@@ -36,7 +36,10 @@ if TYPE_CHECKING:
     help="A model with its settings, as tune writes it. Repeat it for several.",
 )
 @click.option(
-    "--budget", type=float, metavar="SECONDS", help="The time that auto may take.  [default: 120]"
+    "--budget",
+    type=float,
+    metavar="SECONDS",
+    help="The time that auto and ALS may each take.  [default: 120 for auto, any for ALS]",
 )
 @click.option("--repeats", is_flag=True, help="Also recommend and score items that a user has.")
 @click.option("--no-als", is_flag=True, help="Leave out ALS, the slowest baseline.")
@@ -73,15 +76,16 @@ def command(
     from graphcf.selection.comparing import check_split, compare
 
     # Whatever can be refused is refused before the data is read.
+    als = not no_als
     choices = {name.lower(): name for name in names}
     configured = {str(path): create(config=path) for path in configs}
-    models = entrants.chosen({**choices, **configured}, options["repeats"], options["budget"])
+    models = entrants.chosen({**choices, **configured}, options["repeats"], options["budget"], als)
     checked_k(options["k"])
     check_split(test, options["at"])
     check_output(out, input_files([*data, test, catalog, *configs]))
 
     whole, held_out = read_data(data, reading, catalog), read_held_out(test, reading)
-    result = compare(whole, models, test=held_out, als=not no_als, progress=True, **options)
+    result = compare(whole, models, test=held_out, als=als, progress=True, **options)
     click.echo(err=True)
     try:
         _save(result, out, _title(data))

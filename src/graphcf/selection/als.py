@@ -1,6 +1,9 @@
 """implicit's ALS, tuned: the strongest baseline that needs no graph."""
 
-from collections.abc import Mapping
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Annotated, Any, NamedTuple
 
@@ -16,7 +19,7 @@ from graphcf.models import groups, validation
 from graphcf.models.model import Fitted, Job, Model
 from graphcf.models.signals import RepeatSettings
 from graphcf.ranking.scorers import VectorScorer
-from graphcf.settings import EdgeSettings, Width
+from graphcf.settings import EdgeSettings, Settings, Width
 from graphcf.training.loop import METRIC
 
 _FACTORS = 64, 128, 256
@@ -31,8 +34,37 @@ class ALSSettings(EdgeSettings, RepeatSettings):
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 15
 
 
+class _SearchSettings(Settings):
+    budget: Annotated[float, Field(gt=0, le=1e7)] | None = None
+
+
 class _Trial(NamedTuple):
     score: float
+
+
+class _Clock:
+    """implicit's pace depends on its build, so it is measured and not planned as auto's is."""
+
+    def __init__(self, budget: float | None) -> None:
+        self.budget, self.cut_short = budget or math.inf, False
+        self._started = time.monotonic()
+        self._latest: tuple[int, float] | None = None
+
+    def allows(self, factors: int) -> bool:
+        """Whether a trial that wide fits, and the last fit after it. The first one always does."""
+        if self._latest is None:
+            return True
+        width, seconds = self._latest
+        needed = 2 * seconds * (factors / width) ** 2
+        in_time = time.monotonic() - self._started + needed <= self.budget
+        self.cut_short |= not in_time
+        return in_time
+
+    @contextmanager
+    def timing(self, factors: int) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._latest = factors, time.monotonic() - started
 
 
 class ALS(Model):
@@ -43,28 +75,37 @@ class ALS(Model):
     c is 1 for an absent pair and 1 + (alpha − 1) w for a present one, so that without weights
     `alpha` is implicit's. w is the edge's weight, times log₂(1 + events) with `repeats`.
     Validation chooses whichever of `regularization`, `alpha`, `half_life` and `factors` are not
-    given. It needs the extra `als`.
+    given. With a `budget` in seconds, it leaves out the trials that there is no time for. It needs
+    the extra `als`.
     """
 
     name = "als"
 
     def settings_for(self, data: Interactions | None) -> dict[str, Any]:
-        return groups.flat(*groups.parse([ALSSettings], self.given))
+        return groups.flat(self._groups()[0])
+
+    def _groups(self) -> list[Any]:
+        return groups.parse([ALSSettings, _SearchSettings], self.given)
 
     def _check_settings(self) -> None:
         _implicit()
         self.settings_for(None)
 
     def _fit(self, job: Job) -> Fitted:
-        settings = self.settings_for(job.train)
-        if self.given.keys() != settings.keys():
+        settings, clock = self.settings_for(job.train), _Clock(self._groups()[1].budget)
+        if settings.keys() - self.given.keys():
             held_out = validation.hold_out(job, settings["repeats"])
             if held_out is not None and self._knobs(settings, held_out):
-                settings = self._choose(job, held_out, settings)
+                settings = self._choose(job, held_out, settings, clock)
+        if clock.cut_short:
+            job.loop.progress.warn(
+                f"The budget of {clock.budget:g} s cut ALS's search short, so another run may "
+                "choose differently."
+            )
         return Fitted(_factorise(job.train, ALSSettings(**settings), job), {}, settings)
 
     def _choose(
-        self, job: Job, held_out: validation.HeldOut, settings: dict[str, Any]
+        self, job: Job, held_out: validation.HeldOut, settings: dict[str, Any], clock: _Clock
     ) -> dict[str, Any]:
         tried: dict[ALSSettings, _Trial] = {}
 
@@ -73,7 +114,10 @@ class ALS(Model):
             values["alpha"] = max(values["alpha"], 1.0)
             each = ALSSettings(**values)
             if each not in tried:
-                score = held_out.score(_factorise(held_out.train, each, job), job.backend)
+                if not clock.allows(each.factors):
+                    return _Trial(-math.inf)
+                with clock.timing(each.factors):
+                    score = held_out.score(_factorise(held_out.train, each, job), job.backend)
                 tried[each] = _Trial(score)
                 job.loop.progress.say(f"{_listed(each.model_dump())}: {METRIC} {score:.4f}")
             return tried[each]

@@ -41,17 +41,17 @@ def compare(
 ) -> Comparison:
     """Train `models` and the baselines on one half of `data`, and measure them on the other.
 
-    `models` holds names or untrained models, or maps labels to them; the default is auto, which
-    may take `budget` seconds. With `test`, all of `data` is for training. Otherwise the last fifth
-    is held out, or all from the time `at`, or a random fifth if there are no times. A model that
-    fails is listed in the result's `failures`, and the others go on.
+    `models` holds names or untrained models, or maps labels to them; the default is auto. Auto
+    and ALS may each take `budget` seconds. With `test`, all of `data` is for training. Otherwise
+    the last fifth is held out, or all from the time `at`, or a random fifth if there are no times.
+    A model that fails is listed in the result's `failures`, and the others go on.
     """
     check_inputs(seed, data=data, test=test)
     k, seed, backend = checked_k(k), int(seed), open_backend(threads=threads)
-    chosen, shown = entrants.chosen(models, repeats, budget), Progress(progress)
+    chosen, shown = entrants.chosen(models, repeats, budget, als), Progress(progress)
     train, test, split = _halves(data, test, at, repeats, seed)
     yardstick = Yardstick(Evaluator(train, test, repeats=repeats), k, seed)
-    everyone, notes = entrants.with_baselines(chosen, train, repeats, als)
+    everyone, notes = entrants.with_baselines(chosen, train, repeats, budget, als)
     shown.say("\n".join([f"{split} Scoring {yardstick.evaluator.n_users:,} users.", *notes]))
 
     results, failures = [], {}

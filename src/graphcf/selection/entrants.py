@@ -17,7 +17,7 @@ def is_baseline(model: Model) -> bool:
     return isinstance(model, Popular | ALS)
 
 
-def chosen(models: Choices, repeats: bool, budget: float | None) -> dict[str, Model]:
+def chosen(models: Choices, repeats: bool, budget: float | None, als: bool) -> dict[str, Model]:
     """The user's models by label, under the rules that the whole comparison shares."""
     named: dict[str, Model] = {}
     if isinstance(models, Mapping):
@@ -26,32 +26,30 @@ def chosen(models: Choices, repeats: bool, budget: float | None) -> dict[str, Mo
         for model in map(_model, as_list(models)):
             named[repr(model) if model.given or model.preset else model.name] = model
     named = named or {DEFAULT_MODEL: Auto()}
-    if budget is not None and not any(isinstance(model, Auto) for model in named.values()):
-        raise ConfigError("budget is for the model auto, which is not compared. Add or drop one.")
-    for label, model in named.items():
-        changes: dict[str, Any] = {"repeats": True} if repeats else {}
-        if budget is not None and isinstance(model, Auto):
-            changes["budget"] = budget
-        named[label] = type(model)(model.preset, **model.given | changes)
-    return named
+    if budget is not None:
+        Auto(budget=budget)  # for its check, which should not wait until ALS is built
+        if not als and not any(isinstance(model, Auto | ALS) for model in named.values()):
+            raise ConfigError(
+                "budget is for the model auto and for ALS, and neither is compared. Drop it."
+            )
+    return {label: _ruled(model, repeats, budget) for label, model in named.items()}
 
 
 def with_baselines(
-    models: Mapping[str, Model], train: Interactions, repeats: bool, als: bool
+    models: Mapping[str, Model], train: Interactions, repeats: bool, budget: float | None, als: bool
 ) -> tuple[dict[str, Model], list[str]]:
-    """Every model in the order of training, and a note on any baseline that is missing."""
+    """Every model in the order of training, and a note on any baseline that is held back."""
     baselines, notes = [Popular(repeats=repeats)], []
     if span_in_days(train.pairs) > 0:
         baselines.append(Recent(repeats=repeats))
     if repeats:
         baselines.append(BuyAgain())
     entrants: dict[str, Model] = {model.name: model for model in baselines}
-    if ALS.name not in models:
+    if ALS.name not in models and not als:
+        notes.append("ALS, often the strongest baseline, was left out on request.")
+    elif ALS.name not in models:
         try:
-            if als:
-                entrants[ALS.name] = ALS(repeats=repeats)
-            else:
-                notes.append("ALS, often the strongest baseline, was left out on request.")
+            entrants[ALS.name] = _ruled(ALS(), repeats, budget)
         except ConfigError as error:
             notes.append(f"ALS, often the strongest baseline, was left out. {error}")
     for label, model in models.items():
@@ -61,7 +59,17 @@ def with_baselines(
             raise ConfigError(
                 f"{label} recommends repeats, and all models must follow one rule. Add --repeats."
             )
-    return entrants | dict(models), notes
+    entrants |= models
+    if budget is not None and any(isinstance(model, ALS) for model in entrants.values()):
+        notes.append(f"ALS's search had a budget of {budget:g} s. With none, it may score higher.")
+    return entrants, notes
+
+
+def _ruled(model: Model, repeats: bool, budget: float | None) -> Model:
+    changes: dict[str, Any] = {"repeats": True} if repeats else {}
+    if budget is not None and isinstance(model, Auto | ALS):
+        changes["budget"] = budget
+    return type(model)(model.preset, **model.given | changes)
 
 
 def _model(choice: Any) -> Model:

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphcf.backends import Backend
 from graphcf.evaluation.evaluator import Evaluator
-from graphcf.evaluation.metrics import MetricTotals, user_metrics
+from graphcf.evaluation.metrics import user_metrics
 from graphcf.ranking.scorers import Scorer
 from graphcf.selection import segments
 from graphcf.selection.statistics import Estimate, estimate
@@ -54,12 +54,10 @@ class Yardstick:
 
     def measure(self, scorer: Scorer, backend: Backend) -> Measures:
         evaluator, history = self.evaluator, self.evaluator.history
-        totals = MetricTotals([self.k], history.n_items)
         chunks: dict[str | tuple[str, str], list[np.ndarray]] = defaultdict(list)
         exposure, seen_places, examples = np.zeros(history.n_items), 0, {}
         for rows, top in evaluator.lists(scorer, backend, self.k):
             hits, seen = evaluator.hits(rows, top), self._seen(rows, top)
-            totals.add(top, hits, evaluator.n_relevant[rows])
             for name, values in user_metrics(hits, evaluator.n_relevant[rows], [self.k]):
                 chunks[name].append(values)
             for breakdown, parts in self.breakdowns.items():
@@ -82,7 +80,7 @@ class Yardstick:
         return Measures(
             metrics={key: value for key, value in means.items() if isinstance(key, str)},
             per_user=np.concatenate(chunks[self.metric]),
-            coverage=totals.means()[f"coverage@{self.k}"],
+            coverage=float(np.mean(exposure > 0)),
             novelty=float((exposure * self._surprise).sum() / places),
             seen_share=seen_places / places,
             segments={

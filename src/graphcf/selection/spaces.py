@@ -1,9 +1,10 @@
 """What `tune` may vary for each model. Ranges lie around the defaults for the data at hand."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from graphcf.models import validation
+from graphcf.models import Filter, validation
+from graphcf.models.learned import LearnedModel
 
 
 class Range(NamedTuple):
@@ -20,10 +21,17 @@ _DIMS = [32, 64, 128, 256]
 
 
 def space_for(
-    model: str, start: Mapping[str, Any], held_out: validation.HeldOut, fixed: Collection[str]
+    model: LearnedModel | Filter, start: Mapping[str, Any], held_out: validation.HeldOut
 ) -> Space:
     """The open settings. Each one's range or options hold its `default`."""
-    space = _filter(start) if model == "filter" else _learned(model, start)
+    fixed = set(model.given)
+    if isinstance(model, Filter):
+        space = _filter(start)
+        if "ideal_weight" in fixed and not start["ideal_weight"]:
+            fixed.add("rank")
+    else:
+        space = _learned(model.name, start)
+        fixed.update(model.variants.get(model.given.get("variant", ""), ()))
     for knob in validation.ageing(held_out):
         space["half_life"] = [0.0, *(changes["half_life"] for changes in knob[0])]
     return {

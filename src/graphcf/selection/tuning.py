@@ -104,10 +104,7 @@ def tune(
             f"Tuning needs {validation.FEWEST_USERS} users to validate on, and the data has fewer. "
             "Train with the defaults, or give --valid."
         )
-    variant = getattr(model, "variants", {}).get(model.given.get("variant"), {})
-    space = spaces.space_for(model.name, start, held_out, {*model.given, *variant})
-    if "ideal_weight" in model.given and not start["ideal_weight"]:
-        space.pop("rank", None)
+    space = spaces.space_for(model, start, held_out)
     if not space:
         raise ConfigError("Every setting that tune would vary is fixed. Leave at least one open.")
     file = None if out is None else Checkpoint(study_path(out), _identity(model, job, space))
