@@ -34,7 +34,7 @@ def recommend(served: Served, asked: questions.Recommend) -> Lists:
     rows = _ranked(served.model, asked.user, asked.history, asked)
     answer = _one_list(served.model, asked.user, asked.history, rows)
     answer["unknown_items"] = rows.unknown_items
-    return Lists(as_json(answer), {answer["source"] if rows else EMPTY: 1})
+    return Lists(as_json(answer), {answer["source"] if answer["items"] else EMPTY: 1})
 
 
 def is_quick(served: Served, asked: questions.Recommend) -> bool:
@@ -59,7 +59,7 @@ def recommend_batch(served: Served, asked: questions.Batch) -> Lists:
         if starts[at] < len(rows) and rows.columns["user"][starts[at]] == label:
             own, at = rows[starts[at] : starts[at + 1]], at + 1
         answer = _one_list(served.model, user, histories.get(str(user)), own)
-        sources[answer["source"] if own else EMPTY] += 1
+        sources[answer["source"] if answer["items"] else EMPTY] += 1
         # One at a time: the encoder holds the interpreter's lock, and other requests are waiting.
         parts.append(as_json({"user": user} | answer))
     unknown = as_json(rows.unknown_items)
@@ -120,7 +120,8 @@ def _check_work(model: Recommender, rows: np.ndarray, asked: questions.Batch) ->
 
 
 def _one_list(model: Recommender, user: Any, history: Any, rows: Recommendations) -> dict[str, Any]:
-    source = rows.columns["source"][0] if rows else _source_for(model.data, user, history)
+    sources = rows.columns["source"]
+    source = sources[0] if sources else _source_for(model.data, user, history)
     return {"items": _scored(rows, "item"), "source": source}
 
 
