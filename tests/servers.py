@@ -28,7 +28,7 @@ class Server:
 
     def __init__(self, folder, *arguments, token=None, prelude="", environment=()):
         self.folder, self.scratch, self._log = folder, folder / "scratch", folder / "log"
-        self.scratch.mkdir()
+        self.scratch.mkdir(exist_ok=True)
         variables = os.environ | {"TMPDIR": str(self.scratch), **dict(environment)}
         variables.pop("GRAPHCF_TOKEN", None)
         script = f"{prelude}\nfrom graphcf.cli.main import main; main()"
