@@ -7,7 +7,6 @@ hold the whole column, so batches go through a hash table of our own.
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -16,7 +15,11 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from graphcf.compiling import compiled
 from graphcf.data.texts import Texts
+from graphcf.errors import DataError
+
+MAX_IDS = 2**31 - 1  # indices are int32
 
 # A slot is three words: the string's first 16 bytes (for a longer one, its hash and where it is
 # stored), then its width and its number plus one. A short string is thus found in one cache line.
@@ -64,6 +67,11 @@ class Dictionary:
             self._seed,
             numbers,
         )
+        if self._size > MAX_IDS:
+            raise DataError(
+                f"A column has over {MAX_IDS:,} distinct values, the most that graphcf can number. "
+                "Read a part of the log."
+            )
         return numbers
 
 
@@ -78,13 +86,6 @@ def _with_room(array: np.ndarray, size: int) -> np.ndarray:
 def _words(text: np.ndarray) -> np.ndarray:
     """A view whose element n is the 8 bytes that start at byte n."""
     return np.ndarray((len(text) - 7,), dtype="<u8", buffer=text.data, strides=(1,))
-
-
-def _compiled(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(function, nogil=True, cache=True)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(function, nogil=True)
 
 
 @numba.njit(inline="always")
@@ -106,7 +107,7 @@ def _word(words: Any, start: Any, width: Any) -> Any:
     return words[_U(start)] & ((_U(1) << half << half) - _U(1))
 
 
-@_compiled
+@compiled
 def _move_slots(old: np.ndarray, new: np.ndarray, seed: np.uint64) -> None:
     mask = _U(len(new) - 1)
     for slot in range(len(old)):
@@ -133,7 +134,7 @@ def _prefetch(_: Any, address: Any) -> Any:
     return numba.void(numba.uint64), generate
 
 
-@_compiled
+@compiled
 def _insert(
     batch: Any, stored: Any, slots: np.ndarray, size: int, seed: np.uint64, numbers: np.ndarray
 ) -> int:

@@ -1,0 +1,71 @@
+"""Compiling kernels when they are first used, and keeping them on disk where that is possible."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """A function that Python calls, and that runs without the GIL."""
+    dispatcher = numba.njit(function, **OPTIONS)
+    try:
+        dispatcher._cache = _Cache(function)  # as `cache=True` does, with Numba's own class
+    except RuntimeError:  # no writable cache folder
+        _NOTICE.outlook = "No cache folder is writable, so every run does. Set NUMBA_CACHE_DIR."
+    return dispatcher
+
+
+class _Cache(FunctionCache):
+    """The cache only saves time, so a full disk or a damaged entry must cost nothing else."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            found = super().load_overload(sig, target_context)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+        # Processes that compile at once can file one signature's code under another.
+        return found if found is not None and found.signature.args == tuple(sig) else None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # it reads the index too, which may still be damaged
+            super().save_overload(sig, data)
+
+
+class _Notice(event.Listener):
+    """Explains the wait, once. Numba sends no event for what it loads from the cache."""
+
+    outlook = "Later runs load them from a cache."
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if not self.given and module.startswith("graphcf.") and sys.stderr:
+            self.given = True
+            with suppress(OSError, ValueError):  # a closed stream
+                print(f"Compiling kernels on first use. {self.outlook}", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+_NOTICE = _Notice()
+event.register("numba:compile", _NOTICE)
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would wait for that thread's lock for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
