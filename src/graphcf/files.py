@@ -1,13 +1,13 @@
 """Writing files so that a failure never costs the user what was there before."""
 
 import os
-import secrets
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from graphcf.errors import OutputError
+from graphcf.scratch import NO_ROOM, scratch_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -22,18 +22,39 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
                 raise OutputError(
                     f"The output {path} is also an input and would be lost. Choose another name."
                 )
-    _create_beside(target, path).unlink()
+    _try_writing(target, path)
+
+
+def check_folder(folder: PathLike, names: Iterable[str], inputs: Collection[PathLike] = ()) -> None:
+    """`check_output` for files in a folder, which need not exist yet and is not made."""
+    path = Path(folder).absolute()
+    missing = [each for each in (path, *path.parents) if not os.path.lexists(each)]
+    if missing and missing[-1].parent.is_dir():
+        _try_writing(missing[-1], folder)
+    elif missing or not path.is_dir():
+        blocker = missing[-1].parent if missing else folder
+        raise OutputError(f"Cannot write into {folder}: {blocker} is not a folder. Choose another.")
+    else:
+        for name in names:
+            check_output(Path(folder, name), inputs)
+
+
+def make_folder(folder: PathLike) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(folder, error) from error
 
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield an empty temporary file that replaces `path` only if the block succeeds.
 
-    A replaced file keeps its permissions, and a new one follows the umask.
+    A replaced file keeps its permissions, and a new one follows the umask. An OSError in the
+    block becomes an OutputError that names `path`.
     """
     target = _target(path)
-    temporary = _create_beside(target, path)
-    try:
+    with _file_beside(target, path) as temporary:
         # Taken first: some writers replace the temporary file with a private one of their own.
         mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
         temporary.chmod(mode | stat.S_IWUSR)
@@ -42,8 +63,6 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             os.fsync(written.fileno())
         temporary.chmod(mode)
         temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
     _sync_folder(target.parent)
 
 
@@ -62,22 +81,34 @@ def _target(path: PathLike) -> Path:
     return Path(os.path.realpath(given))
 
 
-def _create_beside(target: Path, shown: PathLike) -> Path:
-    # The name ends like the target's, for writers that pick a format by extension.
-    temporary = target.with_name(f".tmp-{secrets.token_hex(6)}-{target.name[-48:]}")
-    try:
-        temporary.touch(exist_ok=False)
-    except (FileNotFoundError, NotADirectoryError) as error:
+@contextmanager
+def _file_beside(target: Path, shown: PathLike) -> Iterator[Path]:
+    if not os.path.isdir(target.parent):  # noqa: PTH112 (Path.is_dir may raise)
         raise OutputError(
             f"Cannot write {shown}: the folder {target.parent} does not exist. Create it first."
-        ) from error
+        )
+    try:
+        # A folder of its own also takes in the temporary files that a writer makes beside it.
+        with scratch_folder(target.parent) as folder:
+            # The name ends like the target's, for writers that pick a format by extension.
+            temporary = folder / f"new-{target.name[-48:]}"
+            temporary.touch()
+            try:
+                yield temporary
+            except OutputError as error:  # from a writer that knows only the temporary name
+                raise OutputError(str(error).replace(str(temporary), str(shown))) from error
     except OSError as error:
         raise _unwritable(shown, error) from error
-    return temporary
+
+
+def _try_writing(target: Path, shown: PathLike) -> None:
+    with _file_beside(target, shown) as temporary:
+        temporary.write_bytes(b"\0")  # a full disk still has room for an empty file
 
 
 def _unwritable(path: PathLike, error: OSError) -> OutputError:
-    return OutputError(f"Cannot write {path}: {error.strerror}. Choose another place.")
+    fix = "Make room, or choose" if error.errno in NO_ROOM else "Choose"
+    return OutputError(f"Cannot write {path}: {error.strerror or error}. {fix} another place.")
 
 
 def _sync_folder(folder: Path) -> None:

@@ -47,6 +47,16 @@ def test_a_failed_write_leaves_the_old_file(suffix, tmp_path):
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
 
 
+def test_floats_with_gaps_stay_numbers(tmp_path):
+    chunk = {"step": [1, 2, 3], "some": [None, 0.5, None], "none": [None] * 3}
+    for suffix in ("jsonl", "csv", "parquet"):
+        write_rows([chunk], tmp_path / f"curve.{suffix}")
+    rows = [json.loads(line) for line in (tmp_path / "curve.jsonl").read_text().splitlines()]
+    assert {name: [row[name] for row in rows] for name in chunk} == chunk
+    assert (tmp_path / "curve.csv").read_text() == "step,some,none\n1,,\n2,0.5,\n3,,\n"
+    assert list(pd.read_parquet(tmp_path / "curve.parquet").dtypes) == [int, float, float]
+
+
 def test_no_rows_still_give_a_header(capsys):
     write_rows([EMPTY], None)
     assert capsys.readouterr().out == "user,item,rank,score\n"

@@ -18,9 +18,11 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
-@pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(old, failure):
-    with pytest.raises(failure), atomic_path(old) as temporary:
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(OSError, OutputError), (KeyboardInterrupt, KeyboardInterrupt)]
+)
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(old, failure, raised):
+    with pytest.raises(raised), atomic_path(old) as temporary:
         temporary.write_text("half")
         raise failure
     assert old.read_text() == "old"

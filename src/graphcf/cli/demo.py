@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
@@ -39,9 +38,8 @@ def command(save_log: Path | None, serve: bool, threads: int | None) -> None:
     train, test = data.split()
     click.echo(
         f"A synthetic shop: {len(data.users):,} made-up customers and {len(data.items):,} products."
-        "\nThe models learn from the earlier orders, and are tested on the last fifth."
+        "\nThe models learn from the earlier orders, and are tested on the last fifth.\n"
     )
-    click.echo("\nThe first run after an install also compiles kernels, so it is slower.", err=True)
     models, seconds = {}, []
     for kind in (Popular, NGCF, LightGCN, UltraGCN):
         click.echo(f"Training {kind.__name__}...", err=True)
@@ -73,12 +71,13 @@ def _shop(save_log: Path | None) -> Interactions:
     from graphcf import read
     from graphcf.data.synthetic import shop_log
     from graphcf.data.writing import write_rows
+    from graphcf.scratch import scratch_folder
 
     log = shop_log()
     if save_log is not None:
         write_rows([log], save_log)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "orders.csv")
+    with scratch_folder() as folder:
+        path = folder / "orders.csv"
         write_rows([log], path)
         return read(path)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 MAX_ID_FILE_BYTES = 1 << 30
 _BLOCK_BYTES = 1 << 22
-_UNDECODED = re.compile(r"[\udc80-\udcff]")  # what Python makes of stray bytes in an argument
 
 history_option = click.option(
     "--history",
@@ -45,7 +43,9 @@ def item_filters(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def check_text(*arguments: str | None) -> None:
-    if any(_UNDECODED.search(argument or "") for argument in arguments):
+    from graphcf.data.paths import is_utf8
+
+    if not all(is_utf8(argument or "") for argument in arguments):
         raise click.UsageError(
             "An argument is not text in your locale's encoding. Give it as UTF-8."
         )

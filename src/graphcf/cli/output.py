@@ -34,12 +34,12 @@ class Output:
     def __init__(
         self, out: str | None, table: str | None, raw: bool, inputs: Iterable[Path | None]
     ) -> None:
-        from graphcf.data.paths import is_path
+        from graphcf.data.paths import SQLITE_SCHEME, is_path
         from graphcf.data.writing import output_format
         from graphcf.files import check_output
 
-        if out is not None and is_path(out):
-            check_output(out, filter(None, inputs))
+        if out is not None and is_path(file := out.removeprefix(SQLITE_SCHEME)):
+            check_output(file, filter(None, inputs))
         output_format(out, table)
         self._out, self._table, self._raw = out, table, raw
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from graphcf.cli.data_options import data_options, input_files, read_data
-from graphcf.errors import OutputError
+from graphcf.cli.options import FILE
 
 if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
@@ -24,7 +24,7 @@ _UNREACHABLE = {
 
 @click.command("split")
 @click.argument("data", nargs=-1, required=True)
-@click.option("--out", required=True, type=Path, metavar="DIR", help="The folder for both files.")
+@click.option("--out", required=True, type=FILE, metavar="DIR", help="The folder for both files.")
 @click.option(
     "--method",
     type=click.Choice(["time", "random", "last"]),
@@ -50,21 +50,13 @@ def command(
     from graphcf.data.splits import format_time
     from graphcf.data.summary import split_summary
     from graphcf.data.writing import write_rows
-    from graphcf.files import atomic_path, check_output
+    from graphcf.files import atomic_path, check_folder, make_folder
 
     train_path, test_path = out / "train.csv", out / "test.csv"
-    inputs = input_files(data)
-    if out.exists():
-        for path in (train_path, test_path):
-            check_output(path, inputs)
+    check_folder(out, [train_path.name, test_path.name], input_files(data))
     whole = read_data(data, reading)
     train, test = whole.split(method, test_share=test_share, at=at, seed=seed)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(
-            f"Cannot create {out}: {error.strerror}. Choose another folder."
-        ) from None
+    make_folder(out)
     # Neither file is replaced until both are written: halves of different splits would overlap.
     with atomic_path(train_path) as new_train, atomic_path(test_path) as new_test:
         write_rows(_chunks(train), new_train, raw=raw)

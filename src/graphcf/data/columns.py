@@ -69,7 +69,7 @@ CATALOG_ID = [*VOCABULARY["item"][:2], _names("id code key")]
 CATALOG_NAME = [VOCABULARY["name"][0], _names("name"), _names("title"), VOCABULARY["name"][1]]
 KNOWN_NAMES = set().union(*(names for tiers in VOCABULARY.values() for names in tiers))
 
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+(?:[.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([AaPp][Mm])?")
 _DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b|[A-Za-z]{3,9} \d\d?,? \d{4}")
 _EPOCH = re.compile(r"[3-9]\d{8}(\.\d+)?|[12]\d{9}(\d{3}){0,3}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d")
@@ -150,8 +150,8 @@ def choose_columns(table: Table, options: ReadOptions) -> Columns:
 def _find(table: Table, role: str, given: str) -> int:
     header = table.header or []
     exact = [column for column, name in enumerate(header) if name == given.strip()]
-    if not exact and given.isdecimal() and 1 <= int(given) <= len(table.types):
-        return int(given) - 1
+    if not exact and given.isdecimal() and 1 <= float(given) <= len(table.types):
+        return int(float(given)) - 1  # int alone refuses thousands of digits
     found = exact or matching(header, [{plain(given)} - {""}])
     if len(found) != 1:
         raise DataError(

@@ -14,6 +14,7 @@ from graphcf.data.tables import Table, file_list, literal
 from graphcf.data.text_files import MAX_LINE_BYTES, TextFile, scratch_file
 from graphcf.errors import DataError
 
+MAX_COLUMNS = 16_384  # as in a sheet. DuckDB would take a minute to set up a million.
 COMMAS = """delim = ',', quote = '"', escape = '"'"""
 # Left to itself, DuckDB takes the first line break for the line end, even inside quotes.
 _CLEAN_DIALECT = rf"{COMMAS}, new_line = '\r\n'"
@@ -23,6 +24,11 @@ def delimited_table(files: list[TextFile], layout: Layout, scratch: Path) -> Tab
     """Files of one layout, as one table. DuckDB reads regular ones where they lie."""
     separator = layout.separator
     label = files[0].label + (f" and {len(files) - 1:,} more files" if files[1:] else "")
+    if layout.width > MAX_COLUMNS:
+        raise DataError(
+            f"{label} has {layout.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Put each interaction on a line of its own."
+        )
     encodings = sorted({file.encoding for file in files if not file.starts_as_utf8})
     format = ", ".join([f"text separated by {SEPARATORS[separator]}", *encodings])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphcf.errors import ConfigError, DataError
-from graphcf.files import PathLike, atomic_path
+from graphcf.files import PathLike, atomic_path, make_folder
 
 ORIGIN = "https://raw.githubusercontent.com"
 _LIGHTGCN = "gusye1234/LightGCN-PyTorch/947ca2b3b1d2d3545b114145710cb06c4e57b3d2/data"
@@ -69,7 +69,7 @@ def fetch(name: str, cache: PathLike | None = None, mirror: str | None = None) -
     origin = (mirror or os.environ.get("GRAPHCF_MIRROR") or ORIGIN).rstrip("/")
     root = cache or os.environ.get("GRAPHCF_CACHE") or pooch.os_cache("graphcf")
     folder = Path(root).expanduser() / name
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     for file, digest in (("train.txt", split.train), ("test.txt", split.test)):
         if not ((folder / file).is_file() and _has_digest(folder / file, digest)):
             _download(f"{origin}/{split.folder}/{file}", folder / file, digest)

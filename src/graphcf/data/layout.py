@@ -17,6 +17,7 @@ from itertools import islice
 from graphcf.data import columns
 from graphcf.data.options import NO_COLUMN, ReadOptions
 from graphcf.data.tables import SAMPLE_ROWS, shorten
+from graphcf.data.text_files import MAX_LINE_BYTES
 from graphcf.errors import DataError
 
 SPACES = " "
@@ -54,6 +55,8 @@ def parse(lines: Iterable[str], separator: str, strict: bool = False) -> Iterato
         return (line.rstrip("\r\n").split("::") for line in lines)
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    if csv.field_size_limit() < MAX_LINE_BYTES:  # it can be set only for the whole process
+        csv.field_size_limit(MAX_LINE_BYTES)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
@@ -207,7 +210,7 @@ def _first_full_row(rows: list[list[str]]) -> int:
         first, *others = rows[number]
         is_comment = re.match(r"(#|%|//)( |$)|```", first) is not None
         # A lone id is a row with no item, not a title.
-        is_title = not any(others) and not re.fullmatch(r"[^\s=]*\d\S*", first)
+        is_title = not any(others) and not re.fullmatch(r"[^\s=\d]*\d\S*", first)
         if not is_comment and not is_title:
             return number
     return filled[0]

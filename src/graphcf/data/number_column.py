@@ -68,7 +68,7 @@ def parse_signs(texts: list[str]) -> np.ndarray:
     """A number of the right sign for cells such as "3 pcs" or "1,234"; NaN if one has no digit."""
     signs = []
     for text in map(_normalize, texts):
-        number = re.search(r"(-?)\s*([\d.,]*\d)", text or "1")
+        number = re.search(r"(-\s*)?([.,]?\d[\d.,]*)", text or "1")
         size = 2.0 if number and number[2].strip("0.,") else 0.0
         signs.append(np.nan if number is None else -size if number[1] else size)
     return np.array(signs)

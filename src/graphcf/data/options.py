@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 from dataclasses import dataclass
 
+from graphcf.data.paths import is_utf8
 from graphcf.errors import ConfigError
 
 FORMATS = ("csv", "tsv", "adjacency", "parquet", "jsonl", "xlsx", "sqlite")
@@ -40,10 +40,16 @@ class ReadOptions:
             raise ConfigError(f"The minimum degree is {self.min_degree}; it must be 1 or more.")
         if self.min_rating is not None and not math.isfinite(self.min_rating):
             raise ConfigError(f"The minimum rating is {self.min_rating}; it must be a number.")
+        for name, value in vars(self).items():
+            if isinstance(value, str) and not is_utf8(value):
+                raise ConfigError(
+                    f"--{name.replace('_', '-')} {value!r:.60} is not text in your locale's "
+                    "encoding. Give it as UTF-8."
+                )
         if self.encoding is not None:
             try:
-                "a".encode(codecs.lookup(self.encoding).name)
-            except LookupError:
+                b"a".decode(self.encoding, "replace")
+            except (LookupError, ValueError):
                 raise ConfigError(
                     f"{self.encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252."
                 ) from None

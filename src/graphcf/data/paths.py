@@ -27,6 +27,11 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and source != STANDARD_INPUT and not is_url(source)
 
 
+def is_utf8(text: str | Path) -> bool:
+    """False for an argument or a file name with stray bytes, which DuckDB cannot take."""
+    return re.search(r"[\ud800-\udfff]", str(text)) is None
+
+
 def suffix_of(path: Path) -> str:
     """The extension in lower case, looking past `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from graphcf.data import databases, paths, text_files
@@ -28,6 +27,7 @@ from graphcf.data.tables import (
 )
 from graphcf.data.text_files import TextFile
 from graphcf.errors import ConfigError, DataError
+from graphcf.scratch import NO_ROOM, scratch_folder, scratch_problem
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -208,16 +208,19 @@ def open_sources(
     lists_allowed: bool = True,
 ) -> Iterator[Sources]:
     """Open `sources`, but not the files `leave_out` where a folder or glob takes them in."""
-    with TemporaryDirectory(prefix="graphcf-") as scratch:
-        opened = Sources(options, Path(scratch), lists_allowed, set(map(Path.resolve, leave_out)))
-        try:
-            for source in sources:
-                opened.add(source)
-            opened.finish()
-            yield opened
-        except OSError as error:
-            where = error.filename or f"a temporary file in {Path(scratch).parent}"
-            raise DataError(f"Cannot use {where}: {error.strerror or error}.") from None
-        finally:
-            if "connection" in vars(opened):
-                opened.connection.close()
+    try:
+        with scratch_folder() as scratch:
+            opened = Sources(options, scratch, lists_allowed, set(map(Path.resolve, leave_out)))
+            try:
+                for source in sources:
+                    opened.add(source)
+                opened.finish()
+                yield opened
+            finally:
+                if "connection" in vars(opened):
+                    opened.connection.close()
+    except OSError as error:
+        cause = error.strerror or str(error)
+        if error.errno in NO_ROOM:  # reading writes nowhere else
+            raise DataError(scratch_problem(cause)) from None
+        raise DataError(f"Cannot use {error.filename or 'the data'}: {cause}.") from None

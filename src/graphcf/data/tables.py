@@ -94,13 +94,20 @@ def reading_errors(label: str) -> Iterator[None]:
 
     try:
         yield
-    except (duckdb.Error, NanoarrowException) as error:
-        kind = IrregularTextError if "CSV" in str(error) else DataError
+    except (duckdb.Error, NanoarrowException, UnicodeDecodeError) as error:
+        kind = IrregularTextError if "CSV" in _message(error) else DataError
         raise kind(f"Cannot read {label}: {first_line(error)}") from None
 
 
+def _message(error: Exception) -> str:
+    """DuckDB may cut a character in half as it quotes a value, and then not decode its message."""
+    if isinstance(error, UnicodeDecodeError):
+        return error.object.decode(errors="replace")
+    return str(error)
+
+
 def first_line(error: Exception) -> str:
-    line = str(error).strip().partition("\n")[0]
+    line = _message(error).strip().partition("\n")[0]
     return re.sub(r"^(ArrowArrayStream.*?\): )?(\w[\w ]* Error: )?", "", line)[:400]
 
 

@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+from graphcf.data.paths import is_utf8
 from graphcf.errors import DataError
 
 MAX_LINE_BYTES = 2_000_000
@@ -57,9 +58,9 @@ class TextFile:
         ) or self.encoding == _UTF8
 
     @contextmanager
-    def open(self) -> Iterator[IO[str]]:
+    def open(self, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
         try:
-            with self.path.open(encoding=self.encoding) as stream:
+            with self.path.open(encoding=encoding or self.encoding, errors=errors) as stream:
                 yield stream
         except UnicodeError as error:
             raise DataError(
@@ -70,9 +71,7 @@ class TextFile:
 
     def head(self) -> str:
         """The first whole lines."""
-        with self.path.open(
-            encoding=_UTF8 if self.starts_as_utf8 else self.encoding, errors="replace"
-        ) as stream:
+        with self.open(_UTF8 if self.starts_as_utf8 else None, "replace") as stream:
             return stream.read(_HEAD) + stream.readline(MAX_LINE_BYTES)
 
     def has_quotes(self) -> bool:
@@ -114,8 +113,8 @@ def spool(stream: IO[Any], scratch: Path) -> Path:
 
 
 def plain_file(path: Path, label: str, scratch: Path) -> Path:
-    """`path` itself, or a copy if it is a pipe or compressed."""
-    if not path.is_file():
+    """`path` itself, or a copy if it is a pipe, compressed, or named in another encoding."""
+    if not path.is_file() or not is_utf8(path.absolute()):
         with path.open("rb") as pipe:
             path = spool(pipe, scratch)
     with path.open("rb") as stream:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import gzip
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -22,6 +22,7 @@ from graphcf.data.tables import connect, file_list, first_line, literal
 from graphcf.data.texts import Texts
 from graphcf.errors import ConfigError, OutputError
 from graphcf.files import atomic_path
+from graphcf.scratch import NO_ROOM, scratch_folder, scratch_problem
 
 Chunk = Mapping[str, Sequence[Any] | np.ndarray]
 FORMATS = {
@@ -87,13 +88,8 @@ def write_rows(
         databases.replace_sqlite_rows(path or Path(str(destination)), table or "", types, rows)
         return
     try:
-        with (
-            TemporaryDirectory(prefix="graphcf-") as scratch,
-            closing(connect(Path(scratch))) as connection,
-        ):
-            encoder = _Encoder(
-                connection, Path(scratch), escape=not raw and format in ("csv", "tsv")
-            )
+        with scratch_folder() as scratch, closing(connect(scratch)) as connection:
+            encoder = _Encoder(connection, scratch, escape=not raw and format in ("csv", "tsv"))
             if format == "postgres":
                 blocks = encoder.text(arrays, "csv", header=False)
                 databases.replace_postgres_rows(str(destination), table or "", types, blocks)
@@ -147,12 +143,24 @@ class _Encoder:
                 parts.append(self.scratch / f"{len(parts)}.parquet")
                 self._copy(self._select(chunk), parts[-1], "FORMAT parquet")
         parts_sql = f"FROM read_parquet({file_list(parts)}, hive_partitioning = false)"
-        self._copy(parts_sql, path, "FORMAT parquet")
+        if paths.is_utf8(path):
+            self._copy(parts_sql, path, "FORMAT parquet")
+        else:
+            self._copy(parts_sql, self.scratch / "whole", "FORMAT parquet")
+            shutil.copyfile(self.scratch / "whole", path)
 
     def _copy(self, query: str, path: Path, options: str) -> None:
-        self.connection.execute(
-            f"COPY ({query}) TO {literal(path)} ({options}, USE_TMP_FILE false)"
-        )
+        try:
+            self.connection.execute(
+                f"COPY ({query}) TO {literal(path)} ({options}, USE_TMP_FILE false)"
+            )
+        except duckdb.IOException as error:
+            code = next((code for code in NO_ROOM if os.strerror(code) in str(error)), None)
+            if code is None:
+                raise
+            if path.parent == self.scratch:
+                raise OutputError(scratch_problem(os.strerror(code))) from None
+            raise OSError(code, os.strerror(code)) from None
 
     def _select(self, chunk: Chunk) -> str:
         arrays = []
@@ -189,11 +197,13 @@ class _Encoder:
 
 
 def _array(column: Sequence[Any] | np.ndarray) -> Sequence[str] | np.ndarray:
-    """A NumPy array of numbers or times, or else a list of text."""
+    """A NumPy array of numbers or times, masked where floats have gaps, or else a list of text."""
     if not isinstance(column, np.ndarray):
         if not len(column) or isinstance(column[0], str):
             return column
         numbers = np.array(column)
+        if numbers.dtype.kind == "O" and all(isinstance(v, float | None) for v in column):
+            return np.ma.array(numbers.astype(float), mask=[v is None for v in column])
         # Integers past 64 bits would be rounded to floats.
         if isinstance(column[0], int) and numbers.dtype.kind not in "ib":
             return list(map(str, column))
@@ -225,7 +235,8 @@ def _arrow_numbers(column: np.ndarray) -> Any:
         kind, data = nanoarrow.bool_(), np.packbits(column, bitorder="little")
     else:
         kind, data = getattr(nanoarrow, column.dtype.name)(), np.ascontiguousarray(column)
-    return nanoarrow.c_array_from_buffers(kind, len(column), [None, data])
+    valid = np.packbits(~column.mask, bitorder="little") if hasattr(column, "mask") else None
+    return nanoarrow.c_array_from_buffers(kind, len(column), [valid, data])
 
 
 def _peek(chunks: Iterator[Any]) -> tuple[Any, Iterator[Any]]:
