@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from kernel_inputs import Inputs, assert_close
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from graphcf import ConfigError
 from graphcf.backends import open_backend
+from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.backends.cpu.pool import Pool
 from graphcf.backends.rows import multiplied
@@ -108,3 +110,15 @@ def test_threads_do_not_pile_up_when_the_caller_finishes_the_work_first():
     for _ in range(500):
         assert pool.run(lambda start, stop: stop - start, (), 60, 1e6) == 60
     assert threading.active_count() <= before + 2
+
+
+def test_overlapping_blas_limits_end_with_the_last_of_them():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == before

@@ -22,6 +22,7 @@ ROWS = {
     "MAX_TITLE_ROWS": "Title rows and the header",
     "MAX_IDS": "Users; items",
     "MAX_ID_FILE_BYTES": "A file of ids",
+    "MAX_CONFIG_BYTES": "A config file",
     "MAX_HEADER_BYTES": "A model file's header",
     "MAX_K": "`-k`",
     "MAX_CUTOFFS": "Values of `-k` in one evaluation",

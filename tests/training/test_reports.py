@@ -21,6 +21,8 @@ def curve_of(folder, train, **arguments):
 
 
 def test_a_fit_is_silent_unless_asked(capsys):
+    quick("mf").fit(blocks()[0])  # which may have to compile kernels, and then says so
+    capsys.readouterr()
     quick("mf").fit(blocks()[0])
     assert capsys.readouterr() == ("", "")
 

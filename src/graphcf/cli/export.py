@@ -16,12 +16,10 @@ def command(model_path: Path, out: Path) -> None:
     A score is the inner product of a user's vector and an item's.
     """
     from graphcf import load
-    from graphcf.files import check_output
+    from graphcf.files import check_folder
     from graphcf.ranking.exporting import FILES
 
-    if out.is_dir():
-        for name in FILES:
-            check_output(out / name, [model_path])
+    check_folder(out, FILES, [model_path])
     facts = load(model_path).export(out)
     click.echo(f"Wrote vectors of {facts['width']} numbers to {out}.", err=True)
     if facts["left_out"]:

@@ -24,6 +24,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         sys.stdout = sys.stdout or io.StringIO()  # a daemon may start us with it closed
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")  # a code page lacks most letters
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()  # so that a full disk is reported here, not lost at exit

@@ -10,6 +10,7 @@ import click
 from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
 from graphcf.cli.options import FILE, device_option, seed_option, threads_option
 from graphcf.cli.ranks import join_ranks
+from graphcf.errors import OutputError, was_interrupted
 from graphcf.ranks import LostRankError
 
 _BESIDE = "checkpoint", "curve.csv", "recipe.toml"
@@ -110,8 +111,9 @@ def command(
                 trained.save(out)
                 note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
                 write_config(recipe, model.name, trained.recipe["settings"], note)
-    except (KeyboardInterrupt, OSError, LostRankError):
-        if saved[0].exists():
+    except BaseException as error:
+        outside = isinstance(error, OSError | OutputError | LostRankError) or was_interrupted(error)
+        if outside and saved[0].exists():
             click.echo(f"\nTo go on from {saved[0]}, run this again with --resume.", err=True)
         raise
     for file in saved:

@@ -167,7 +167,10 @@ class Interactions:
             raise DataError("The split leaves one half empty: there are too few events.")
 
         def half(kept: np.ndarray) -> Interactions:
-            extras = pairs.weights, pairs.times, self.rated, kept - 1
+            weights = pairs.weights
+            if weights is not None and not self.rated:  # or a total would give the other half away
+                weights = weights * (kept / counts).astype(np.float32)
+            extras = weights, pairs.times, self.rated, kept - 1
             return self._of(Events(pairs.user_indices(), pairs.indices, *extras).select(kept > 0))
 
         return half(counts - held), half(held)

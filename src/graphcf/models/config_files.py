@@ -8,6 +8,7 @@ from typing import Any
 from graphcf.errors import ConfigError
 from graphcf.files import PathLike, atomic_path
 
+MAX_CONFIG_BYTES = 1 << 20
 _PRESETS = Path(__file__).parent / "presets"
 
 
@@ -24,10 +25,14 @@ def read_preset(model: str, name: str) -> dict[str, Any]:
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise ValueError(f"it is over {MAX_CONFIG_BYTES:,} bytes")
+        return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(
             f"{path} is not TOML in UTF-8: {error}. "
             'Write one setting a line, such as dim = 64 or objective = "bpr".'

@@ -59,7 +59,7 @@ class LearnedModel(Model):
         chosen = {} if held_out is None else self._choose(job, held_out, start, whole)
         recipe = self._recipe(Shape.of(job.train), chosen)
         if job.valid is not None:
-            return job.loop.kept, recipe
+            return job.loop.kept(job.train.pairs), recipe
         trainer = self._trainer(job.train, job.device, job.seed, chosen)
         return job.loop.train("training", trainer), recipe
 
@@ -83,7 +83,8 @@ class LearnedModel(Model):
         shown = validation.listed(chosen)
         job.loop.progress.say(f"Chose {shown}: validation {METRIC} {outcome.score:.4f}.")
         if with_signals:
-            chosen |= single.choose_signals(job, held_out, job.loop.kept.scorer, start, self.given)
+            scorer = job.loop.kept(held_out.train.pairs).scorer
+            chosen |= single.choose_signals(job, held_out, scorer, start, self.given)
         return chosen
 
     def _trainer(

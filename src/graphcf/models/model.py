@@ -15,7 +15,7 @@ from graphcf.files import PathLike, check_output
 from graphcf.models.config_files import read_preset
 from graphcf.ranking.recommender import Recommender
 from graphcf.ranking.scorers import StoredScorer
-from graphcf.training.checkpoint import Checkpoint, fingerprint
+from graphcf.training.checkpoint import Checkpoint, fingerprint, repeats_checksum
 from graphcf.training.loop import Loop
 from graphcf.training.progress import Progress
 
@@ -128,11 +128,15 @@ class Model(ABC):
         if resume and checkpoint is None:
             raise ConfigError("resume is true, but there is no checkpoint. Give its path.")
         if curve is not None:
+            from graphcf.data.writing import output_format
+
             check_output(curve)
+            output_format(curve)
         saver = None
         if checkpoint is not None:
             inputs = {
                 "data": fingerprint(train),
+                "repeats in the data": repeats_checksum(train),
                 "validation data": fingerprint(valid),
                 "which settings are given": sorted(self.given),
             }

@@ -61,7 +61,7 @@ class Recipe:
         """Sort flat settings into their groups, as `groups.parse` does."""
         settings = dict(settings)
         objective = settings.pop("objective")
-        if objective not in OBJECTIVES:
+        if not isinstance(objective, str) or objective not in OBJECTIVES:
             raise ConfigError(f"objective is {objective!r}. Choose from {', '.join(OBJECTIVES)}.")
         _refuse_other_objectives(settings, objective)
         classes = encoder.settings, OBJECTIVES[objective].settings, TrainingSettings, SignalSettings

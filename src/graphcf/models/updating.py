@@ -1,6 +1,7 @@
 """Bringing a trained model up to date with new events, from a warm start."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from graphcf.backends import Device, open_device
 from graphcf.data.interactions import Interactions
 from graphcf.data.joining import joined
-from graphcf.errors import ConfigError, DataError
-from graphcf.models import MODELS
+from graphcf.errors import ConfigError, DataError, ModelFileError
+from graphcf.models import MODELS, Auto
 from graphcf.models.auto.parts import Part, assembled
 from graphcf.models.defaults import Shape
 from graphcf.models.model import Fitted, Job, check_inputs, finished
@@ -42,24 +43,42 @@ def update(
         raise DataError(f"A {type(model).__name__} is not a trained model. Give what fit returns.")
     check_inputs(seed, data=data)
     name, settings = model.recipe.get("model"), model.recipe.get("settings", {})
-    if name not in MODELS:
+    if not isinstance(name, str) or name not in MODELS:
         raise ConfigError(f"A model of the kind {name!r} cannot be updated. Train it again.")
     device = open_device(device, threads)
     job = Job(joined(model.data, data), None, seed, device, Loop(Progress(progress), None, None))
-    blend = "parts" in settings
-    parts = [Part(**each) for each in settings["parts"]] if blend else [Part.of(name, settings)]
+    with _stored_recipe():
+        blend = "parts" in settings
+        parts = [Part(**each) for each in settings["parts"]] if blend else [Part.of(name, settings)]
+        own = {key: settings[key] for key in SignalSettings.model_fields if key in settings}
+        signals, updates = SignalSettings(**own), model.recipe.get("updates", 0) + 1
+        Auto(parts=parts)  # refuses parts that make no blend
+        if not parts or not isinstance(settings["repeats"], bool):
+            raise ValueError
     fitted = []
     for at, part in enumerate(parts):
         label, start = f"updating {part.model}", None
         if trained := pick_group(model.parameters, f"part{at}") if blend else model.parameters:
-            part = _shortened(part, model.data, job.train)
+            with _stored_recipe():
+                part = _shortened(part, model.data, job.train)
             start = partial(_carried_over, trained, model.data, job.train)
         fitted.append(part.fit(job.train, job, label, start=start))
-    signals = {key: settings[key] for key in SignalSettings.model_fields.keys() & settings.keys()}
-    scorer, parameters = assembled(parts, fitted, job.train.pairs, SignalSettings(**signals))
-    recipe = model.recipe | {"updates": model.recipe.get("updates", 0) + 1}
+    scorer, parameters = assembled(parts, fitted, job.train.pairs, signals)
+    recipe = model.recipe | {"updates": updates}
     result = Fitted(scorer, parameters if blend else fitted[0].parameters, settings)
     return finished(job, result, recipe)
+
+
+@contextmanager
+def _stored_recipe() -> Iterator[None]:
+    """Loading checks only what ranking reads, so the rest may still be unsound."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise ModelFileError(
+            "The model's settings or parameters are damaged, so it cannot be updated. "
+            "Restore it from a copy, or train again."
+        ) from error
 
 
 def _shortened(part: Part, old: Interactions, new: Interactions) -> Part:
@@ -72,9 +91,12 @@ def _shortened(part: Part, old: Interactions, new: Interactions) -> Part:
     share = max(_LEAST_SHARE, 1 - len(old) / len(new), _FEWEST_STEPS / (whole * batches))
     schedule = {"epochs": whole * min(share, 1), "stop_at": 1, "lr_decay": 1}
     start = {"init": "normal", "init_passes": 8, "init_scale": 0.01}
+    if "offset" in settings:
+        start["offset"] = 0  # the neighbours that a new row starts among have it already
     return part.model_copy(update=schedule | start)
 
 
+@_stored_recipe()
 def _carried_over(
     trained: Mapping[str, np.ndarray],
     old: Interactions,
@@ -83,7 +105,11 @@ def _carried_over(
 ) -> dict[str, np.ndarray]:
     """A new user starts among the known users who share their items, and a new item likewise."""
     matrix = new.pairs.to_scipy(np.ones(len(new), np.float32))
-    parameters = dict(trained)
+    parameters = {
+        name: trained[name].reshape(array.shape)
+        for name, array in noise.items()
+        if name not in ("users", "items")
+    }
     for side, edges in ("users", matrix), ("items", matrix.T.tocsr()):
         places = getattr(new, side).translate(getattr(old, side))
         known = np.zeros(len(noise[side]), np.float32)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from graphcf.data.writing import write_rows
-from graphcf.errors import ConfigError, OutputError
-from graphcf.files import PathLike, atomic_path, check_output
+from graphcf.errors import ConfigError
+from graphcf.files import PathLike, atomic_path, make_folder
 from graphcf.ranking.blend_scorer import BlendScorer
 from graphcf.ranking.model_file import MODEL, ModelContents
+from graphcf.ranking.scorers import VectorScorer
 
 _ROWS_AT_ONCE = 65_536
 FILES = [
@@ -25,18 +28,23 @@ FILES = [
 
 def export(contents: ModelContents, folder: PathLike) -> dict[str, Any]:
     """Returns the content of export.json."""
-    scorer, data, target = contents.scorers[MODEL], contents.data, Path(folder)
-    if (vectors := scorer.learned_vectors) is None:
+    if (vectors := contents.scorers[MODEL].learned_vectors) is None:
         raise ConfigError(
             f"This {contents.recipe.get('model')} model has no learned vectors. Export its lists "
             "with `graphcf recommend --all`, or train lightgcn, ultragcn, ngcf or mf."
         )
-    try:
-        target.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    for name in FILES:
-        check_output(target / name)
+    make_folder(folder)
+    # No file is replaced until all are written: vectors of two models do not go together.
+    with ExitStack() as files:
+        return _write(
+            contents, vectors, lambda name: files.enter_context(atomic_path(Path(folder, name)))
+        )
+
+
+def _write(
+    contents: ModelContents, vectors: VectorScorer, new_file: Callable[[str], Path]
+) -> dict[str, Any]:
+    scorer, data = contents.scorers[MODEL], contents.data
     sides = ("user", data.users, vectors.user_vectors), ("item", data.items, vectors.item_vectors)
     for side, id_map, table in sides:
         everyone = np.arange(len(id_map))
@@ -48,13 +56,12 @@ def export(contents: ModelContents, folder: PathLike) -> dict[str, Any]:
             {name: column[at : at + _ROWS_AT_ONCE] for name, column in columns.items()}
             for at in range(0, len(table), _ROWS_AT_ONCE)
         )
-        write_rows(chunks, target / f"{side}s.parquet")
+        write_rows(chunks, new_file(f"{side}s.parquet"))
         ids = np.array(columns[side])
         if ids.dtype.kind not in "iU":  # integers past 64 bits
             ids = np.array(list(map(str, columns[side])))
         for name, array in ("ids", ids), ("vectors", table):
-            with atomic_path(target / f"{side}_{name}.npy") as path:
-                np.save(path, array, allow_pickle=False)
+            np.save(new_file(f"{side}_{name}.npy"), array, allow_pickle=False)
     left_out = []
     if isinstance(scorer, BlendScorer):
         left_out += ["a graph filter"] * bool(scorer.evened)
@@ -66,6 +73,5 @@ def export(contents: ModelContents, folder: PathLike) -> dict[str, Any]:
         "lists_hold_seen_items": contents.repeats,
         "left_out": left_out,
     }
-    with atomic_path(target / "export.json") as path:
-        path.write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
+    new_file("export.json").write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
     return facts

@@ -8,6 +8,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from graphcf.backends import open_backend
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError, DataError, TrainingError, was_interrupted
@@ -185,7 +187,9 @@ def _earlier_trials(file: Checkpoint, shown: Progress) -> list[Trial]:
     if not file.path.exists():
         shown.say(f"There is no {file.path} to resume, so the search starts afresh.")
         return []
-    trials = [Trial(*values) for values in file.read()[1]["trials"]]
+    journal = file.read()[1]
+    with file.unpacking():
+        trials = TypeAdapter(list[Trial]).validate_python(journal["trials"])
     shown.say(f"Resuming after trial {len(trials)} of {file.path}.")
     return trials
 

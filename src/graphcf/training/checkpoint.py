@@ -3,7 +3,8 @@
 import json
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError, ModelFileError
 from graphcf.files import PathLike, check_output
 from graphcf.ranks import ALONE, Ranks
-from graphcf.tensorfile import read_tensors, write_tensors
+from graphcf.tensorfile import damaged, read_tensors, write_tensors
 
 SECONDS_BETWEEN = 5.0
 # A large checkpoint is written less often, so that writing takes at most this part of the time.
@@ -21,7 +22,7 @@ TIME_SHARE = 0.02
 
 
 def fingerprint(data: Interactions | None) -> int:
-    """A checksum of all that training sees of the data."""
+    """A checksum of the ids and the pairs, with their weights and times."""
     if data is None:
         return 0
     pairs, checksum = data.pairs, int(data.weights_requested)
@@ -30,6 +31,10 @@ def fingerprint(data: Interactions | None) -> int:
         if array is not None:
             checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
     return checksum
+
+
+def repeats_checksum(data: Interactions) -> int:
+    return 0 if data.pairs.repeats is None else zlib.crc32(data.pairs.repeats.data)
 
 
 def checkpoint_files(path: PathLike, ranks: Ranks) -> list[Path]:
@@ -69,16 +74,19 @@ class Checkpoint:
     def read(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         with self._ranks.together():
             found = [(f, *read_tensors(f, "checkpoint")) for f in self._files if f.exists()]
-        own = {each[-1].get("stamp", 0): each for each in found}
+        with self.unpacking():
+            own = {int({**each[-1]}.get("stamp", 0)): each for each in found}
         if not (shared := set.intersection(*self._ranks.gather(set(own)))):
             raise ModelFileError(
                 f"The ranks have no checkpoint in common, such as {self.path}. Resume with as many "
                 "ranks, each on the machine that it had, or drop --resume to start afresh."
             )
         file, arrays, meta = own[max(shared)]
-        theirs, ours = meta["identity"], self._identity
+        with self.unpacking():
+            theirs, ours, journal = {**meta["identity"]}, self._identity, {**meta["journal"]}
         with self._ranks.together():
-            if changed := [name for name in ours | theirs if theirs.get(name) != ours.get(name)]:
+            # An earlier release's checkpoint may name fewer things.
+            if changed := [name for name in theirs if theirs[name] != ours.get(name)]:
                 raise ConfigError(
                     f"{file} belongs to a run that differs in: {', '.join(changed)}. "
                     "Resume with the same data and settings, or drop --resume to start afresh."
@@ -86,4 +94,12 @@ class Checkpoint:
         # Copies, because some systems cannot replace a file that is still mapped.
         arrays, found, own = {name: array.copy() for name, array in arrays.items()}, [], {}
         file.replace(self.path)  # or the next write could spoil it
-        return arrays, meta["journal"]
+        return arrays, journal
+
+    @contextmanager
+    def unpacking(self) -> Iterator[None]:
+        """Around code that takes up what `read` gave, whose checksums do not make it sound."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError) as error:
+            raise damaged(self.path, "its contents do not fit this run") from error

@@ -3,11 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import NonNegativeInt, TypeAdapter
 
+from graphcf.data.pairs import Pairs
 from graphcf.errors import TrainingError
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.files import PathLike
@@ -40,14 +43,14 @@ class Trained(NamedTuple):
 class _Journal:
     """All that a checkpoint holds beside arrays."""
 
-    outcomes: list[Any] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
     """One for each run that has finished."""
-    curve: list[dict[str, Any]] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
+    curve: list[dict[str, str | int | float]] = field(default_factory=list)
+    facts: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What `remember` was told."""
     run: str = ""
-    done: int = 0
-    best: Any = field(default_factory=Outcome)
+    done: NonNegativeInt = 0
+    best: Outcome = field(default_factory=Outcome)
 
 
 class Loop:
@@ -67,10 +70,18 @@ class Loop:
             self.progress.say("There is no checkpoint to resume, so training starts afresh.")
             return
         arrays, journal = self._checkpoint.read()
-        self._journal = _Journal(**journal)
+        with self.unpacking():
+            self._journal = TypeAdapter(_Journal).validate_python(asdict(_Journal(**journal)))
+            for row in self._journal.curve:
+                if [name for name, value in row.items() if isinstance(value, str)] != ["run"]:
+                    raise TypeError("the curve has text in place of a number")
         self._resumed, self._kept = pick_group(arrays, "state"), pick_group(arrays, "kept")
         self._remembered = pick_group(arrays, "remembered")
         self.progress.say(f"Resuming from step {self._journal.done:,} of {self._checkpoint.path}.")
+
+    def unpacking(self) -> AbstractContextManager[None]:
+        """Around code that takes up what may have come from a checkpoint."""
+        return self._checkpoint.unpacking() if self._checkpoint else nullcontext()
 
     def remember(self, name: str, facts: Mapping[str, Any], arrays: Arrays) -> None:
         """Keep a finished stage's result in the checkpoints from now on."""
@@ -101,9 +112,11 @@ class Loop:
         self._runs += 1
         return Outcome(*journal.outcomes[self._runs - 1])
 
-    @property
-    def kept(self) -> Trained:
-        scorer = VectorScorer.from_arrays(pick_group(self._kept, "scorer"))
+    def kept(self, history: Pairs) -> Trained:
+        """The best trial's model, which was trained on `history`."""
+        with self.unpacking():
+            scorer = VectorScorer.from_arrays(pick_group(self._kept, "scorer"))
+            scorer.check(history)
         return Trained(scorer, pick_group(self._kept, "parameters"))
 
     def _run(
@@ -115,7 +128,8 @@ class Loop:
         deadline: float = math.inf,
     ) -> None:
         if self._resumed and self._journal.run == label:
-            trainer.restore(self._resumed, self._journal.done)
+            with self.unpacking():
+                trainer.restore(self._resumed, self._journal.done)
             self._resumed = {}
         points = 10 if trainer.steps < 10_000 else 50
         marks = {math.ceil(trainer.steps * point / points) for point in range(1, points + 1)}

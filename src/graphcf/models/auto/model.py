@@ -88,12 +88,12 @@ class Auto(Model):
     def _choice(self, job: Job, budget: Budget, signals: SignalSettings) -> Choice:
         if job.valid is None and (recalled := job.loop.recall("choice")):
             facts = recalled[0]
-            return Choice(
-                [Part(**each) for each in facts["parts"]], SignalSettings(**facts["signals"])
-            )
+            with job.loop.unpacking():
+                parts = [Part(**each) for each in facts["parts"]]
+                return Choice(parts, SignalSettings(**facts["signals"]))
         choice = self._search(job, budget, signals)
-        parts = [part.model_dump() for part in choice.parts]
-        job.loop.remember("choice", {"parts": parts, "signals": choice.signals.model_dump()}, {})
+        plain = [part.model_dump() for part in choice.parts]
+        job.loop.remember("choice", {"parts": plain, "signals": choice.signals.model_dump()}, {})
         return choice
 
     def _search(self, job: Job, budget: Budget, signals: SignalSettings) -> Choice:

@@ -124,14 +124,16 @@ class Search:
             loop.remember(name, facts, arrays)
             return found
         facts, arrays = recalled
-        budget.left, budget.cut_short = facts["left"], facts["cut_short"]
-        if "part" not in facts:
-            return None
-        part = Part(**facts["part"])
-        if not arrays:
-            return Candidate(part, facts["score"], self._filter_scorer(part))
-        scorer = VectorScorer.from_arrays(pick_group(arrays, "scorer"))
-        return Candidate(part, facts["score"], scorer, pick_group(arrays, "parameters"))
+        with loop.unpacking():
+            budget.left, budget.cut_short = float(facts["left"]), facts["cut_short"]
+            if "part" not in facts:
+                return None
+            part, score = Part(**facts["part"]), float(facts["score"])
+            if part.model != Filter.name:
+                scorer = VectorScorer.from_arrays(pick_group(arrays, "scorer"))
+                scorer.check(self._held_out.train.pairs)
+                return Candidate(part, score, scorer, pick_group(arrays, "parameters"))
+        return Candidate(part, score, self._filter_scorer(part))
 
     def _filter(self) -> Candidate | None:
         if not (settings := _affordable_filter(self._budget, self._shape)):
