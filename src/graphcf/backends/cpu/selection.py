@@ -1,4 +1,8 @@
-"""Kernels that keep the k best of many scores. A heap has the worst at its root."""
+"""Kernels that keep the k best of many scores.
+
+A heap, with the worst at its root, suits short lists. Hundreds are too many for it, so their
+entries wait in a queue of 2k that is thinned in bulk.
+"""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -9,6 +13,7 @@ from graphcf.backends.cpu.jit import inlined, kernel, subroutine
 from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES, absolute, bits_less, load
 
 _FEW_QUERIES = 6  # below this, a tile product would mostly multiply padding
+_LONGEST_HEAP = 48
 
 
 @inlined
@@ -42,22 +47,26 @@ def _sort_best_first(ids: ndarray, scores: ndarray, row: int) -> None:
 
 @subroutine
 def _open_lanes(
-    seen_indptr: ndarray, rows: ndarray, first: int, count: int
-) -> tuple[ndarray, ndarray]:
-    """Each lane's score to beat, and its place in its row of seen items."""
+    seen_indptr: ndarray, rows: ndarray, first: int, count: int, k: int
+) -> tuple[ndarray, ...]:
+    """Each lane's score to beat, its place in its row of seen items, and its queue."""
     floors, cursors = np.full((1, LANES), np.inf, np.float32), np.empty(LANES, np.int64)
+    filled, room = np.empty(LANES, np.int64), 2 * k if k > _LONGEST_HEAP else 0
     for lane in range(count):
-        floors[0, lane], cursors[lane] = -np.inf, seen_indptr[rows[first + lane]]
-    return floors, cursors
+        floors[0, lane], cursors[lane], filled[lane] = -np.inf, seen_indptr[rows[first + lane]], 0
+    queues, queued = np.empty((count, room), np.int32), np.empty((count, room), np.float32)
+    return floors, cursors, queues, queued, filled
 
 
 @subroutine
 def _offer(
     tile: ndarray, column: int, base: int, size: int, seen_indptr: ndarray, seen_indices: ndarray,
-    rows: ndarray, eligible: ndarray, ids: ndarray, scores: ndarray, first: int, floors: ndarray,
-    cursors: ndarray,
+    rows: ndarray, eligible: ndarray, ids: ndarray, scores: ndarray, first: int,
+    lanes: tuple[ndarray, ...],
 ) -> None:  # fmt: skip
     """Each lane is a query, so one comparison tests an item against many k-th best scores."""
+    floors, cursors, queues, queued, filled = lanes
+    k = ids.shape[1]
     for at in range(size):
         item, passing = base + at, bits_less(load(floors, 0, 0), load(tile, at, column))
         if passing == 0 or (eligible.size and not eligible[item]):
@@ -69,10 +78,63 @@ def _offer(
             while cursor < end and seen_indices[cursor] < item:
                 cursor += 1
             cursors[lane] = cursor
-            if cursor == end or seen_indices[cursor] != item:
-                row, score = first + lane, tile[at, column + lane]
-                _replace_worst(ids, scores, row, ids.shape[1], np.int32(item), score)
+            if cursor < end and seen_indices[cursor] == item:
+                continue
+            row, score = first + lane, tile[at, column + lane]
+            if k <= _LONGEST_HEAP:
+                _replace_worst(ids, scores, row, k, np.int32(item), score)
                 floors[0, lane] = scores[row, 0]
+            else:
+                queues[lane, uint64(filled[lane])], queued[lane, uint64(filled[lane])] = item, score
+                filled[lane] += 1
+                if filled[lane] == 2 * k:
+                    floors[0, lane], filled[lane] = _thin(queues[lane], queued[lane], k), k
+
+
+@subroutine
+def _close_lanes(ids: ndarray, scores: ndarray, first: int, lanes: tuple[ndarray, ...]) -> None:
+    _, _, queues, queued, filled = lanes
+    k = ids.shape[1]
+    for lane in range(len(queues)):
+        if k <= _LONGEST_HEAP:
+            _sort_best_first(ids, scores, first + lane)
+            continue
+        if filled[lane] > k:
+            _thin(queues[lane, : filled[lane]], queued[lane, : filled[lane]], k)
+        size, row = min(k, filled[lane]), first + lane
+        _sort_queue(queues[lane], queued[lane], ids[row], scores[row], size)
+
+
+@subroutine
+def _sort_queue(queue: ndarray, queued: ndarray, ids: ndarray, scores: ndarray, size: int) -> None:
+    """Best first into `ids` and `scores`: a radix sort, which leaves ties in their order."""
+    ends = np.empty(256, np.int64)
+    for at in range(size):
+        ids[at], scores[at] = queue[at], queued[at] + np.float32(0)  # no −0, whose bits differ
+    for shift in range(0, 32, 8):
+        for digit in range(256):
+            ends[digit] = 0
+        for at in range(size):
+            ends[_digit(scores[at], shift)] += 1
+        for digit in range(255):
+            ends[digit + 1] += ends[digit]
+        for at in range(size - 1, -1, -1):
+            place = ends[_digit(scores[at], shift)] - 1
+            ends[_digit(scores[at], shift)] = place
+            queue[uint64(place)], queued[uint64(place)] = ids[at], scores[at]
+        ids, scores, queue, queued = queue, queued, ids, scores
+
+
+@inlined
+def _digit(score: float, shift: int) -> np.uint64:
+    """A byte of a number that falls as the score rises."""
+    return uint64((_in_order(np.float32(score).view(np.int32)) ^ 0x7FFFFFFF) >> shift & 255)
+
+
+@inlined
+def _in_order(bits: np.int32) -> np.int32:
+    """From a float's bits to an integer that orders as the float does, and back."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
 
 
 @kernel
@@ -83,7 +145,7 @@ def top_k(
 ) -> None:  # fmt: skip
     for first in range(start * LANES, min(stop * LANES, rows.size), LANES):
         count = min(LANES, rows.size - first)
-        floors, cursors = _open_lanes(seen_indptr, rows, first, count)
+        lanes = _open_lanes(seen_indptr, rows, first, count, ids.shape[1])
         for lane in range(count):
             for column in range(queries.shape[1]):
                 panel[column, lane] = queries[rows[first + lane], column]
@@ -97,10 +159,9 @@ def top_k(
                         tile[at, lane] = dot(queries, rows[first + lane], items, base + at)
             _offer(
                 tile, np.int64(0), base, size, seen_indptr, seen_indices, rows, eligible, ids,
-                scores, first, floors, cursors,
+                scores, first, lanes,
             )  # fmt: skip
-        for lane in range(count):
-            _sort_best_first(ids, scores, first + lane)
+        _close_lanes(ids, scores, first, lanes)
 
 
 @kernel
@@ -112,20 +173,18 @@ def top_in_columns(
     end = min(stop * COLUMN_GROUP, rows.size)
     for first in range(start * COLUMN_GROUP, end, LANES):
         count = min(LANES, end - first)
-        floors, cursors = _open_lanes(seen_indptr, rows, first, count)
+        lanes = _open_lanes(seen_indptr, rows, first, count, ids.shape[1])
         _offer(
             table, first, np.int64(0), len(table), seen_indptr, seen_indices, rows, eligible, ids,
-            scores, first, floors, cursors,
+            scores, first, lanes,
         )  # fmt: skip
-        for lane in range(count):
-            _sort_best_first(ids, scores, first + lane)
+        _close_lanes(ids, scores, first, lanes)
 
 
 @kernel
 def largest_in_columns(
     table: ndarray, ids: ndarray, values: ndarray, start: int, stop: int
 ) -> None:
-    """Hundreds a column are too many for a heap, so entries queue up and are thinned in bulk."""
     k, end = ids.shape[1], min(stop * COLUMN_GROUP, len(ids))
     queues, sizes = np.empty((LANES, 2 * k), np.int32), np.empty((LANES, 2 * k), np.float32)
     for first in range(start * COLUMN_GROUP, end, LANES):
@@ -153,22 +212,24 @@ def largest_in_columns(
 @subroutine
 def _thin(ids: ndarray, sizes: ndarray, k: int) -> np.float32:
     """Move the k largest to the front, in their order, and return the least of them."""
-    # Positive floats order as their bits do. A search bit by bit has no branch to mispredict.
-    bits, least = sizes.view(np.int32), np.int32(0)
-    for bit in range(30, -1, -1):
-        trial, reaching = np.int32(least | (1 << bit)), np.int32(0)
-        for at in range(bits.size):
-            reaching = np.int32(reaching + (bits[at] >= trial))
-        least = trial if reaching >= k else least
+    # A search bit by bit, from the sign down, has no branch to mispredict.
+    found, least = np.int32(-(1 << 31)), np.float32(-np.inf)
+    for bit in range(31, -1, -1):
+        trial, reaching = np.int32(found ^ (1 << bit)), np.int32(0)
+        floor = np.int32(_in_order(trial)).view(np.float32)
+        for at in range(sizes.size):
+            reaching = np.int32(reaching + (sizes[at] >= floor))
+        if reaching >= k:
+            found, least = trial, floor
     ties, kept = k, 0
-    for at in range(bits.size):
-        ties -= bits[at] > least
-    for at in range(bits.size):
-        size, tied = bits[at], bits[at] == least
-        ids[uint64(kept)], bits[uint64(kept)] = ids[at], size
+    for at in range(sizes.size):
+        ties -= sizes[at] > least
+    for at in range(sizes.size):
+        size, tied = sizes[at], sizes[at] == least
+        ids[uint64(kept)], sizes[uint64(kept)] = ids[at], size
         kept += (size > least) | (tied & (ties > 0))
         ties -= tied
-    return np.int32(least).view(np.float32)
+    return least
 
 
 @kernel

@@ -6,7 +6,7 @@ That work waits on memory, and the sketch is a quarter of the size.
 import numpy as np
 from numpy import ndarray
 
-from graphcf.backends.cpu.arrays import aligned
+from graphcf.backends.cpu.arrays import aligned, read_only
 from graphcf.backends.cpu.jit import kernel
 from graphcf.backends.cpu.lanes import WIDE, broadcast_wide, load_bytes_wide, store_wide
 
@@ -22,7 +22,7 @@ class Sketch:
         # WIDE items side by side, so that their sums need no reduction across lanes.
         blocks = -(-self._size // WIDE)
         self._codes = aligned(blocks * width, WIDE // 4).view(np.int8)
-        _encode(table, low, self._steps, self._codes)
+        _encode(*read_only(table), low, self._steps, self._codes)
 
     def estimates(self, query: ndarray) -> tuple[ndarray, float]:
         """table @ query less one constant, and the most by which any entry can be wrong."""
