@@ -3,7 +3,6 @@
 import json
 import math
 import mmap
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
+from zlib_ng.zlib_ng import crc32  # zlib's own is a sixth as fast, and would be most of a load
 
 from graphcf.errors import ModelFileError, OutputError
 from graphcf.files import PathLike, atomic_path
@@ -167,8 +167,8 @@ def _foreign(path: PathLike, kind: str) -> ModelFileError:
 
 def _array_checksum(array: np.ndarray) -> int:
     """CRC-32 of the type, the shape and the bytes."""
-    return zlib.crc32(array.data, zlib.crc32(f"{array.dtype.str}{list(array.shape)}".encode()))
+    return crc32(array.data, crc32(f"{array.dtype.str}{list(array.shape)}".encode()))
 
 
 def _json_checksum(value: object) -> int:
-    return zlib.crc32(json.dumps(value).encode())
+    return crc32(json.dumps(value).encode())

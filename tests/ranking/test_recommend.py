@@ -148,3 +148,45 @@ def test_a_long_table_says_what_it_leaves_out(model):
 def test_unusable_vectors_never_become_a_model(users):
     with pytest.raises(TrainingError, match="user vectors"):
         with_vectors(interactions(HISTORIES), users, np.ones((7, 1)))
+
+
+@pytest.mark.parametrize("seen", [False, True])
+@pytest.mark.parametrize("users", [0, [2, 0, 1, "new"]])
+def test_a_narrow_filter_gives_the_lists_of_a_full_pass(users, seen, monkeypatch):
+    data = interactions({0: range(0, 900, 3), 1: [899], 2: range(900)})
+    asked = {"users": users, "k": 8, "allow": [899, 3, 4, 5, 6, 7, 0, 450, 451, 452], "seen": seen}
+    narrow = with_random_vectors(data).recommend(**asked)
+    monkeypatch.setattr("graphcf.ranking.eligibility._NARROW", 901)
+    assert narrow == with_random_vectors(data).recommend(**asked)
+    assert len(narrow) >= 6
+
+
+def test_a_list_that_has_changed_is_not_taken_for_the_last_one(model):
+    deny = []
+    for item in "gfedc":
+        assert model.recommend("ann", 1, deny=deny)["item"] == [item]
+        assert model.recommend("ann", 1, allow=deny)["item"] == deny[:1]
+        deny.append(item)
+
+
+@pytest.mark.parametrize("spell", [int, str, "id {}".format])
+def test_a_busy_model_finds_ids_as_a_fresh_one_does(spell):
+    model = ranking_in_order({spell(1): [spell(7)], spell(2): [spell(8)]}, [spell(7), spell(8)])
+    for user in spell(1), spell(3), "1", " 1.0", 1, 2**70, "":
+        fresh = ranking_in_order({spell(1): [spell(7)], spell(2): [spell(8)]}, [spell(7), spell(8)])
+        assert model.recommend(user) == fresh.recommend([user, user])[: len(model.recommend(user))]
+        assert len(model.recommend(user))
+    assert model.data.users._is_busy
+
+
+def test_popularity_is_counted_in_blocks(monkeypatch):
+    monkeypatch.setattr(scorers, "_BLOCK_PAIRS", 1)
+    pairs, count = interactions(HISTORIES).pairs, scorers.PopularityScorer.from_pairs
+    assert count(pairs).counts.tolist() == [1, 3, 2, 1, 1, 1, 1]
+    assert count(pairs, np.arange(10.0)).counts.tolist() == [6, 15, 10, 2, 3, 4, 5]  # cy is first
+
+
+def test_finite_vectors_whose_sum_is_not_are_accepted():
+    scorers.check_table("vectors", np.full((9, 2), 3e38, "f4"), (9, 2))
+    with pytest.raises(ValueError, match="finite"):
+        scorers.check_table("vectors", np.array([[np.inf, -np.inf]], "f4"), (1, 2))

@@ -7,7 +7,7 @@ from trained_models import trained
 
 import graphcf
 from graphcf.backends.cpu.sketch import Sketch
-from graphcf.ranking import one_user
+from graphcf.ranking import one_user, similarity
 
 SHAPES = {
     "normal": lambda rng, shape: rng.standard_normal(shape),
@@ -56,7 +56,7 @@ def test_lists_from_vectors_are_the_same(sketched, shape):
             assert (
                 quick.recommend(user, k, allow)["item"] == plain.recommend(user, k, allow)["item"]
             )
-    assert quick._one_user._sketch and not plain._one_user._sketch
+    assert quick._one_user._sketch.made and not plain._one_user._sketch.made
 
 
 @pytest.mark.parametrize("kind", ["ultragcn", "blend", "repeats"])
@@ -68,4 +68,25 @@ def test_lists_of_blends_and_histories_are_the_same(sketched, kind):
             ours, theirs = (each.recommend(user, history=history) for each in (quick, plain))
             assert ours["item"] == theirs["item"]
             np.testing.assert_allclose(ours["score"], theirs["score"], 1e-4, 1e-4)
-    assert quick._one_user._sketch
+    assert quick._one_user._sketch.made
+
+
+@pytest.mark.parametrize("side", ["items", "users"])
+def test_similar_ones_are_the_same_by_every_route(sketched, monkeypatch, side):
+    def answers(model):
+        ids, similar = all_ids(getattr(model.data, side)), getattr(model, f"similar_{side}")
+        lists = [similar(one, k) for one in ids[:5] for k in (3, 9999)]
+        return lists + [
+            model.similar_items(ids[0], 4, allow) for allow in (ids[:9], []) if of_items
+        ]
+
+    of_items = side == "items"
+    expected = answers(trained("lightgcn"))
+    monkeypatch.setattr(similarity, "_SMALL", 0)
+    for worth in 1 << 30, 0:
+        model = sketched(trained("lightgcn"))
+        monkeypatch.setattr(one_user, "_WORTH_A_SKETCH", worth)
+        for ours, theirs in zip(answers(model), expected, strict=True):
+            assert ours["id"][:4] == theirs["id"][:4]
+            np.testing.assert_allclose(ours["score"], theirs["score"], atol=1e-5)
+        assert bool(getattr(model, f"_{side[:-1]}_similarity")._sketch.made) == (worth == 0)

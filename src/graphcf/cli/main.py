@@ -13,7 +13,7 @@ from graphcf.errors import GraphCFError, was_interrupted
 
 _COMMANDS = (
     *("demo", "inspect", "split", "train", "evaluate", "recommend", "similar", "explain"),
-    *("update", "export", "serve", "compare", "tune", "fetch"),
+    *("update", "index", "export", "serve", "compare", "tune", "fetch"),
 )
 _INTERRUPTED = 130  # as shells report SIGINT
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 )
 @click.option("--seen/--no-seen", default=None, help="Whether to offer the user's own items too.")
 @click.option("--popularity", default=0.0, metavar="X", help="Below 0 for less popular items.")
+@click.option("--exact", is_flag=True, help="Score every item, even if the model has an index.")
 @output_options
 @threads_option
 def command(
@@ -49,6 +51,7 @@ def command(
     candidates: Path | None,
     seen: bool | None,
     popularity: float,
+    exact: bool,
     threads: int | None,
     **destination: Any,
 ) -> None:
@@ -67,6 +70,7 @@ def command(
     check_text(*named, *history, *filters)
 
     from graphcf import load
+    from graphcf.ranking.arguments import for_candidates
 
     output = Output(**destination, inputs=[model_path, users, allow, deny, candidates])
     model = load(model_path)
@@ -77,11 +81,15 @@ def command(
         "filters": filters or None,
         "seen": seen,
         "popularity": popularity,
+        "exact": exact,
         "threads": threads,
     }
     if candidates and allowed is not None:
-        k, options["seen"] = max(len(allowed), 1), seen is not False
-    chunks = model.stream(wanted, 10 if k is None else k, allowed, denied, **options)
+        k, options["seen"] = for_candidates(allowed, seen)
+    with warnings.catch_warnings(record=True) as notices:
+        chunks = model.stream(wanted, 10 if k is None else k, allowed, denied, **options)
+    for notice in notices:
+        click.echo(notice.message, err=True)
     items = model.data.items
     outcome = "The history alone decides." if history else "They get popular items."
     report_unknown(wanted, model.data.users, "users", outcome)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -16,6 +17,8 @@ from graphcf.errors import DataError
 # Whole numbers that print back as they were written.
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
 _DIGITS = re.compile(r"[0-9]+")
+_MOST_HELD = 1 << 17  # ids, as Python objects
+_CALL_COST = 32  # what a call to `decode` takes, counted in ids
 
 
 class IdMap:
@@ -24,6 +27,10 @@ class IdMap:
     Whole numbers are in numeric order. Text is ordered by length and then by bytes, which is also
     numeric order for digits, and lets the ids of each length be searched in place.
     """
+
+    _decoded = 0
+    _is_busy = False
+    """The map is small, and has by now decoded enough that holding every id as an object pays."""
 
     @staticmethod
     def factorize(
@@ -83,11 +90,19 @@ class IdMap:
             indices[unknown] = self._find([_other_spelling(texts[at]) for at in unknown.tolist()])
         return indices
 
+    def index(self, one: Any) -> int:
+        """`encode` for one id."""
+        if self._is_busy and type(one) in (str, int) and one in self._places:
+            return self._places[one]
+        return self.encode([one]).item()
+
     def decode(self, indices: Sequence[int] | np.ndarray) -> list[Any]:
         """The ids as they were written: text, or integers if a frame or matrix gave integers."""
         wanted = np.asarray(indices, dtype=np.intp)
-        if len(wanted) > len(self):
+        if self._is_busy or len(wanted) > len(self):
             return self._all[wanted].tolist()
+        self._decoded += len(wanted) + _CALL_COST
+        self._is_busy = len(self) < min(self._decoded, _MOST_HELD)
         return self._decode(wanted)
 
     def translate(self, other: IdMap) -> np.ndarray:
@@ -98,6 +113,10 @@ class IdMap:
     def _all(self) -> np.ndarray:
         """Every id as an object, so that long lists share them instead of rebuilding each."""
         return np.array(self._decode(np.arange(len(self))), dtype=object)
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return dict(zip(self._all.tolist(), range(len(self)), strict=True))
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -131,6 +150,9 @@ class _NumberIds(IdMap):
     def encode(self, ids: Iterable[Any]) -> np.ndarray:
         if isinstance(ids, np.ndarray) and ids.dtype.kind == "i":
             return _search(self.numbers, ids)
+        if isinstance(ids, list) and set(map(type, ids)) == {int}:
+            with suppress(OverflowError):
+                return _search(self.numbers, np.array(ids, np.int64))
         return super().encode(ids)
 
     def select(self, keep: np.ndarray) -> IdMap:

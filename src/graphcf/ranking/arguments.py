@@ -12,6 +12,8 @@ MAX_POPULARITY = 10
 
 def checked_k(k: Any) -> int:
     """The length of a list as a plain integer."""
+    if type(k) is int and 1 <= k <= MAX_K:
+        return k
     if isinstance(k, bool) or not isinstance(k, (int, Integral)) or not 1 <= int(k) <= MAX_K:
         raise ConfigError(f"k is {k!r}, but must be a whole number from 1 to {MAX_K:,}. Try 10.")
     return int(k)
@@ -37,7 +39,18 @@ def checked_popularity(weight: Any) -> float:
     return float(weight)
 
 
+def for_candidates(ids: list[Any], seen: bool | None) -> tuple[int, bool]:
+    """The k and the `seen` that list every one of `ids`, unless `seen` says otherwise."""
+    return max(len(ids), 1), True if seen is None else seen
+
+
+def checked_id(one: Any) -> Any:
+    return one if type(one) in (str, int) else id_list([one])[0]
+
+
 def id_list(ids: Any) -> list[Any]:
+    if type(ids) in (str, int):
+        return [ids]
     values = as_list(ids)
     if getattr(ids, "ndim", 1) > 1 or hasattr(ids, "columns"):  # would give its column names
         raise DataError("Ids were given as a table. Give one column of it.")

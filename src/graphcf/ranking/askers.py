@@ -62,6 +62,9 @@ class Askers(NamedTuple):
 
 
 def _find_users(users: IdMap, ids: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    if len(ids) == 1 and (row := users.index(ids[0])) >= 0:
+        rows = np.array([row], np.int32)
+        return rows, users.decode(rows)
     rows = users.encode(ids)
     labels = users.decode(np.maximum(rows, 0))
     if unknown := (rows < 0).nonzero()[0].tolist():

@@ -6,7 +6,8 @@ import math
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,28 +19,59 @@ from graphcf.ranking.arguments import as_list, id_list
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|=|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]{1,2}")
+_NARROW = 64  # under one item in this many, picking them out is quicker than passing over all
+_CHOICES_KEPT = 8
+_MOST_IDS_KEPT = 1 << 17
+
+
+class Choice:
+    """Some of the items. Requests share it, so nothing may write to its arrays."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self.mask, self.count = mask, int(np.count_nonzero(mask))
+        self.is_narrow = 0 < self.count <= len(mask) // _NARROW
+
+    @cached_property
+    def indices(self) -> np.ndarray:
+        return self.mask.nonzero()[0].astype(np.int32)
+
+    @cached_property
+    def bits(self) -> np.ndarray:
+        return np.packbits(self.mask, bitorder="little")
 
 
 class Eligibility:
-    """An attribute is indexed when a filter first names it."""
+    """An attribute is indexed when a filter first names it, and the latest choices are kept."""
 
     def __init__(self, data: Interactions) -> None:
         self._items, self._catalog = data.items, data.catalog
         self._labels: dict[str, dict[str, np.ndarray]] = {}
         self._numbers: dict[str, np.ndarray] = {}
+        self._latest: dict[Any, Choice] = {}
 
-    def mask(self, allow: Any = None, deny: Any = None, filters: Any = None) -> np.ndarray | None:
-        """True for the items that meet everything given; None if nothing is."""
+    def choice(self, allow: Any = None, deny: Any = None, filters: Any = None) -> Choice | None:
+        """The items that meet everything given; None if nothing is."""
         if allow is None and deny is None and filters is None:
             return None
+        allow, deny = (None if ids is None else tuple(id_list(ids)) for ids in (allow, deny))
+        asked = allow, deny, tuple(_conditions(filters))
+        if len(allow or ()) + len(deny or ()) > _MOST_IDS_KEPT:
+            return Choice(self._mask(*asked))
+        if (choice := self._latest.get(asked)) is None:
+            if len(self._latest) >= _CHOICES_KEPT:
+                self._latest = {}
+            choice = self._latest[asked] = Choice(self._mask(*asked))
+        return choice
+
+    def _mask(self, allow: Any, deny: Any, conditions: Iterable[tuple[str, ...]]) -> np.ndarray:
         # One spare place at the end takes the index -1 of unknown ids.
         places = np.full(len(self._items) + 1, allow is None)
         for ids, verdict in ((allow, True), (deny, False)):
             if ids is not None:
-                places[self._items.encode(id_list(ids))] = verdict
+                places[self._items.encode(list(ids))] = verdict
         eligible = places[:-1]
         choices: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(eligible), bool))
-        for name, sign, value in _conditions(filters):
+        for name, sign, value in conditions:
             attribute = self._attribute(name)
             if sign in _COMPARISONS:
                 eligible &= _COMPARISONS[sign](self._numbers_of(attribute), _limit(name, value))

@@ -14,6 +14,7 @@ from graphcf.errors import ModelFileError
 from graphcf.files import PathLike
 from graphcf.ranking.blend_scorer import BlendScorer
 from graphcf.ranking.fold_in import FoldIn
+from graphcf.ranking.index import ItemIndex
 from graphcf.ranking.scorers import PopularityScorer, StoredScorer, VectorScorer
 from graphcf.ranking.table_scorer import TableScorer
 from graphcf.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
@@ -42,6 +43,7 @@ class ModelContents:
     """Whether lists may hold the user's own items."""
     fold_in: FoldIn | None = None
     """There is one if the model's scorer has vectors."""
+    index: ItemIndex | None = None
 
     @property
     def degrees(self) -> np.ndarray:
@@ -59,6 +61,7 @@ def write_model(path: PathLike, contents: ModelContents) -> None:
         "catalog": {} if data.catalog is None else data.catalog.to_arrays(),
         "parameters": contents.parameters,
         "fold_in": {} if contents.fold_in is None else contents.fold_in.to_arrays(),
+        "index": {} if contents.index is None else contents.index.to_arrays(),
     } | {f"scorers/{name}": scorer.to_arrays() for name, scorer in contents.scorers.items()}
     meta = {
         "recipe": contents.recipe,
@@ -89,7 +92,9 @@ def read_model(path: PathLike) -> ModelContents:
         fold_in = None
         if vectors := scorers[MODEL].vectors:
             fold_in = FoldIn.from_arrays(vectors.item_vectors, pick_group(tensors, "fold_in"))
-        return ModelContents(data, scorers, parameters, recipe, bool(meta["repeats"]), fold_in)
+        stored, repeats = pick_group(tensors, "index"), bool(meta["repeats"])
+        index = ItemIndex.from_arrays(scorers[MODEL], stored) if stored else None
+        return ModelContents(data, scorers, parameters, recipe, repeats, fold_in, index)
     except ModelFileError:
         raise
     except KeyError as error:
@@ -128,7 +133,7 @@ def _read_history(arrays: Mapping[str, np.ndarray], n_users: int, n_items: int) 
         indptr[0] == 0 and indptr[-1] == len(indices) > 0 and (indptr[1:] > indptr[:-1]).all(),
         "its history's offsets are out of order",
     )
-    _require(indices.min() >= 0 and indices.max() < n_items, "its history has an item out of range")
+    _require(indices.view(np.uint32).max() < n_items, "its history has an item out of range")
     rises = indices[1:] > indices[:-1]
     rises[indptr[1:-1] - 1] = True  # a new user starts again
     _require(rises.all(), "its history's items are out of order")

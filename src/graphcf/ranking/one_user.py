@@ -23,7 +23,26 @@ CALLS_BEFORE_SKETCH = 16
 _WORTH_A_SKETCH = 1 << 19  # values; smaller tables stay in the cache
 # BLAS keeps a product this small on the calling thread. Its own threads stall on busy cores.
 _BLOCK_VALUES = 8192
-_BARRED = np.float32(-np.inf)
+_ONE_CALL_VALUES = 1 << 16  # NumPy's own builds of OpenBLAS go well beyond this on one thread
+BARRED = np.float32(-np.inf)
+
+
+class LateSketch:
+    """The sketch of a large table, made once it has been asked for often enough."""
+
+    def __init__(self, table: Callable[[], np.ndarray], size: int) -> None:
+        self._table, self._is_worth_it = table, size >= _WORTH_A_SKETCH
+        self._calls = 0
+        self.made: Sketch | None = None
+
+    def when_due(self) -> Sketch | None:
+        self._calls += 1
+        if self._is_worth_it and self._calls >= CALLS_BEFORE_SKETCH:
+            self._is_worth_it = False  # other threads go on without it meanwhile
+            from graphcf.backends.cpu.sketch import Sketch
+
+            self.made = Sketch(self._table())
+        return self.made
 
 
 class OneUserRanker:
@@ -34,9 +53,8 @@ class OneUserRanker:
     def __init__(self, items: np.ndarray | None = None) -> None:
         """`items` is the table of vectors that requests will be about."""
         self.fused: Mapping[str, Callable[..., Any]] = {"top_with_product": OneUserRanker._top}
-        self._items = items if items is not None and items.size >= _WORTH_A_SKETCH else None
-        self._sketch: Sketch | None = None
-        self._calls = 0
+        self._items = items = np.empty((0, 0)) if items is None else items
+        self._sketch = LateSketch(items.view, items.size)
 
     def zeros(self, rows: int, width: int) -> np.ndarray:
         return np.zeros((rows, width), np.float32)
@@ -63,7 +81,7 @@ class OneUserRanker:
         eligible: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         barred = seen_indptr, seen_indices, rows, eligible
-        return self._top(items, queries[rows], None, k, *barred)
+        return self._top(items, queries.take(rows, 0), None, k, *barred)
 
     def top_in_columns(
         self,
@@ -82,30 +100,18 @@ class OneUserRanker:
         self, items: np.ndarray, queries: np.ndarray, added: np.ndarray | None, k: int, *barred: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """A sketch only rules out items that cannot be in the list, so the list is exact."""
-        query, sketch = queries[0], self._sketch_of(items)
+        query, sketch = queries[0], self._sketch.when_due() if items is self._items else None
         scores, error = sketch.estimates(query) if sketch else (inner_products(items, query), 0)
         if added is not None:
             scores += added[:, 0]
         if not sketch:
             return self.top_in_columns(scores[:, None], k, *barred)
-        scores = _barring(scores, *barred)
-        floor = _at_most_kth_best(scores, k)
-        likely = _reaching(scores, floor - 2 * error - 1e-6 * abs(floor))
+        likely = likely_among(_barring(scores, *barred), error, k)
         scores = np.einsum("id,d->i", items.take(likely, 0), query)
         if added is not None:
             scores += added[likely, 0]
-        best = (-scores).argsort(kind="stable")[:k]
+        best = best_of(scores, k)
         return likely[best].astype(np.int32)[None], scores[best][None]
-
-    def _sketch_of(self, items: np.ndarray) -> Sketch | None:
-        if items is not self._items:
-            return None
-        self._calls += 1
-        if self._sketch is None and self._calls >= CALLS_BEFORE_SKETCH:
-            from graphcf.backends.cpu.sketch import Sketch
-
-            self._sketch = Sketch(items)
-        return self._sketch
 
 
 def _barring(
@@ -116,34 +122,47 @@ def _barring(
     eligible: np.ndarray | None,
 ) -> np.ndarray:
     if eligible is not None:
-        scores = np.where(eligible, scores, _BARRED)
+        scores = np.where(eligible, scores, BARRED)
     row = rows.item()
-    scores[seen_indices[seen_indptr[row] : seen_indptr[row + 1]]] = _BARRED
+    scores[seen_indices[seen_indptr[row] : seen_indptr[row + 1]]] = BARRED
     return scores
 
 
 def _reaching(scores: np.ndarray, floor: Any) -> np.ndarray:
-    return (scores >= floor if floor > _BARRED else scores > floor).nonzero()[0]
+    return (scores >= floor if floor > BARRED else scores > floor).nonzero()[0]
+
+
+def likely_among(estimates: np.ndarray, error: float, k: int) -> np.ndarray:
+    """The places that could be among the k best, if no estimate is further out than `error`."""
+    floor = _at_most_kth_best(estimates, k)
+    return _reaching(estimates, floor - 2 * error - 1e-6 * abs(floor))
 
 
 def best_of(scores: np.ndarray, k: int) -> np.ndarray:
     """The places of the k largest scores above −∞, in order. Ties go to the lower place."""
-    best = _reaching(scores, _at_most_kth_best(scores, min(k, len(scores))))
+    best = _reaching(scores, _at_most_kth_best(scores, k))
     return best[(-scores[best]).argsort(kind="stable")[:k]]
 
 
 def _at_most_kth_best(scores: np.ndarray, k: int) -> np.float32:
     """The k-th largest of the maxima of many strands, which is far quicker to find."""
-    strands = max(1024, 4 * k)
-    if len(scores) >= 4 * strands:
-        scores = scores[: len(scores) // strands * strands].reshape(-1, strands).max(0)
-    return np.partition(scores, -k)[-k]
+    if k >= len(scores):
+        return BARRED
+    if len(scores) >= 4096 and len(scores) >= 16 * k:
+        strands = max(1024, 4 * k)
+        maxima = scores[: len(scores) // strands * strands].reshape(-1, strands).max(0)
+    else:
+        maxima = scores.copy()
+    maxima.partition(-k)
+    return maxima[-k]
 
 
 def inner_products(items: np.ndarray, query: np.ndarray) -> np.ndarray:
     size, width = items.shape
     if width == 1:
         return items[:, 0] * query
+    if size * width <= _ONE_CALL_VALUES:
+        return items.dot(query)
     block = max(1, _BLOCK_VALUES // width)
     whole = size - size % block
     scores = np.empty(size, np.float32)

@@ -10,11 +10,13 @@ import numpy as np
 from graphcf.backends.protocol import RankingBackend
 from graphcf.data.pairs import Pairs
 from graphcf.ranking.blend_scorer import Tilted
+from graphcf.ranking.eligibility import Choice
 from graphcf.ranking.histories import Histories
+from graphcf.ranking.index_search import IndexSearch
 from graphcf.ranking.model_file import MODEL, POPULAR, ModelContents
-from graphcf.ranking.scorers import PopularityScorer, Ranked, Scorer
+from graphcf.ranking.scorers import PopularityScorer, Ranked, Scorer, VectorScorer
 
-SOURCES = np.array([POPULAR, MODEL, "history"], dtype=object)
+SOURCES = POPULAR, MODEL, "history"
 _POPULAR, _MODEL, _HISTORY = range(3)
 
 Baskets = Sequence[np.ndarray] | None
@@ -28,22 +30,24 @@ class Ranker(NamedTuple):
     histories: Histories
     backend: RankingBackend
     k: int
-    eligible: np.ndarray | None
+    choice: Choice | None
     seen: bool
     popularity: float
+    search: IndexSearch | None
 
-    def lists(self, rows: np.ndarray, baskets: Baskets) -> tuple[np.ndarray, Ranked]:
+    def lists(self, rows: np.ndarray, baskets: Baskets) -> tuple[list[int], Ranked]:
         """Each user's place in SOURCES, and their lists. An unknown user's row is -1."""
-        sources = (rows >= 0).astype(np.intp)
-        if baskets is not None:
-            sources[[len(basket) > 0 for basket in baskets]] = _HISTORY
-        kinds = set(sources.tolist())
+        sources = [_MODEL if row >= 0 else _POPULAR for row in rows.tolist()]
+        for at, basket in enumerate(baskets or ()):
+            if len(basket):
+                sources[at] = _HISTORY
+        kinds = set(sources)
         if len(kinds) == 1:
             return sources, self._from(kinds.pop(), rows, baskets)
         top, scores = np.empty((len(rows), self.k), np.int32), np.empty((len(rows), self.k), "f4")
         for kind in kinds:
-            (some,) = (sources == kind).nonzero()
-            theirs = None if baskets is None else [baskets[at] for at in some]
+            (some,) = np.equal(sources, kind).nonzero()
+            theirs = None if baskets is None else [baskets[at] for at in some.tolist()]
             top[some], scores[some] = self._from(kind, rows[some], theirs)
         return sources, (top, scores)
 
@@ -63,4 +67,10 @@ class Ranker(NamedTuple):
         # Popularity has no taste to trade against itself.
         if self.popularity and not isinstance(scorer, PopularityScorer):
             scorer = Tilted(scorer, self.popularity, self.contents.degrees)
-        return scorer.top_k(self.backend, history, rows, self.k, self.eligible, self.seen)
+        asked, choice = (self.backend, history, rows, self.k), self.choice
+        if type(scorer) is VectorScorer:
+            if choice and choice.is_narrow:
+                return scorer.top_among(*asked, choice.indices, self.seen)
+            if self.search:
+                return self.search.top_k(scorer, *asked, choice, self.seen)[0]
+        return scorer.top_k(*asked, choice.mask if choice else None, self.seen)

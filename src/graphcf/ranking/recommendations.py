@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from functools import reduce
 from itertools import chain
+from operator import iadd
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
@@ -118,7 +120,7 @@ class Recommendations(Rows[Row]):
         for name, first in parts[0].columns.items():
             pieces = [part.columns[name] for part in parts]
             is_array = isinstance(first, np.ndarray)
-            columns[name] = np.concatenate(pieces) if is_array else list(chain(*pieces))
+            columns[name] = np.concatenate(pieces) if is_array else reduce(iadd, pieces, [])
         return cls(columns, chain(*(part.unknown_items for part in parts)))
 
 

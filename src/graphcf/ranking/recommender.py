@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
 
@@ -15,18 +16,27 @@ from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.errors import DataError, TrainingError, UnknownIdError
 from graphcf.files import PathLike
-from graphcf.ranking import explaining, similarity
-from graphcf.ranking.arguments import checked_k, checked_popularity, id_list
+from graphcf.ranking import explaining, labelling
+from graphcf.ranking.arguments import (
+    checked_id,
+    checked_k,
+    checked_popularity,
+    for_candidates,
+    id_list,
+)
 from graphcf.ranking.askers import Askers
 from graphcf.ranking.blend_scorer import BlendScorer
 from graphcf.ranking.eligibility import Eligibility
 from graphcf.ranking.fold_in_fitting import fit_fold_in
 from graphcf.ranking.histories import Histories
+from graphcf.ranking.index import DEFAULT_RECALL, ItemIndex
+from graphcf.ranking.index_search import IndexSearch, search_if_installed
 from graphcf.ranking.model_file import MODEL, POPULAR, ModelContents, read_model, write_model
-from graphcf.ranking.one_user import OneUserRanker, best_of
-from graphcf.ranking.ranker import SOURCES, Ranker
+from graphcf.ranking.one_user import OneUserRanker
+from graphcf.ranking.ranker import Ranker
 from graphcf.ranking.recommendations import Entries, Explanation, Recommendations
 from graphcf.ranking.scorers import PopularityScorer, StoredScorer, user_chunks
+from graphcf.ranking.similarity import Similarity, similarity_of
 
 
 class ListOptions(TypedDict, total=False):
@@ -36,6 +46,7 @@ class ListOptions(TypedDict, total=False):
     filters: Any
     seen: bool | None
     popularity: float
+    exact: bool
     threads: int | None
 
 
@@ -101,6 +112,26 @@ class Recommender:
         """Whether lists may hold items that the user already has."""
         return self._contents.repeats
 
+    @property
+    def index(self) -> ItemIndex | None:
+        """What `with_index` made. Printing it says what it reached."""
+        return self._contents.index
+
+    def with_index(
+        self, recall: float = DEFAULT_RECALL, *, threads: int | None = None
+    ) -> Recommender:
+        """The same model with an approximate index, for catalogues of very many items.
+
+        Its lists aim to hold the share `recall` of the exact top 20. It needs `graphcf[ann]`.
+        """
+        from graphcf.ranking.index_building import build_index
+
+        index = build_index(self._contents, recall, threads)
+        return Recommender(replace(self._contents, index=index))
+
+    def without_index(self) -> Recommender:
+        return Recommender(replace(self._contents, index=None))
+
     def __repr__(self) -> str:
         return f"Recommender({self.recipe.get('model')!r}, {self.data!r})"
 
@@ -145,9 +176,8 @@ class Recommender:
     ) -> Recommendations:
         """All of the `candidates` in order, seen ones too. `users` may be None with a history."""
         ids = id_list(candidates)
-        if options.get("seen") is None:
-            options["seen"] = True
-        lists = self.recommend(users, max(len(ids), 1), ids, deny, **options)
+        k, options["seen"] = for_candidates(ids, options.get("seen"))
+        lists = self.recommend(users, k, ids, deny, **options)
         unknown = [ids[at] for at in (self.data.items.encode(ids) < 0).nonzero()[0]]
         return Recommendations(lists.columns, [*lists.unknown_items, *unknown])
 
@@ -162,6 +192,7 @@ class Recommender:
         filters: Any = None,
         seen: bool | None = None,
         popularity: float = 0.0,
+        exact: bool = False,
         threads: int | None = None,
     ) -> Iterator[Recommendations]:
         """The rows of `recommend` in chunks of bounded size, by default for every user.
@@ -174,37 +205,41 @@ class Recommender:
         - `filters`: conditions on the catalogue, such as ["genres=Comedy", "price<20"].
         - `seen`: whether a list may hold the user's own items. By default, as it was trained.
         - `popularity`: above 0 for more popular items, and below 0 for less popular ones.
+        - `exact`: score every item, even if the model has an index.
         """
         # Not a generator itself: bad arguments are refused here, before any output is opened.
         n_items = len(self.data.items)
         k = min(checked_k(k), n_items)
-        eligible = self._eligibility.mask(allow, deny, filters)
-        if eligible is not None:
-            k = min(k, max(1, int(np.count_nonzero(eligible))))
+        if choice := self._eligibility.choice(allow, deny, filters):
+            k = min(k, max(1, choice.count))
         askers = Askers.find(self.data, users, history)
         alone = len(askers.rows) <= 1 and threads in (None, 1)
         backend = self._one_user if alone else open_backend(threads=threads)
-        options = eligible, self.repeats if seen is None else seen, checked_popularity(popularity)
-        ranker = Ranker(self._contents, self._histories, backend, k, *options)
+        options = choice, self.repeats if seen is None else seen, checked_popularity(popularity)
+        search = None if exact else self._search
+        ranker = Ranker(self._contents, self._histories, backend, k, *options, search)
         if alone:
-            return iter([self._lists(ranker, askers)])
+            return iter([labelling.lists(ranker, askers)])
         chunks = user_chunks(len(askers.rows), n_items, k)
-        return (self._lists(ranker, askers.part(chunk)) for chunk in chunks)
+        return (labelling.lists(ranker, askers.part(chunk)) for chunk in chunks)
 
     def similar_items(
         self, item: Any, k: int = 10, allow: Any = None, deny: Any = None, *, filters: Any = None
     ) -> Entries:
         """The k items that the same users go for. Scores run from -1 to 1."""
-        index = _index_of(self.data.items, item, "item")
-        scores = self._item_similarity(index)
-        if (eligible := self._eligibility.mask(allow, deny, filters)) is not None:
-            scores[~eligible] = -np.inf
-        return self._closest(self.data.items, scores, index, k)
+        data = self._contents.data
+        index = _index_of(data.items, item, "item")
+        choice = self._eligibility.choice(allow, deny, filters)
+        closest = self._item_similarity.closest(
+            index, checked_k(k), choice.mask if choice else None
+        )
+        return Entries(labelling.entries(data, data.items, *closest))
 
     def similar_users(self, user: Any, k: int = 10) -> Entries:
         """The k users who go for the same items. Scores run from -1 to 1."""
         index = _index_of(self.data.users, user, "user")
-        return self._closest(self.data.users, self._user_similarity(index), index, k)
+        closest = self._user_similarity.closest(index, checked_k(k))
+        return Entries(labelling.entries(self.data, self.data.users, *closest))
 
     def explain(self, user: Any, item: Any, k: int = 5, *, history: Any = None) -> Explanation:
         """The k items of the user's history that added most to the score of `item`.
@@ -221,47 +256,21 @@ class Recommender:
             scorer = self._histories.scorer(self._one_user, askers.rows, own)
         values, method, exact = explaining.shares(scorer, self._contents.fold_in, own, index)
         best = np.argsort(-values, kind="stable")[: min(k, np.count_nonzero(values > 0))]
-        columns = self._entries(self.data.items, own.indices[best], values[best].astype("f4"))
+        reasons = own.indices[best], values[best].astype("f4")
+        columns = labelling.entries(self.data, self.data.items, *reasons)
         return Explanation(columns, explaining.score(scorer, own, 0, index), method, exact)
 
     @cached_property
-    def _item_similarity(self) -> similarity.Similarity:
-        if vectors := self.scorer.learned_vectors:
-            return similarity.of_vectors(vectors.item_vectors, vectors.user_vectors)
-        return similarity.of_pairs(self.data.pairs, items=True)
+    def _search(self) -> IndexSearch | None:
+        return search_if_installed(self.index) if self.index else None
 
     @cached_property
-    def _user_similarity(self) -> similarity.Similarity:
-        if vectors := self.scorer.learned_vectors:
-            return similarity.of_vectors(vectors.user_vectors, vectors.item_vectors)
-        return similarity.of_pairs(self.data.pairs, items=False)
+    def _item_similarity(self) -> Similarity:
+        return similarity_of(self.scorer, self.data.pairs, items=True)
 
-    def _closest(self, ids: IdMap, scores: np.ndarray, own: int, k: int) -> Entries:
-        scores[own] = -np.inf
-        best = best_of(scores, checked_k(k))
-        return Entries(self._entries(ids, best, scores[best].clip(-1, 1)))
-
-    def _entries(self, ids: IdMap, indices: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
-        columns = {"id": ids.decode(indices), "rank": np.arange(len(indices)) + 1, "score": scores}
-        return columns | (self._names(indices) if ids is self.data.items else {})
-
-    def _lists(self, ranker: Ranker, askers: Askers) -> Recommendations:
-        sources, (top, scores) = ranker.lists(askers.rows, askers.baskets)
-        filled = top >= 0
-        user, position = filled.nonzero()
-        items = top[filled]
-        labels = self.data.users.decode(askers.rows) if askers.labels is None else askers.labels
-        columns = {
-            "user": np.array(labels, dtype=object)[user].tolist(),
-            "item": self.data.items.decode(items),
-            "rank": position + 1,
-            "score": scores[filled],
-            "source": SOURCES[sources[user]].tolist(),
-        }
-        return Recommendations(columns | self._names(items), askers.unknown_items())
-
-    def _names(self, items: np.ndarray) -> dict[str, Any]:
-        return {} if self.data.catalog is None else {"name": self.data.catalog.names(items)}
+    @cached_property
+    def _user_similarity(self) -> Similarity:
+        return similarity_of(self.scorer, self.data.pairs, items=False)
 
 
 def load(path: PathLike) -> Recommender:
@@ -270,6 +279,6 @@ def load(path: PathLike) -> Recommender:
 
 
 def _index_of(ids: IdMap, one: Any, kind: str) -> int:
-    if (index := int(ids.encode(id_list([one]))[0])) < 0:
+    if (index := ids.index(checked_id(one))) < 0:
         raise UnknownIdError(f"The model has no {kind} {one!r:.60}. Check the id, or update it.")
     return index

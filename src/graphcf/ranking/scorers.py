@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
+from graphcf.data.pairs import Pairs
+
 if TYPE_CHECKING:
     from graphcf.backends.protocol import RankingBackend
-    from graphcf.data.pairs import Pairs
 
 Ranked = tuple[np.ndarray, np.ndarray]
 """Item indices (int32) and scores (float32), both users × k. Short lists end in index -1."""
@@ -21,6 +22,7 @@ _CHUNK_ENTRIES = 1 << 20
 _CHUNK_SCORES = 1 << 29
 _BLOCK_SCORES = 1 << 21  # a block of scores should stay in the cache
 _BLOCK_STEP = 64
+_BLOCK_PAIRS = 1 << 22
 
 
 class Scorer(ABC):
@@ -147,6 +149,25 @@ class VectorScorer(StoredScorer):
         vectors = self.user_vectors, self.item_vectors
         return backend.top_k(*vectors, k, *barred_by(history, repeats), rows, eligible)
 
+    def top_among(
+        self,
+        backend: RankingBackend,
+        history: Pairs,
+        rows: np.ndarray,
+        k: int,
+        items: np.ndarray,
+        repeats: bool = False,
+    ) -> Ranked:
+        """`top_k` that reads only the vectors of `items`, which are one or more and rising."""
+        own = history.take(rows)
+        places = items.searchsorted(own.indices).astype(np.int32)
+        (kept,) = (items.take(places, mode="clip") == own.indices).nonzero()
+        own = Pairs(kept.searchsorted(own.indptr), places[kept], len(items))
+        few = VectorScorer(self.user_vectors.take(rows, 0), self.item_vectors.take(items, 0))
+        everyone = np.arange(len(rows), dtype=np.int32)
+        top, scores = few.top_k(backend, own, everyone, k, None, repeats)
+        return np.where(top < 0, top, items[top]), scores
+
     def check(self, history: Pairs) -> None:
         width = max(self.item_vectors.shape[-1], 1)
         check_table("user vectors", self.user_vectors, (history.n_users, width))
@@ -171,7 +192,13 @@ class PopularityScorer(StoredScorer):
 
     @classmethod
     def from_pairs(cls, pairs: Pairs, weights: np.ndarray | None = None) -> Self:
-        return cls(np.bincount(pairs.indices, weights, pairs.n_items))
+        # In blocks, because `bincount` copies its input to 64 bits.
+        counts, size = np.zeros(pairs.n_items), max(_BLOCK_PAIRS, pairs.n_items)
+        for start in range(0, len(pairs), size):
+            some = slice(start, start + size)
+            own = None if weights is None else weights[some]
+            counts += np.bincount(pairs.indices[some], own, pairs.n_items)
+        return cls(counts)
 
     def fill(
         self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
@@ -220,8 +247,8 @@ def block_width(height: int) -> int:
 def check_table(name: str, table: np.ndarray, shape: tuple[int, ...]) -> None:
     if table.shape != shape:
         raise ValueError(f"the {name} have shape {table.shape}, where {shape} is needed")
-    # NaN spreads to both ends, and this needs no temporary table.
-    if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
+    # One quick pass settles it, unless the sum of finite numbers has overflowed.
+    if not (np.isfinite(np.einsum("i->", table.ravel())) or np.isfinite(table).all()):
         raise ValueError(f"the {name} are not all finite")
 
 
