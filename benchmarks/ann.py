@@ -45,7 +45,7 @@ def trained(folder: Path) -> graphcf.Recommender:
 
 
 def filters(model: graphcf.Recommender) -> dict[str, Options]:
-    by_degree = np.argsort(-np.bincount(model.data.pairs.indices), kind="stable")
+    by_degree = np.argsort(-model.data.pairs.item_degrees(), kind="stable")
     popular, fresh = model.data.items.decode(by_degree[:1000]), count()
     return {
         "none": dict,

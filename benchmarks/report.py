@@ -11,6 +11,8 @@ from pathlib import Path
 
 import plots
 import product_tables
+import ranking_tables
+import scale_tables
 from cells import duration, markdown, title
 from common import NDCG, RECALL, RESULTS, Row, read_table
 from published import PUBLISHED
@@ -24,7 +26,8 @@ def update(results: Path = RESULTS) -> None:
     """Results kept anywhere else are a private run, and leave the docs alone."""
     if results.resolve() != RESULTS.resolve():
         return
-    tables = {table.__name__: list(table(results)) for table in (*TABLES, *product_tables.TABLES)}
+    makers = *TABLES, *product_tables.TABLES, *ranking_tables.TABLES, *scale_tables.TABLES
+    tables = {table.__name__: list(table(results)) for table in makers}
 
     def filled(marked: re.Match[str]) -> str:
         rows = tables[marked[1]]

@@ -69,6 +69,12 @@ class Ranks:
         """Send parcels[r] to rank r. Returns what this rank was sent."""
         return [each for at, parcel in enumerate(parcels) for each in self.collect(parcel, at)]
 
+    def in_turns(self, work: Callable[[Any], T], jobs: Sequence[Any]) -> Iterator[T]:
+        """Ranks take the jobs in turn. The first gets all results in order, and the others none."""
+        for start in range(0, len(jobs), self.count):
+            own = [work(job) for job in jobs[start : start + self.count][self.own :][:1]]
+            yield from (result for results in self.collect(own) for result in results)
+
     def decided(self, decide: Callable[[], T]) -> T:
         """What the first rank alone works out, from its own users as a sample of all."""
         with self.together():

@@ -71,6 +71,11 @@ def read_tensors(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], dict
         raise damaged(path, "its header cannot be read") from error
 
 
+def header_checksum(path: PathLike, kind: str) -> int:
+    """It tells files apart, because the header has a checksum of each array."""
+    return _json_checksum(_split(_map(path, kind), path, kind)[0])
+
+
 def join_groups(groups: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """Groups of arrays as one mapping, with names such as "group/array"."""
     return {

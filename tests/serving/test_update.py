@@ -77,3 +77,10 @@ def test_an_update_is_about_as_good_as_training_again(kind, tmp_path):
         graphcf.evaluate(m, test)["ndcg@20"] for m in (updated, untrained(kind).fit(train))
     )
     assert ours > 0.93 * retrained
+
+
+def test_an_index_is_built_again_for_the_new_items():
+    old = trained("mf").with_index(0.9)
+    new = graphcf.update(old, frame(user=["newcomer"], item=["novelty"], time=["2030-01-01"]))
+    assert len(new.index.cells) == len(new.data.items) == len(old.data.items) + 1
+    assert new.index.calibration.target == 0.9

@@ -1,25 +1,16 @@
 """Running a command as one of the processes that `torchrun` started."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import click
 
-from graphcf.torchrun import joined_ranks, own_device
-
-if TYPE_CHECKING:
-    from graphcf.backends import Device
-    from graphcf.ranks import Ranks
+from graphcf.ranks import Ranks
 
 
-def join_ranks(device: str, threads: int | None) -> tuple[Ranks, Device]:
-    """The ranks, until the command ends, and this one's device with its share of the cores."""
+def join_ranks(device: str, threads: int | None) -> tuple[Ranks, str, int | None]:
+    """The ranks, until the command ends, with this one's own device and threads."""
     from graphcf.backends import open_device
+    from graphcf.torchrun import joined_ranks, own_device
 
-    device = own_device(device.lower())
-    opened = open_device(device, threads)
+    if (device := own_device(device.lower())) != "cpu":
+        open_device(device)  # an absent one is refused before anyone waits for this rank
     ranks = click.get_current_context().with_resource(joined_ranks(device))
-    if threads is None and ranks.on_this_machine > 1:
-        opened = open_device(device, ranks.cores)
-    return ranks, opened
+    return ranks, device, threads or (ranks.cores if ranks.on_this_machine > 1 else None)

@@ -15,8 +15,9 @@ from graphcf.cli.id_inputs import (
     read_id_files,
     report_unknown,
 )
-from graphcf.cli.options import FILE, model_argument, threads_option
+from graphcf.cli.options import FILE, device_option, model_argument, threads_option
 from graphcf.cli.output import Output, output_options
+from graphcf.cli.ranks import join_ranks
 
 if TYPE_CHECKING:
     from graphcf.ranking.recommender import ListOptions
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 @click.option("--exact", is_flag=True, help="Score every item, even if the model has an index.")
 @output_options
 @threads_option
+@device_option
 def command(
     model_path: Path,
     named: tuple[str, ...],
@@ -53,12 +55,14 @@ def command(
     popularity: float,
     exact: bool,
     threads: int | None,
+    device: str,
     **destination: Any,
 ) -> None:
     """List the best items for users, or for a history.
 
     Rows are user, item, rank, score and source, plus name with a catalogue: a table on a terminal
     and CSV otherwise. An unknown user gets the most popular items, with the source "popular".
+    Under torchrun, the ranks share out the users and the first one writes.
     """
     given = bool(named) + (users is not None) + everyone
     if given > 1 or not (given or history):
@@ -71,8 +75,12 @@ def command(
 
     from graphcf import load
     from graphcf.ranking.arguments import for_candidates
+    from graphcf.tensorfile import header_checksum
 
     output = Output(**destination, inputs=[model_path, users, allow, deny, candidates])
+    ranks, device, threads = join_ranks(device, threads)
+    if ranks.count > 1 and "-" in map(str, (users, allow, deny, candidates)):
+        raise click.UsageError("Each rank reads the ids for itself, so give a file in place of -.")
     model = load(model_path)
     wanted, allowed, denied = read_id_files(users, allow or candidates, deny)
     wanted = list(named) or wanted
@@ -83,11 +91,19 @@ def command(
         "popularity": popularity,
         "exact": exact,
         "threads": threads,
+        "device": device,
+        "ranks": ranks,
     }
     if candidates and allowed is not None:
         k, options["seen"] = for_candidates(allowed, seen)
     with warnings.catch_warnings(record=True) as notices:
         chunks = model.stream(wanted, 10 if k is None else k, allowed, denied, **options)
+    if ranks.count > 1:
+        inputs = header_checksum(model_path, "model"), wanted, allowed, denied
+        ranks.require_same(inputs, "The ranks have different models or ids. Give each the same.")
+    if not ranks.is_first:
+        list(chunks)
+        return
     for notice in notices:
         click.echo(notice.message, err=True)
     items = model.data.items

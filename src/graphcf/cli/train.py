@@ -64,6 +64,7 @@ def command(
     MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved. Under torchrun, the ranks
     share out the users.
     """
+    from graphcf.backends import open_device
     from graphcf.data.summary import repeats_hint
     from graphcf.files import check_output
     from graphcf.models import create, sharded
@@ -73,7 +74,8 @@ def command(
     # Whatever can be refused is refused before the data is read.
     flags = [*["repeats=true"] * repeats, *([] if budget is None else [f"budget={budget}"])]
     model = create(name, preset, config, [*overrides, *flags])
-    ranks, opened = join_ranks(device, threads)
+    ranks, device, threads = join_ranks(device, threads)
+    opened = open_device(device, threads)
     fit = (
         model.fit if ranks.count == 1 else partial(sharded.fit, sharded.checked(model), out.parent)
     )

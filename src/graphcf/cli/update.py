@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from graphcf.cli.data_options import data_options, input_files, read_data
-from graphcf.cli.options import FILE, model_argument, seed_option, threads_option
+from graphcf.cli.options import FILE, device_option, model_argument, seed_option, threads_option
 
 
 @click.command("update")
@@ -17,6 +17,7 @@ from graphcf.cli.options import FILE, model_argument, seed_option, threads_optio
 @click.option("--catalog", metavar="FILE", help="Names and attributes for the items of DATA.")
 @seed_option
 @threads_option
+@device_option
 @data_options
 def command(
     model_path: Path,
@@ -25,6 +26,7 @@ def command(
     catalog: str | None,
     seed: int,
     threads: int | None,
+    device: str,
     reading: dict[str, Any],
 ) -> None:
     """Add new events, users and items to a model, without training it again.
@@ -32,13 +34,15 @@ def command(
     With times, DATA may overlap what the model has: events that it knows are left out.
     """
     from graphcf import load, update
+    from graphcf.backends import open_device
     from graphcf.files import check_output
 
     check_output(out, input_files([*data, catalog]))
+    opened = open_device(device, threads)
     old = load(model_path)
     events = read_data(data, reading, catalog)
     started = time.perf_counter()
-    new = update(old, events, seed=seed, threads=threads, progress=True)
+    new = update(old, events, seed=seed, threads=threads, device=opened, progress=True)
     new.save(out)
     users, items, pairs = (
         len(getattr(new.data, part)) - len(getattr(old.data, part))

@@ -16,7 +16,7 @@ def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     pairs, report = data.pairs, data.report
     kept = report.rows - sum(report.skipped.values())
-    item_degrees = np.bincount(pairs.indices, minlength=pairs.n_items)
+    item_degrees = pairs.item_degrees()
     popular = np.argsort(-item_degrees, kind="stable")[:top]
     rows = [
         {"item": item, "users": users}

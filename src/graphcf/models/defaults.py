@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from graphcf.data.interactions import Interactions
 
 _FEWEST_STEPS = 100
+_MANY_PAIRS = 10_000_000
+_MANY_BATCHES = 32
 
 
 class Shape(NamedTuple):
@@ -81,7 +83,7 @@ def _softmax(shape: Shape) -> dict[str, Any]:
     batch = max(8192, shape.users // 16)
     return _softmax_loss(shape) | {
         "batch_size": batch,
-        "epochs": _epochs(shape, batch, steps=_steps(shape.users // 100, most=300), fewest=5),
+        "epochs": _epochs(shape, batch, steps=_steps(shape, 100, most=300), fewest=5),
         "negatives": 1024,
         "activity_power": 0.5,
         "init": "spectral",
@@ -100,11 +102,15 @@ def _softmax_loss(shape: Shape) -> dict[str, Any]:
 
 
 def _ultragcn(shape: Shape) -> dict[str, Any]:
-    batch = max(2048, shape.users // 64)
+    # Enough batches for each item to be a negative about once an epoch.
+    negatives = 4096
+    batch = max(2048, shape.users // max(64, shape.items // negatives))
     return _ultragcn_loss(shape) | {
         "batch_size": batch,
-        "epochs": _epochs(shape, batch, steps=_steps(shape.users // 30, most=1000), fewest=5),
-        "negatives": 4096,
+        "epochs": _epochs(shape, batch, steps=_steps(shape, 30, most=1000), fewest=5),
+        "negatives": negatives,
+        # Or L2 alone would move a user at every step between their turns, and wipe them out.
+        "lazy_adam": shape.users > _MANY_BATCHES * batch,
         "init": "spectral",
         "init_scale": 0.2,
         "lr": 0.05,
@@ -127,8 +133,10 @@ def _ultragcn_loss(shape: Shape) -> dict[str, Any]:
     }
 
 
-def _steps(wanted: int, most: int) -> int:
-    return min(max(wanted, _FEWEST_STEPS), most)
+def _steps(shape: Shape, users_to_a_step: int, most: int) -> int:
+    """Past many pairs there are fewer again: each step then learns from far more of them."""
+    steps = min(max(shape.users // users_to_a_step, _FEWEST_STEPS), most)
+    return round(steps * min(1, _MANY_PAIRS / shape.pairs))
 
 
 def _epochs(shape: Shape, batch: int, steps: int, fewest: int) -> int:

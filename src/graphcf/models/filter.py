@@ -66,7 +66,7 @@ class Filter(Model):
         graph = arranged(Graph(backend, data.pairs, weights.of(data.pairs)))
         with (progress or Progress(False)).track("filter", 0, len(data.items)) as report:
             pruned = pruned_table(GraphFilter(settings, graph), table.neighbours, report)
-        counts = np.bincount(data.pairs.indices, minlength=len(data.items)).astype(np.float32)
+        counts = data.pairs.item_degrees().astype(np.float32)
         return TableScorer(pruned, weights, counts)
 
     def trial_scorer(self, held_out: validation.HeldOut, backend: Backend) -> Scorer:

@@ -17,6 +17,8 @@ from graphcf.models.signals import Weighted, blended
 from graphcf.training.loop import METRIC, Outcome, Trained
 from graphcf.training.trainer import Trainer
 
+_LONG_WORK = 3e11  # some minutes on two cores
+
 
 class LearnedModel(Model):
     encoder: Part
@@ -54,7 +56,7 @@ class LearnedModel(Model):
         start = self.settings_for(job.train)
         # A preset is a whole recipe, and so is a saved one, which says where to stop.
         whole = self.preset is not None or "stop_at" in self.given
-        skip = whole and job.valid is None
+        skip = job.valid is None and (whole or _not_worth_a_trial(start, job.train))
         held_out = None if skip else validation.hold_out(job, start["repeats"])
         chosen = {} if held_out is None else self._choose(job, held_out, start, whole)
         recipe = self._recipe(Shape.of(job.train), chosen)
@@ -111,7 +113,11 @@ class LearnedModel(Model):
 
     def _default_settings(self, objective: str, batching: str, shape: Shape) -> dict[str, Any]:
         """The recipe without a preset. A model may adjust it."""
-        return (defaults.for_users if batching == "users" else defaults.for_pairs)(objective, shape)
+        rules = defaults.for_users if batching == "users" else defaults.for_pairs
+        settings = rules(objective, shape)
+        if self.encoder.build.propagates:
+            settings.pop("lazy_adam", None)
+        return settings
 
     def _fixed(self) -> dict[str, Any]:
         return self._with_variant(self.given)
@@ -124,3 +130,10 @@ class LearnedModel(Model):
         if variant not in self.variants:
             raise ConfigError(f"variant is {variant!r}. Choose from {', '.join(self.variants)}.")
         return {**self.variants[variant], **rest}
+
+
+def _not_worth_a_trial(settings: Mapping[str, Any], data: Interactions) -> bool:
+    """One trial would double a long wait, only to find the end of a falling rate the best step."""
+    has_signals = settings["repeats"] or data.pairs.times is not None
+    is_long = work.training(settings, Shape.of(data)) > _LONG_WORK
+    return is_long and settings["lr_decay"] > 0 and not has_signals

@@ -101,8 +101,9 @@ class Recipe:
     ) -> float:
         """About the bytes that a run takes beside the data. The shares shrink the job."""
         width, kept = self.encoder_class.columns(self.encoder)
-        # The parameters, Adam's two moments, the gradient, and what the encoder keeps.
-        columns = dim_share * (3 * self.encoder.dim + width + kept)
+        # The parameters and Adam's two moments. A checkpoint copies them if they are renumbered.
+        state = 3 * self.encoder.dim * (1 + self.encoder_class.propagates)
+        columns = dim_share * (state + width + kept)
         edge_bytes = _EDGE_BYTES + _PROPAGATION_BYTES * self.encoder_class.propagates
         return 4 * columns * (user_share * sizes[0] + sizes[1]) + user_share * pairs * edge_bytes
 

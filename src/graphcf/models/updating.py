@@ -10,6 +10,7 @@ from graphcf.backends import Device, open_device
 from graphcf.data.interactions import Interactions
 from graphcf.data.joining import joined
 from graphcf.errors import ConfigError, DataError, ModelFileError
+from graphcf.extras import require
 from graphcf.models import MODELS, Auto
 from graphcf.models.auto.parts import Part, assembled
 from graphcf.models.defaults import Shape
@@ -37,7 +38,7 @@ def update(
     """A new model that also knows the events, users and items of `data`.
 
     Its settings and blend weights stay. Learned parts train on briefly from where they were, and
-    the rest is computed again.
+    the rest is computed again, its index too.
     """
     if not isinstance(model, Recommender):
         raise DataError(f"A {type(model).__name__} is not a trained model. Give what fit returns.")
@@ -45,6 +46,8 @@ def update(
     name, settings = model.recipe.get("model"), model.recipe.get("settings", {})
     if not isinstance(name, str) or name not in MODELS:
         raise ConfigError(f"A model of the kind {name!r} cannot be updated. Train it again.")
+    if model.index:
+        require("faiss", "ann")  # before the work, not after it
     device = open_device(device, threads)
     job = Job(joined(model.data, data), None, seed, device, Loop(Progress(progress), None, None))
     with _stored_recipe():
@@ -66,7 +69,11 @@ def update(
     scorer, parameters = assembled(parts, fitted, job.train.pairs, signals)
     recipe = model.recipe | {"updates": updates}
     result = Fitted(scorer, parameters if blend else fitted[0].parameters, settings)
-    return finished(job, result, recipe)
+    updated = finished(job, result, recipe)
+    if model.index:
+        updated = updated.with_index(model.index.calibration.target, threads=threads)
+        job.loop.progress.say(str(updated.index))
+    return updated
 
 
 @contextmanager

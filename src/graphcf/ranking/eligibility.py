@@ -16,7 +16,7 @@ from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError, DataError
 from graphcf.ranking.arguments import as_list, id_list
 
-_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|=|<|>)(.*)", re.DOTALL)
+_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]{1,2}")
 _NARROW = 64  # under one item in this many, picking them out is quicker than passing over all
@@ -128,11 +128,11 @@ def _conditions(filters: Any) -> Iterator[tuple[str, str, str]]:
             yield from ((str(name), "=", str(value)) for value in wanted)
         return
     for text in [] if filters is None else as_list(filters):
-        if not (match := _CONDITION.fullmatch(str(text).replace("==", "=", 1))):
+        if not (match := _CONDITION.fullmatch(str(text))):
             raise ConfigError(
                 f"{text!r:.60} is not a filter. Write ATTRIBUTE=VALUE, or use !=, <, <=, > or >=."
             )
-        yield match[1].strip(), match[2], match[3]
+        yield match[1].strip(), match[2].replace("==", "="), match[3]
 
 
 def _limit(name: str, value: str) -> float:

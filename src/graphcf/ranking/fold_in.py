@@ -9,7 +9,7 @@ import numpy as np
 
 from graphcf.backends.protocol import RankingBackend
 from graphcf.data.edge_weights import EdgeWeights
-from graphcf.data.pairs import Pairs
+from graphcf.data.pairs import Pairs, runs
 from graphcf.ranking.scorers import check_table
 
 CANDIDATES = 512
@@ -109,11 +109,7 @@ class FoldIn:
 
     def _chunks(self, offsets: np.ndarray) -> Iterator[slice]:
         """Runs of users whose gathered vectors take little memory."""
-        start, most = 0, _CHUNK_VALUES // len(self.centre)
-        while start < len(offsets) - 1:
-            stop = max(start + 1, int(offsets.searchsorted(offsets[start] + most, "right")) - 1)
-            yield slice(start, stop)
-            start = stop
+        return runs(offsets, _CHUNK_VALUES // len(self.centre))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)[1:]}

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from graphcf.backends import open_backend
-from graphcf.backends.protocol import RankingBackend
+from graphcf.backends.protocol import Device, RankingBackend
 from graphcf.data.edge_weights import EdgeWeights
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
@@ -37,6 +37,7 @@ from graphcf.ranking.ranker import Ranker
 from graphcf.ranking.recommendations import Entries, Explanation, Recommendations
 from graphcf.ranking.scorers import PopularityScorer, StoredScorer, user_chunks
 from graphcf.ranking.similarity import Similarity, similarity_of
+from graphcf.ranks import ALONE, Ranks
 
 
 class ListOptions(TypedDict, total=False):
@@ -48,6 +49,8 @@ class ListOptions(TypedDict, total=False):
     popularity: float
     exact: bool
     threads: int | None
+    device: str | Device
+    ranks: Ranks
 
 
 class Recommender:
@@ -194,6 +197,8 @@ class Recommender:
         popularity: float = 0.0,
         exact: bool = False,
         threads: int | None = None,
+        device: str | Device = "cpu",
+        ranks: Ranks = ALONE,
     ) -> Iterator[Recommendations]:
         """The rows of `recommend` in chunks of bounded size, by default for every user.
 
@@ -206,6 +211,8 @@ class Recommender:
         - `seen`: whether a list may hold the user's own items. By default, as it was trained.
         - `popularity`: above 0 for more popular items, and below 0 for less popular ones.
         - `exact`: score every item, even if the model has an index.
+        - `device`: where inner products are ranked.
+        - `ranks`: processes that share out the chunks. The first of them gets them all.
         """
         # Not a generator itself: bad arguments are refused here, before any output is opened.
         n_items = len(self.data.items)
@@ -213,15 +220,17 @@ class Recommender:
         if choice := self._eligibility.choice(allow, deny, filters):
             k = min(k, max(1, choice.count))
         askers = Askers.find(self.data, users, history)
-        alone = len(askers.rows) <= 1 and threads in (None, 1)
-        backend = self._one_user if alone else open_backend(threads=threads)
+        alone = (
+            len(askers.rows) <= 1 and threads in (None, 1) and device == "cpu" and ranks is ALONE
+        )
+        backend = self._one_user if alone else open_backend(device, threads)
         options = choice, self.repeats if seen is None else seen, checked_popularity(popularity)
         search = None if exact else self._search
         ranker = Ranker(self._contents, self._histories, backend, k, *options, search)
         if alone:
             return iter([labelling.lists(ranker, askers)])
-        chunks = user_chunks(len(askers.rows), n_items, k)
-        return (labelling.lists(ranker, askers.part(chunk)) for chunk in chunks)
+        chunks = list(user_chunks(len(askers.rows), n_items, k)) or [slice(0)]
+        return ranks.in_turns(lambda chunk: labelling.lists(ranker, askers.part(chunk)), chunks)
 
     def similar_items(
         self, item: Any, k: int = 10, allow: Any = None, deny: Any = None, *, filters: Any = None

@@ -22,7 +22,6 @@ _CHUNK_ENTRIES = 1 << 20
 _CHUNK_SCORES = 1 << 29
 _BLOCK_SCORES = 1 << 21  # a block of scores should stay in the cache
 _BLOCK_STEP = 64
-_BLOCK_PAIRS = 1 << 22
 
 
 class Scorer(ABC):
@@ -192,13 +191,9 @@ class PopularityScorer(StoredScorer):
 
     @classmethod
     def from_pairs(cls, pairs: Pairs, weights: np.ndarray | None = None) -> Self:
-        # In blocks, because `bincount` copies its input to 64 bits.
-        counts, size = np.zeros(pairs.n_items), max(_BLOCK_PAIRS, pairs.n_items)
-        for start in range(0, len(pairs), size):
-            some = slice(start, start + size)
-            own = None if weights is None else weights[some]
-            counts += np.bincount(pairs.indices[some], own, pairs.n_items)
-        return cls(counts)
+        if weights is None:
+            return cls(pairs.item_degrees())
+        return cls(np.bincount(pairs.indices, weights, pairs.n_items))
 
     def fill(
         self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray

@@ -83,12 +83,7 @@ class _Cosine(Similarity):
     """Of two columns, or rows, of the interaction matrix."""
 
     def __init__(self, pairs: Pairs, items: bool) -> None:
-        import scipy.sparse
-
-        shape = pairs.n_users, pairs.n_items
-        matrix = scipy.sparse.csr_matrix(
-            (np.ones(len(pairs), bool), pairs.indices, pairs.indptr), shape
-        )
+        matrix = pairs.to_scipy(np.ones(len(pairs), bool))
         self._sides = (matrix.tocsc(), matrix) if items else (matrix, matrix.tocsc())
         self._inverse = np.diff(self._sides[0].indptr) ** -0.5
 

@@ -8,7 +8,6 @@ from types import ModuleType
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from pydantic import Field
 
 from graphcf.backends.blas import one_blas_thread
@@ -155,10 +154,7 @@ def _factorise(data: Interactions, settings: ALSSettings, job: Job) -> VectorSco
     weights = EdgeWeights.fit(data, settings.weighting, settings.half_life).of(pairs)
     if settings.repeats and pairs.repeats is not None:
         weights *= np.log2(2 + pairs.repeats)
-    confidence = scipy.sparse.csr_matrix(
-        (1 + (settings.alpha - 1) * weights, pairs.indices, pairs.indptr),
-        shape=(pairs.n_users, pairs.n_items),
-    )
+    confidence = pairs.to_scipy(1 + (settings.alpha - 1) * weights)
     # implicit runs its own threads, and is several times slower if BLAS adds more.
     with one_blas_thread():
         model = _implicit().AlternatingLeastSquares(

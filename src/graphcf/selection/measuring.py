@@ -45,7 +45,7 @@ class Yardstick:
             int(rng.choice(np.flatnonzero(group.n_relevant)))
             for group in self.breakdowns["user_activity"]
         ]
-        degrees = np.bincount(history.indices, minlength=history.n_items)
+        degrees = history.item_degrees()
         self._surprise = -np.log2(degrees / history.n_users)
 
     def metric_of(self, breakdown: str) -> str:

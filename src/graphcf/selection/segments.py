@@ -51,7 +51,7 @@ def by_activity(evaluator: Evaluator) -> list[Segment]:
 def by_popularity(evaluator: Evaluator) -> list[Segment]:
     """Up to three groups of items with about as many training pairs, by their number of users."""
     history, (users, items) = evaluator.history, evaluator.truth()
-    degrees = np.bincount(history.indices, minlength=history.n_items)
+    degrees = history.item_degrees()
     segments = [
         Segment(label, np.bincount(users[members[items]], minlength=history.n_users), members)
         for label, members in _ranges(degrees, degrees, _POPULARITY_GROUPS, "user")

@@ -31,7 +31,7 @@ class Served:
     def search_index(self) -> list[tuple[int, str]]:
         """Each item's index, and its id and name without letter case. The popular come first."""
         data = self.model.data
-        order = np.argsort(-np.bincount(data.pairs.indices), kind="stable")
+        order = np.argsort(-data.pairs.item_degrees(), kind="stable")
         names = data.catalog.names(order) if data.catalog else [""] * len(order)
         entries = zip(order.tolist(), data.items.decode(order), names, strict=True)
         return [(index, f"{item} {name}".casefold()) for index, item, name in entries]
@@ -41,7 +41,7 @@ def _warm(model: Recommender) -> None:
     """Take every path that loads a kernel, so that no request waits for the compiler."""
     (user,), basket = model.data.users.decode([0]), model.data.items.decode([0])
     for _ in range(CALLS_BEFORE_SKETCH):
-        model.recommend(user)
+        model.recommend(user, exact=True)  # an index leaves some requests to the sketch
     for users in ([user], [user, ANONYMOUS]):
         for history in (None, dict.fromkeys(users, basket)):
             for popularity in (0.0, 1.0):

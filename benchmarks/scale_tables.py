@@ -1,0 +1,78 @@
+"""The tables of docs/scaling.md."""
+
+import statistics
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+from cells import duration, title
+from common import RECALL, Row, read_table
+
+_STAGES = {"Read": "read", "A pass": "pass", "Save": "save"}
+
+
+def largest(results: Path) -> Iterator[Row]:
+    for model, (*_, row) in _by_model(results / "growth.csv", "edges"):
+        seconds = sum(float(row[f"{stage} seconds"]) for stage in ("read", "fit", "save"))
+        ours, start, popular = (float(row[f"{of}recall"]) for of in ("", "start ", "popular "))
+        yield {
+            "Model": model,
+            "Edges": _millions(row),
+            "Passes": f"{float(row['passes']):g}",
+            "Time (yardsticks)": f"{seconds:.0f} s ({seconds / float(row['yardstick']):.0f})",
+            "Peak": f"{float(row['save gigabytes']):.1f} GB",
+            "Estimate": f"{float(row['estimate gigabytes']):.1f} GB",
+            "Recall@20": f"{ours:.4f}",
+            "Its start": f"{start:.4f} ({ours / start:.1f}×)",
+            "Popularity": f"{popular:.4f} ({ours / popular:.1f}×)",
+        }
+
+
+def growth(results: Path) -> Iterator[Row]:
+    for model, (small, *_, large) in _by_model(results / "growth.csv", "edges"):
+        times = {
+            name: [float(row[f"{stage} seconds"]) for row in (small, large)]
+            for name, stage in _STAGES.items()
+        }
+        times["All three"] = [sum(each) for each in zip(*times.values(), strict=True)]
+        few, many = (float(row["save gigabytes"]) for row in (small, large))
+        yield (
+            {"Model": model, "Edges": f"{_millions(small)} to {_millions(large)}"}
+            | {name: f"{duration(b)}, {b / a:.1f}×" for name, (a, b) in times.items()}
+            | {"Peak": f"{many:.1f} GB, {many / few:.1f}×"}
+        )
+
+
+def rank_memory(results: Path) -> Iterator[Row]:
+    for model, rows in _by_model(results / "ranks.csv", "ranks"):
+        yield {"Model": model} | {
+            f"{row['ranks']} rank{'s' * (row['ranks'] != '1')}": f"{float(row['largest']):.2f} GB"
+            for row in rows
+        }
+
+
+def two_ranks(results: Path) -> Iterator[Row]:
+    presets = [row for row in read_table(results / "accuracy.csv") if row["study"] == "presets"]
+    for row in read_table(results / "two_ranks.csv"):
+        own = (
+            run for run in presets if (run["model"], run["dataset"]) == (row["model"], "gowalla")
+        )
+        ours, alone = float(row[RECALL]), statistics.mean(float(run[RECALL]) for run in own)
+        yield {
+            "Model": title(row["model"]),
+            "Two ranks": f"{ours:.4f}",
+            "One process": f"{alone:.4f}",
+            "Gap": f"{ours / alone - 1:+.1%}",
+        }
+
+
+TABLES = largest, growth, rank_memory, two_ranks
+
+
+def _by_model(path: Path, order: str) -> Iterator[tuple[str, list[Row]]]:
+    rows = sorted(read_table(path), key=lambda row: (row["model"], int(row[order])))
+    return ((title(model), list(own)) for model, own in groupby(rows, lambda row: row["model"]))
+
+
+def _millions(row: Row) -> str:
+    return f"{int(row['edges']) // 1_000_000} million"
