@@ -11,6 +11,7 @@ from pathlib import Path
 from string import Template
 
 import pytest
+from devices import TORCH_DEVICES
 from manual import PAGES, blocks
 from servers import PATIENCE, Server
 
@@ -21,7 +22,7 @@ from graphcf.data.writing import write_rows
 
 ADDRESS = "localhost:8000"
 # Installing is for .ci/run, and the benchmarks take hours.
-NOT_RUN = re.compile(r"pip |python3 -m venv |python benchmarks/|\.ci/run|.*graphcf fetch ")
+NOT_RUN = re.compile(r"pip |python3 -m venv |python (benchmarks|tests)/|\.ci/run|.*graphcf fetch ")
 # Lines that are safe to give to a shell as they are. Any other kind fails until it is listed.
 PLAIN = re.compile(r"printf ")
 
@@ -60,9 +61,12 @@ class Terminal:
             assert self._server and ADDRESS in line
             line = line.replace(ADDRESS, f"localhost:{self._server.address[1]}")
             self.printed.append(self._bash(line.replace("curl", "curl -q -sSf --noproxy '*'", 1)))
+        elif sharded := re.fullmatch(r"torchrun .* -m graphcf (.*)", line):
+            self._graphcf(shlex.split(sharded[1]))  # as one rank: tests/sharding starts more
         elif PLAIN.match(line):
             self._bash(line)
         else:
+            line = line.replace("--device cuda", f"--device {TORCH_DEVICES[-1]}")
             command = re.fullmatch(r"(?:PGPASSWORD=\S+ )?graphcf (.*)", line)
             assert command, f"This test cannot run: {line}"
             self._graphcf(shlex.split(Template(command[1]).substitute(self._variables), True))

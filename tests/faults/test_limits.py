@@ -47,7 +47,7 @@ ROWS = {
     "BATCH_PAIRS": "A batch's histories together, stored and sent",
     "BATCH_SCORES": "A batch's users × the model's items",
 }
-NOT_ON_INPUT = {"_MAX_PADDED_WIDTH"}
+NOT_ON_INPUT = {"_MAX_PADDED_WIDTH", "MAX_CELLS"}
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 
 
