@@ -29,7 +29,7 @@ def joined_ranks(device: str) -> Iterator[Ranks]:
     if device.startswith("cuda"):
         transport = "cpu:gloo,cuda:nccl"  # counts and ids are on the host
         torch.cuda.set_device(device)
-    torch.distributed.init_process_group(transport, timeout=timedelta(seconds=_timeout()))
+    _call(torch.distributed.init_process_group, transport, timeout=timedelta(seconds=_timeout()))
     try:
         yield _TorchRanks(torch)
     finally:
@@ -60,28 +60,32 @@ class _TorchRanks(Ranks):
         self.on_this_machine = int(os.environ["LOCAL_WORLD_SIZE"])
 
     def add_up(self, array: Any) -> None:
-        self._call(self._group.all_reduce, self._torch.as_tensor(array))
+        _call(self._group.all_reduce, self._torch.as_tensor(array))
 
     def summed(self, number: Any) -> Any:
-        total = self._torch.asarray(number, dtype=self._torch.float64, copy=True)
-        self.add_up(total)
-        return total if self._torch.is_tensor(number) else total.item()
+        if self._torch.is_tensor(number):
+            self.add_up(total := number.to(self._torch.float64, copy=True))
+            return total
+        self.add_up(total := self._torch.tensor(float(number), dtype=self._torch.float64))
+        return total.item()
 
     def gather(self, value: T) -> list[T]:
         values: list[Any] = [None] * self.count
-        self._call(self._group.all_gather_object, values, value)
+        _call(self._group.all_gather_object, values, value)
         return values
 
     def collect(self, value: T, at: int = 0) -> list[T]:
         values: list[Any] = [None] * (self.count if at == self.own else 0)
-        self._call(self._group.gather_object, value, values or None, at)
+        _call(self._group.gather_object, value, values or None, at)
         return values
 
-    def _call(self, collective: Callable[..., Any], *arguments: Any) -> None:
-        try:
-            collective(*arguments)
-        except RuntimeError as error:
-            raise LostRankError(
-                f"Rank {self.own} lost another rank, which has ended or has been silent for "
-                f"{_timeout():g} s ({TIMEOUT_VARIABLE}). That rank's own output has the cause."
-            ) from error
+
+def _call(collective: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+    try:
+        collective(*arguments, **keywords)
+    except RuntimeError as error:
+        raise LostRankError(
+            f"Rank {os.environ['RANK']} lost another rank, which has ended or has been silent for "
+            f"{_timeout():g} s ({TIMEOUT_VARIABLE}). That rank's own output has the cause. "
+            f"PyTorch says: {str(error).strip().splitlines()[0]:.200}"
+        ) from error

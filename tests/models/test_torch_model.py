@@ -86,7 +86,8 @@ def test_a_modules_parameters_and_buffers_train_and_resume(device):
         "module.body.0.weight.value",
         "buffer.body.1.running_mean",
     } < moved
-    assert not any("unused" in name or "frozen" in name for name in moved)
+    assert "module.unused.weight.value" in start.keys() - moved
+    assert not any("frozen" in name for name in start)
     assert torch.equal(before, torch.random.get_rng_state())
 
 

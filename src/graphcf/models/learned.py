@@ -54,6 +54,10 @@ class LearnedModel(Model):
     def train(self, job: Job) -> tuple[Trained, Recipe]:
         """The part of a fit that ranks share."""
         start = self.settings_for(job.train)
+        # Now, or a trial on less of the data could run before the last run is refused.
+        self._recipe(Shape.of(job.train)).refuse_unless_fits(
+            job.train.pairs, job.device, job.train.ranks
+        )
         # A preset is a whole recipe, and so is a saved one, which says where to stop.
         whole = self.preset is not None or "stop_at" in self.given
         skip = job.valid is None and (whole or _not_worth_a_trial(start, job.train))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from graphcf.backends.graph import Graph
 from graphcf.backends.keys import derive
 from graphcf.backends.layout import arranged
+from graphcf.backends.protocol import Device
+from graphcf.data.pairs import Pairs
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
 from graphcf.errors import ConfigError
 from graphcf.models import groups
@@ -17,8 +19,9 @@ from graphcf.objectives.bpr import BPR, BPRSettings
 from graphcf.objectives.objective import ObjectiveSettings
 from graphcf.objectives.softmax import SampledSoftmax, SoftmaxSettings
 from graphcf.objectives.ultragcn import UltraGCNLoss, UltraGCNSettings
+from graphcf.ranks import Ranks
 from graphcf.settings import Settings
-from graphcf.training.memory import refuse_unless_fits
+from graphcf.training import memory
 from graphcf.training.trainer import Trainer, TrainingSettings
 
 MAX_DRAWS_PER_STEP = 2**28
@@ -82,9 +85,7 @@ class Recipe:
 
     def trainer(self, graph: Graph, seed: int) -> Trainer:
         self._refuse_huge_steps(graph)
-        refuse_unless_fits(
-            graph, self.encoder.dim, partial(self.memory, graph.pairs.shape, len(graph.pairs))
-        )
+        self.refuse_unless_fits(graph.pairs, graph.backend, graph.ranks)
         graph = arranged(graph) if self.encoder_class.propagates else graph
         objective = OBJECTIVES[self.objective_name].build
         batching = self.objective.batching, self.objective.batch_size
@@ -96,16 +97,18 @@ class Recipe:
             derive(seed, "steps"),
         )
 
-    def memory(
-        self, sizes: tuple[int, int], pairs: int, user_share: float = 1, dim_share: float = 1
-    ) -> float:
+    def refuse_unless_fits(self, pairs: Pairs, device: Device, ranks: Ranks) -> None:
+        memory.refuse_unless_fits(device, ranks, self.encoder.dim, partial(self.memory, pairs))
+
+    def memory(self, pairs: Pairs, user_share: float = 1, dim_share: float = 1) -> float:
         """About the bytes that a run takes beside the data. The shares shrink the job."""
         width, kept = self.encoder_class.columns(self.encoder)
         # The parameters and Adam's two moments. A checkpoint copies them if they are renumbered.
         state = 3 * self.encoder.dim * (1 + self.encoder_class.propagates)
         columns = dim_share * (state + width + kept)
         edge_bytes = _EDGE_BYTES + _PROPAGATION_BYTES * self.encoder_class.propagates
-        return 4 * columns * (user_share * sizes[0] + sizes[1]) + user_share * pairs * edge_bytes
+        nodes = user_share * pairs.n_users + pairs.n_items
+        return 4 * columns * nodes + user_share * len(pairs) * edge_bytes
 
     def _refuse_huge_steps(self, graph: Graph) -> None:
         objective, grouped = self.objective, self.objective.batching == "users"
