@@ -72,7 +72,7 @@ def test_export_says_that_a_blend_is_more_than_its_vectors(cli, model):
         ("similar shop gone", 1, "no item 'gone'"),
         ("explain shop --item a", 2, "Give a --user"),
         ("update shop missing.csv --out shop", 1, "missing.csv"),
-        ("export shop --out shop", 1, "Cannot make the folder"),
+        ("export shop --out shop", 1, "is not a folder"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(cli, model, snapshot, line, exit_code, cause):
