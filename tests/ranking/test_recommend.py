@@ -180,7 +180,7 @@ def test_a_busy_model_finds_ids_as_a_fresh_one_does(spell):
 
 
 def test_popularity_is_counted_in_blocks(monkeypatch):
-    monkeypatch.setattr(scorers, "_BLOCK_PAIRS", 1)
+    monkeypatch.setattr("graphcf.data.pairs._BLOCK_PAIRS", 1)
     pairs, count = interactions(HISTORIES).pairs, scorers.PopularityScorer.from_pairs
     assert count(pairs).counts.tolist() == [1, 3, 2, 1, 1, 1, 1]
     assert count(pairs, np.arange(10.0)).counts.tolist() == [6, 15, 10, 2, 3, 4, 5]  # cy is first
