@@ -12,6 +12,7 @@ from graphcf.backends.protocol import Device
 from graphcf.data.pairs import Pairs
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
 from graphcf.errors import ConfigError
+from graphcf.heap import trim_heap
 from graphcf.models import groups
 from graphcf.models.signals import SignalSettings
 from graphcf.objectives.batches import Batches
@@ -87,15 +88,14 @@ class Recipe:
         self._refuse_huge_steps(graph)
         self.refuse_unless_fits(graph.pairs, graph.backend, graph.ranks)
         graph = arranged(graph) if self.encoder_class.propagates else graph
-        objective = OBJECTIVES[self.objective_name].build
+        encoder = self.encoder_class(self.encoder, graph, derive(seed, "encoder"))
+        trim_heap()
+        build = OBJECTIVES[self.objective_name].build
+        objective = build(self.objective, graph, derive(seed, "objective"))
+        trim_heap()
         batching = self.objective.batching, self.objective.batch_size
-        return Trainer(
-            self.encoder_class(self.encoder, graph, derive(seed, "encoder")),
-            objective(self.objective, graph, derive(seed, "objective")),
-            Batches(graph, *batching, derive(seed, "batches")),
-            self.training,
-            derive(seed, "steps"),
-        )
+        batches = Batches(graph, *batching, derive(seed, "batches"))
+        return Trainer(encoder, objective, batches, self.training, derive(seed, "steps"))
 
     def refuse_unless_fits(self, pairs: Pairs, device: Device, ranks: Ranks) -> None:
         memory.refuse_unless_fits(device, ranks, self.encoder.dim, partial(self.memory, pairs))

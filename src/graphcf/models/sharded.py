@@ -5,6 +5,7 @@ from typing import Any
 
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError
+from graphcf.heap import trim_heap
 from graphcf.models import MODELS
 from graphcf.models.learned import LearnedModel
 from graphcf.models.model import Model, edge_weights, finished
@@ -26,10 +27,13 @@ def fit(
     model: LearnedModel, folder: Path, train: Interactions, **options: Any
 ) -> Recommender | None:
     """`model.fit` on every rank. The first gets the whole model, mapped from files in `folder`."""
+    trim_heap()
     job = model.job(train, **options)
     trained, recipe = model.train(job)
     edges = edge_weights(train, recipe.settings())
     if (whole := gathered(train, trained, folder)) is None:
         return None
+    del trained  # its own users' tables are in the files now
+    trim_heap()
     job, trained = job._replace(train=whole[0]), whole[1]
     return finished(job, model.fitted(job, trained, recipe), model.origin(job.seed), edges)

@@ -11,7 +11,7 @@ from graphcf.data.pairs import runs
 
 Omega = Literal["paper", "code"]
 
-_COUNTS_AT_ONCE = 1 << 22  # that one rank adds up
+_COUNTS_AT_ONCE = 1 << 20  # that one rank adds up
 
 
 def top_neighbours(graph: Graph, side: int, k: int, omega: Omega) -> Sparse:

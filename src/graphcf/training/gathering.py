@@ -14,7 +14,7 @@ from graphcf.data.pairs import Pairs, entries_of, runs
 from graphcf.ranking.scorers import VectorScorer
 from graphcf.training.loop import Arrays, Trained
 
-_VALUES_AT_ONCE = 1 << 21
+_VALUES_AT_ONCE = 1 << 19
 _EXTRAS = "weights", "times", "repeats"
 
 
