@@ -54,7 +54,7 @@ def main(train: str, test: str, out: str, name: str, settings: str) -> None:
     row |= {
         "passes": float(last["epoch"]),
         "pass seconds": round(float(last["seconds"]) / float(last["epoch"]), 2),
-        "estimate gigabytes": round(recipe.memory(data.pairs) / 1e9, 3),
+        "estimate gigabytes": round(recipe.memory(data.pairs, unfused=False) / 1e9, 3),
         "popular recall": recall(PopularityScorer.from_pairs(data.pairs)),
         "recall": recall(trained.scorer),
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
-PATIENCE = 600  # seconds; only a failing test waits this long
+PATIENCE = 240  # seconds; only a failing test waits this long
 
 
 def eventually(condition):

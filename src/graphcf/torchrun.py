@@ -28,18 +28,22 @@ def joined_ranks(device: str) -> Iterator[Ranks]:
     transport = "gloo"
     if device.startswith("cuda"):
         transport = "cpu:gloo,cuda:nccl"  # counts and ids are on the host
-        torch.cuda.set_device(device)
+        torch.cuda.set_device(int(device.partition(":")[2] or 0))
     _call(torch.distributed.init_process_group, transport, timeout=timedelta(seconds=_timeout()))
-    try:
-        yield _TorchRanks(torch)
-    finally:
-        torch.distributed.destroy_process_group()
+    yield _TorchRanks(torch)
+    # Not after an error: NCCL would wait here for ranks that are waiting for this one.
+    torch.distributed.destroy_process_group()
 
 
 def own_device(device: str) -> str:
     """Ranks on one machine take one GPU each."""
-    local = os.environ.get("LOCAL_RANK") if "TORCHELASTIC_RUN_ID" in os.environ else None
-    return f"cuda:{local}" if device == "cuda" and local else device
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("LOCAL_WORLD_SIZE", "1") == "1":
+        return device
+    if device.startswith("cuda:"):
+        raise ConfigError(
+            f"Ranks cannot share {device}. Give --device cuda, and CUDA_VISIBLE_DEVICES to choose."
+        )
+    return f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else device
 
 
 def _timeout() -> float:

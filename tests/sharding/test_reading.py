@@ -23,6 +23,10 @@ LOGS = {
     "a total": (table("user,item,quantity", "{}.0,{},{}".format, "Total,1,-5"), {}),
     "dates": (table("user,item,date", "u{},i{},{}/02/2024".format, "u1,i1,13/02/2024"), {}),
     "no time": (table("user,item,timestamp", "{},{},17000000{:02}".format, "1,13,"), {}),
+    "two units": (
+        table("user,item,timestamp", "{},{},17000000000{:02}".format, "1,13,1700000000"),
+        {},
+    ),
     "ratings": (table("user,item,rating", lambda u, i, r: f"{u},{i},{r % 2}", "1,13,0.5"), {}),
     "names": (table("user,item,title", lambda u, i, n: f"{u},{i},Book {i}{'!' * (n > 6)}"), {}),
     "options": (table("user,item,n", "{},{},{}".format), {"where": "n > 3", "min_degree": 5}),
@@ -57,7 +61,14 @@ def test_the_shards_add_up_to_what_one_process_reads(tmp_path, name):
             np.testing.assert_equal(shard.catalog.to_arrays(), whole.catalog.to_arrays())
 
 
-@pytest.mark.parametrize("lines", [["user,item", "1,2", "3,4"], ["1 2 3 4 5 6", "2 3 4 5 6 7 8"]])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["user,item", "1,2", "3,4"],
+        ["user,item,rating", "2,2,1", "1,2,4", "1,2,5"],
+        ["1 2 3 4 5 6", "2 3 4 5 6 7 8"],
+    ],
+)
 def test_ranks_that_read_different_rows_stop(tmp_path, lines):
     for rank, order in enumerate([lines, [*lines[:-2], *lines[:-3:-1]]]):
         (tmp_path / f"{rank}.txt").write_text("\n".join(order))

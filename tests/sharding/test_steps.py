@@ -98,3 +98,9 @@ def test_ranks_resume_from_the_last_checkpoint_that_all_of_them_wrote(tmp_path, 
     assert on_ranks(2, lambda ranks: Checkpoint(path, {}, ranks).read()[1]) == [{"done": step}] * 2
     with pytest.raises(ModelFileError, match="no checkpoint in common"):
         on_ranks(3, lambda ranks: Checkpoint(path, {}, ranks).read())
+
+
+@pytest.mark.parametrize("parity", [0, 1])
+def test_validation_users_may_all_be_on_one_rank(log, parity):
+    valid = graphcf.read(log, where=f"user::INT % 2 = {parity}")
+    assert fit(log, quick("mf", repeats=True), valid=valid).repeats

@@ -37,6 +37,13 @@ def free_port():
         return str(listener.getsockname()[1])
 
 
+def two_machines():
+    """The variables that torchrun would set for each rank."""
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    job |= {"TORCHELASTIC_RUN_ID": "test", "LOCAL_WORLD_SIZE": "1"}
+    return [job | {"RANK": rank} for rank in "01"]
+
+
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -82,14 +89,12 @@ def test_two_processes_give_the_gradients_of_one(torchrun):
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_a_lost_rank_ends_the_job_which_then_resumes(start, torchrun, fault):
     """With no torchrun above them to end the survivor, as on two machines."""
-    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
-    job |= {"TORCHELASTIC_RUN_ID": "test", "LOCAL_WORLD_SIZE": "1"}
     # The wait for a silent rank is also the wait for a slow start, so it cannot be very short.
-    job["GRAPHCF_RANK_TIMEOUT"] = "10" if fault == signal.SIGSTOP else str(PATIENCE)
+    timeout = "10" if fault == signal.SIGSTOP else str(PATIENCE)
     train = [*TRAIN, "--set", "epochs=60", "--out", "model", "--threads", "1"]
     alone = graphcf.LightGCN(dim=8, stop_at=1, epochs=60).fit(graphcf.read("log.csv"))
     command = [sys.executable, "-c", SLOWLY, *train]
-    first, second = (start(command, **job, RANK=str(rank)) for rank in range(2))
+    first, second = (start(command, **job, GRAPHCF_RANK_TIMEOUT=timeout) for job in two_machines())
     deadline = time.monotonic() + PATIENCE
     while not Path("model.checkpoint.0").exists():
         assert time.monotonic() < deadline and first.poll() is None, first.communicate()
@@ -118,3 +123,13 @@ def test_ranks_write_the_lists_of_one_process(torchrun):
     expected = model.recommend(users, 2)
     assert [(*row[:2], row[4]) for row in rows] == [(r.user, r.item, r.source) for r in expected]
     assert said.count("They get popular items") == 1
+
+
+def test_ranks_with_different_seeds_stop(start):
+    ranks = [
+        start([sys.executable, "-m", "graphcf", *TRAIN, "--out", "model", "--seed", rank], **job)
+        for rank, job in zip("01", two_machines(), strict=True)
+    ]
+    for process in ranks:
+        assert "given different flags" in process.communicate(timeout=PATIENCE)[1]
+        assert process.returncode == 1

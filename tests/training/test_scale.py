@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
-from block_data import blocks, quick
+from block_data import at_one_moment, blocks, quick
+from toy_models import interactions
 
 import graphcf
 from graphcf import ConfigError, TrainingError
@@ -92,3 +93,9 @@ def test_a_planted_graph_is_seeded_and_has_long_tails_and_communities(tmp_path):
         for model in (graphcf.Popular(), quick("lightgcn", dim=16, stop_at=1))
     )
     assert tastes > 1.3 * popular
+
+
+def test_an_update_of_a_short_run_still_reaches_every_user():
+    model = quick("ultragcn", epochs=5, stop_at=1, batch_size=1, lazy_adam=True).fit(blocks()[0])
+    updated = graphcf.update(model, at_one_moment(interactions({"u0": ["g0i0"]})))
+    assert (updated.parameters["users"] != model.parameters["users"]).any(1).all()

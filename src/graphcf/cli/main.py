@@ -36,16 +36,21 @@ class _Commands(click.Group):
             if was_interrupted(error):
                 click.echo("\nInterrupted.", err=True)
                 ctx.exit(_INTERRUPTED)
-            if isinstance(error, GraphCFError | OSError | MemoryError):
+            if isinstance(error, GraphCFError | OSError) or _is_out_of_memory(error):
                 raise click.ClickException(_message(error)) from error
             raise
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    on_a_gpu = getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)
+    return isinstance(error, (MemoryError, on_a_gpu))
 
 
 def _message(error: BaseException) -> str:
     from graphcf.data.report import printable
 
     text = str(error)
-    if isinstance(error, MemoryError):
+    if _is_out_of_memory(error):
         text = f"Out of memory. Use less data or a smaller model. {text}".strip()
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."

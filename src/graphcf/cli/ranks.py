@@ -4,6 +4,8 @@ import click
 
 from graphcf.ranks import Ranks
 
+DIFFERENT_COMMANDS = "The ranks were given different flags or files. Run the same command on each."
+
 
 def join_ranks(device: str, threads: int | None) -> tuple[Ranks, str, int | None]:
     """The ranks, until the command ends, with this one's own device and threads."""

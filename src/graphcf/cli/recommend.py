@@ -17,7 +17,7 @@ from graphcf.cli.id_inputs import (
 )
 from graphcf.cli.options import FILE, device_option, model_argument, threads_option
 from graphcf.cli.output import Output, output_options
-from graphcf.cli.ranks import join_ranks
+from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
 
 if TYPE_CHECKING:
     from graphcf.ranking.recommender import ListOptions
@@ -99,8 +99,9 @@ def command(
     with warnings.catch_warnings(record=True) as notices:
         chunks = model.stream(wanted, 10 if k is None else k, allowed, denied, **options)
     if ranks.count > 1:
-        inputs = header_checksum(model_path, "model"), wanted, allowed, denied
-        ranks.require_same(inputs, "The ranks have different models or ids. Give each the same.")
+        files = header_checksum(model_path, "model"), wanted, allowed, denied
+        flags = k, history, filters, options["seen"], popularity, exact
+        ranks.require_same((files, flags), DIFFERENT_COMMANDS)
     if not ranks.is_first:
         list(chunks)
         return

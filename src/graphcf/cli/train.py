@@ -9,7 +9,7 @@ import click
 
 from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
 from graphcf.cli.options import FILE, device_option, seed_option, threads_option
-from graphcf.cli.ranks import join_ranks
+from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
 from graphcf.errors import OutputError, was_interrupted
 from graphcf.ranks import LostRankError
 
@@ -69,13 +69,15 @@ def command(
     from graphcf.files import check_output
     from graphcf.models import create, sharded
     from graphcf.models.config_files import write_config
-    from graphcf.training.checkpoint import checkpoint_files
+    from graphcf.training.checkpoint import checkpoint_files, fingerprint
 
     # Whatever can be refused is refused before the data is read.
     flags = [*["repeats=true"] * repeats, *([] if budget is None else [f"budget={budget}"])]
     model = create(name, preset, config, [*overrides, *flags])
     ranks, device, threads = join_ranks(device, threads)
     opened = open_device(device, threads)
+    asked = repr(model), seed, resume, reading, device.partition(":")[0]
+    ranks.require_same(asked, DIFFERENT_COMMANDS)
     fit = (
         model.fit if ranks.count == 1 else partial(sharded.fit, sharded.checked(model), out.parent)
     )
@@ -90,6 +92,8 @@ def command(
 
     train = read_data(data, reading, catalog, ranks)
     validation = read_held_out(valid, reading)
+    if ranks.count > 1:
+        ranks.require_same(fingerprint(validation), DIFFERENT_COMMANDS)
     if (
         not model.settings_for(train)["repeats"]
         and (hint := repeats_hint(train))

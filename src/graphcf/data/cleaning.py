@@ -131,9 +131,7 @@ def _times(rows: Rows) -> np.ndarray | None:
     time_column.refuse_unless_empty(rows.unusual("epoch_text")[1], name)
     if (epochs := rows.parts.pop("epoch", None)) is not None:
         epochs[~rows.keep] = np.nan
-        epochs, unit = time_column.from_numbers(epochs, name)
-        problem = f"The numbers in the column {name!r} are times of several kinds. Correct them."
-        rows.ranks.require_same(unit, problem)
+        epochs, unit = time_column.from_numbers(epochs, name, rows.ranks)
         report.columns["time"] = f"{name} ({unit})"
         times = epochs if times is None else np.fmax(times, epochs)
     if times is None or not rows.ranks.anywhere((dated := rows.keep & ~np.isnan(times)).any()):

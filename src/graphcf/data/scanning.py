@@ -69,7 +69,7 @@ def scan(
                     if column.null_count != len(column):
                         values = _values(column, dictionaries[name])
                         arrays[name].write(rows, values[own])
-                        if ranks.count > 1 and name in ("user", "item"):
+                        if ranks.count > 1:
                             checksums[name] = zlib.crc32(values.data, checksums[name])
                 rows, all_rows = rows + len(range(len(batch))[own]), all_rows + len(batch)
     if ranks.count > 1:

@@ -11,6 +11,7 @@ from graphcf.data.id_column import is_empty
 from graphcf.data.splits import epoch_unit
 from graphcf.data.tables import literal, shorten
 from graphcf.errors import DataError
+from graphcf.ranks import ALONE, Ranks
 
 ORDERS = {"day-first": "%d %m %y", "month-first": "%m %d %y", "year-first": "%y %m %d"}
 _LATEST = 253402300800e6  # the year 10000
@@ -84,22 +85,29 @@ def refuse_unless_empty(
             )
 
 
-def from_numbers(numbers: np.ndarray, name: str) -> tuple[np.ndarray, str]:
+def from_numbers(numbers: np.ndarray, name: str, ranks: Ranks = ALONE) -> tuple[np.ndarray, str]:
     """Numeric times as microseconds, and what they were taken for. Overwrites `numbers`."""
-    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    low, high = (
+        end.reduce(ranks.gather(end.reduce(numbers, initial=np.nan))) for end in (np.fmin, np.fmax)
+    )
     if low >= 2e4 and high < 8e4:
         # Spreadsheets count days from 1899-12-30, in too few digits for more than seconds.
         return np.round((numbers - 25569) * 86400) * 1e6, "spreadsheet day numbers"
     for pattern, per_day in (("YYYYMMDD", 1), ("YYYYMMDDhhmmss", 10**6)):
         in_range = low >= 19000101 * per_day and high < 21000101 * per_day
-        if in_range and (times := _from_digits(numbers, per_day)) is not None:
+        times = _from_digits(numbers, per_day) if in_range else None
+        if not ranks.anywhere(times is None) and times is not None:
             return times, pattern
-    if low >= 1e6 and high < 3.2e7 and not (abs(numbers % 10**4 - 2000) > 99).any():
+    if low >= 1e6 and high < 3.2e7 and not ranks.anywhere((abs(numbers % 10**4 - 2000) > 99).any()):
         refuse_unless_empty([f"{high:08.0f}"], name, "looks like a date with its year last")
     unit, scale = epoch_unit(max(abs(low), abs(high)))
     if max(abs(low), abs(high)) * scale >= _LATEST:
         refuse_unless_empty([f"{max(low, high, key=abs):g}"], name)
-    if unit != "seconds" and low < 1e11 and (seconds := (numbers >= 1e8) & (numbers < 5e9)).any():
+    if (
+        unit != "seconds"
+        and low < 1e11
+        and ranks.anywhere((seconds := (numbers >= 1e8) & (numbers < 5e9)).any())
+    ):
         # Logs from two systems: as milliseconds, these would all fall in early 1970.
         numbers[seconds] *= 1e6 / scale
         unit = f"seconds and {unit}"

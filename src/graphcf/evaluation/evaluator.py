@@ -79,7 +79,7 @@ class Evaluator:
             seen_pairs=int(np.count_nonzero(known)) - len(self._truth),
             unknown_user_pairs=int(np.count_nonzero(users < 0)),
         )
-        if not self.counts.scored_pairs:
+        if not self._ranks.total(self.counts.scored_pairs):
             raise _nothing_to_score(self.counts)
         if max_users is not None and len(self.rows) > max_users:
             sample = np.random.default_rng(0).choice(self.rows, max_users, replace=False)
@@ -134,6 +134,8 @@ def _pair_keys(pairs: Pairs) -> np.ndarray:
 
 
 def _contains(rising: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    if not len(rising):  # a rank may have no test pair
+        return np.zeros(keys.shape, bool)
     return rising.take(np.searchsorted(rising, keys), mode="clip") == keys
 
 

@@ -48,6 +48,8 @@ def open_signals(held_out: HeldOut, given: Collection[str]) -> list[str]:
 
 def reweighed(start: Blend, names: Sequence[str], held_out: HeldOut, backend: Backend) -> Blend:
     """New weights for the parts, which add up to one, and for the signals in `names`."""
+    if not held_out.evaluator.n_users:  # they are all on other ranks
+        return start
     evaluator, history = held_out.evaluator, held_out.train.pairs
     scorer = blended(history, *start)
     rows, items = map(

@@ -98,14 +98,19 @@ class Recipe:
         return Trainer(encoder, objective, batches, self.training, derive(seed, "steps"))
 
     def refuse_unless_fits(self, pairs: Pairs, device: Device, ranks: Ranks) -> None:
-        memory.refuse_unless_fits(device, ranks, self.encoder.dim, partial(self.memory, pairs))
+        memory.refuse_unless_fits(
+            device, ranks, self.encoder.dim, partial(self.memory, pairs, not device.fused)
+        )
 
-    def memory(self, pairs: Pairs, user_share: float = 1, dim_share: float = 1) -> float:
+    def memory(
+        self, pairs: Pairs, unfused: bool, user_share: float = 1, dim_share: float = 1
+    ) -> float:
         """About the bytes that a run takes beside the data. The shares shrink the job."""
         width, kept = self.encoder_class.columns(self.encoder)
         # The parameters and Adam's two moments. A checkpoint copies them if they are renumbered.
         state = 3 * self.encoder.dim * (1 + self.encoder_class.propagates)
-        columns = dim_share * (state + width + kept)
+        # Without kernels, Adam and the layers make whole tables on the way.
+        columns = dim_share * (state + width + kept + unfused * 2 * (self.encoder.dim + width))
         edge_bytes = _EDGE_BYTES + _PROPAGATION_BYTES * self.encoder_class.propagates
         nodes = user_share * pairs.n_users + pairs.n_items
         return 4 * columns * nodes + user_share * len(pairs) * edge_bytes

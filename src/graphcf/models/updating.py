@@ -96,6 +96,8 @@ def _shortened(part: Part, old: Interactions, new: Interactions) -> Part:
         settings["batching"], settings["batch_size"], shape.users, shape.pairs
     )
     share = max(_LEAST_SHARE, 1 - len(old) / len(new), _FEWEST_STEPS / (whole * batches))
+    if settings["batching"] == "users":
+        share = max(share, 1 / whole)  # a whole pass, or some users would miss their new events
     schedule = {"epochs": whole * min(share, 1), "stop_at": 1, "lr_decay": 1}
     start = {"init": "normal", "init_passes": 8, "init_scale": 0.01}
     if "offset" in settings:

@@ -52,13 +52,9 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
     max_users = max_users or max(1000, _MOST_SCORES // len(job.train.items))
     timed = span_in_days(job.train) > 0
     ranks = job.train.ranks
-
-    def evaluator_of(train: Interactions, valid: Interactions) -> Evaluator:
-        with ranks.together():
-            return Evaluator(train, valid, -(-max_users // ranks.count), repeats)
-
+    max_users = -(-max_users // ranks.count)
     if job.valid is not None:
-        return HeldOut(job.train, evaluator_of(job.train, job.valid), timed)
+        return HeldOut(job.train, Evaluator(job.train, job.valid, max_users, repeats), timed)
     # After a cut in time, a log of one-off visitors has nobody to validate on.
     for method in ("time", "random") if timed else ("random",):
         with suppress(DataError):
@@ -66,7 +62,7 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
                 train, valid = job.train.split_events(HELD_OUT_SHARE, job.seed)
             else:
                 train, valid = job.train.split(method, test_share=HELD_OUT_SHARE, seed=job.seed)
-            evaluator = evaluator_of(train, valid)
+            evaluator = Evaluator(train, valid, max_users, repeats)
             if (users := ranks.total(evaluator.n_users)) >= FEWEST_USERS:
                 job.loop.progress.say(f"Validating on {users:,} users ({method} split).")
                 return HeldOut(train, evaluator, method == "time" and span_in_days(train) > 0)

@@ -1,5 +1,6 @@
 """Following a model file as it is replaced."""
 
+import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -21,15 +22,20 @@ class Watcher:
     def __init__(self, path: Path, take: Callable[[], None], metrics: Metrics) -> None:
         self._path, self._take, self._metrics = path, take, metrics
         self._tried = self._seen = _stamp(path)
+        self._just_tried = False
         take()
         metrics.count_verdict(refused=False)
 
     def poll(self) -> bool:
         """Whether a new version was taken. One that is still being written is left alone."""
+        if self._just_tried:
+            # A cycle, such as a refusal's traceback, would keep a whole copy in a quiet server.
+            self._just_tried = False
+            gc.collect()
         before, self._seen = self._seen, _stamp(self._path)
         if self._seen == self._tried or self._seen != before:
             return False
-        self._tried = self._seen
+        self._tried, self._just_tried = self._seen, True
         try:
             self._take()
         except Exception as error:  # whatever went wrong, the old model still works

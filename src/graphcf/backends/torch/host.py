@@ -14,6 +14,7 @@ class TorchHost(CpuBackend):
     def __init__(self, device: torch.device, threads: int | None) -> None:
         super().__init__(threads)
         self._device = device
+        self._sent: tuple[ndarray, torch.Tensor] | None = None
 
     def send(self, array: ndarray) -> torch.Tensor:
         """To the device, without waiting for it."""
@@ -30,7 +31,11 @@ class TorchHost(CpuBackend):
         eligible: ndarray | None = None,
     ) -> tuple[ndarray, ndarray]:
         top, best = np.full((len(rows), k), -1, np.int32), np.full((len(rows), k), -np.inf, "f4")
-        table, step, depth = self.send(items), 1 + _SCORES_AT_ONCE // len(items), min(k, len(items))
+        table, step, depth = (
+            self._items(items),
+            1 + _SCORES_AT_ONCE // len(items),
+            min(k, len(items)),
+        )
         barred = None if eligible is None else self.send(~eligible)
         for start in range(0, len(rows), step):
             some = slice(start, start + step)
@@ -45,6 +50,14 @@ class TorchHost(CpuBackend):
             best[some, :depth] = scores.gather(1, places).cpu().numpy()
         top[best == -np.inf] = -1
         return top, best
+
+    def _items(self, items: ndarray) -> torch.Tensor:
+        """A loaded model's table is sent once. One in training changes in place."""
+        if self._sent and self._sent[0] is items:
+            return self._sent[1]
+        table = self.send(items)
+        self._sent = None if items.flags.writeable else (items, table)
+        return table
 
 
 def _ordering(scores: torch.Tensor) -> torch.Tensor:
