@@ -1,6 +1,6 @@
 """Time every command, Python call and HTTP route, for every model, on three sizes of input.
 
-    python benchmarks/everything.py [--sizes tiny medium large] [--models lightgcn filter]
+    python benchmarks/everything.py [--sizes tiny medium large shapes] [--models lightgcn filter]
 
 It needs Linux and the extras serve, ann and tune. No setting was chosen on these graphs. Training
 is cut short, because other benchmarks time the whole recipes.
@@ -36,7 +36,7 @@ SIZES = {
     "medium": (7000, 5000, 150_000),
     "large": (50_000, 30_000, 1_500_000),
 }
-SEED, BUDGET = 7, 5
+SEED, BUDGET, HEAVY = 7, 5, 50_000
 SHORT_CALL, MOST_CALLS = 0.1, 25  # a call is repeated for that long, and the median is taken
 
 Timing = tuple[str, float, float]
@@ -180,34 +180,70 @@ def over_http(folder: Path, name: str | None) -> Iterator[Timing]:
             server.terminate()
 
 
+def awkward_shapes(folder: Path) -> Iterator[Row]:
+    """The medium log, changed in one way at a time."""
+    write_logs(folder, *SIZES["medium"])
+    columns = {"user": np.ones(HEAVY, int), "item": np.arange(HEAVY)}
+    write_rows([columns | {"timestamp": np.full(HEAVY, 1_700_000_000)}], folder / "heavy.csv")
+    plain = graphcf.read(folder / "train.csv")
+    heavy = graphcf.read([folder / "train.csv", folder / "heavy.csv"])
+    shapes = {
+        "as it is": (plain, 64, K, None),
+        **{f"dim {dim}": (plain, dim, K, None) for dim in (8, 50, 256)},
+        "k = 1,000": (plain, 64, 1000, None),
+        "one thread": (plain, 64, K, 1),
+        f"a user with {HEAVY:,} items": (heavy, 64, K, None),
+    }
+    for name in "ngcf", "lightgcn", "ultragcn":
+        for shape, (data, dim, k, threads) in shapes.items():
+            model = short(name, *settings_of(name), f"dim={dim}")
+            for work, seconds, peak in _fit_and_list(model, data, k, threads):
+                key = {"size": shape, "model": name, "interface": "Shapes", "work": work}
+                yield key | {"seconds": f"{seconds:.3g}", "gigabytes": peak}
+
+
+def _fit_and_list(model, data, k: int, threads: int | None) -> Iterator[Timing]:
+    fitted = []
+    yield called("fit", lambda: fitted.append(model.fit(data, threads=threads)))
+    yield called("one user", lambda: fitted[-1].recommend("1", k))
+    yield called("all users", lambda: fitted[-1].recommend_all(k, threads=threads))
+
+
 INTERFACES = {"Python": in_python, "Command": on_the_command_line, "HTTP": over_http}
 
 
-def timings(size: str, names: list[str | None]) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as scratch:
-        write_logs(Path(scratch), *SIZES[size])
-        for name in names:
-            for interface, run in INTERFACES.items():
-                for work, seconds, peak in run(Path(scratch), name):
-                    key = {"size": size, "model": name or "", "interface": interface, "work": work}
-                    yield key | {"seconds": f"{seconds:.3g}", "gigabytes": peak}
+def timings(folder: Path, size: str, names: list[str | None]) -> Iterator[Row]:
+    write_logs(folder, *SIZES[size])
+    for name in names:
+        for interface, run in INTERFACES.items():
+            for work, seconds, peak in run(folder, name):
+                key = {"size": size, "model": name or "", "interface": interface, "work": work}
+                yield key | {"seconds": f"{seconds:.3g}", "gigabytes": peak}
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    arguments.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    arguments.add_argument("--sizes", nargs="+", choices=[*SIZES, "shapes"])
     arguments.add_argument("--models", nargs="+", choices=MODELS, default=[None, *MODELS])
     arguments.add_argument("--results", type=Path, default=RESULTS, help="where tables go")
     args = arguments.parse_args()
     path = args.results / "everything.csv"
     rows = {tuple(row.values())[:4]: row for row in read_table(path)}
-    for size in args.sizes:
-        for row in timings(size, args.models):
-            print(*row.values(), flush=True)
-            rows[tuple(row.values())[:4]] = row
-            write_table(path, rows.values())
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_logs(folder, *SIZES["tiny"])
+        for name in args.models:
+            list(in_python(folder, name))  # so that no time includes loading a kernel
+        for size in args.sizes or [*SIZES, "shapes"]:
+            found = (
+                awkward_shapes(folder) if size == "shapes" else timings(folder, size, args.models)
+            )
+            for row in found:
+                print(*row.values(), flush=True)
+                rows[tuple(row.values())[:4]] = row
+                write_table(path, rows.values())
     report.update(args.results)
 
 

@@ -13,6 +13,7 @@ import plots
 import product_tables
 import ranking_tables
 import scale_tables
+import timing_tables
 from cells import duration, markdown, title
 from common import NDCG, RECALL, RESULTS, Row, read_table
 from published import PUBLISHED
@@ -26,7 +27,13 @@ def update(results: Path = RESULTS) -> None:
     """Results kept anywhere else are a private run, and leave the docs alone."""
     if results.resolve() != RESULTS.resolve():
         return
-    makers = *TABLES, *product_tables.TABLES, *ranking_tables.TABLES, *scale_tables.TABLES
+    makers = (
+        *TABLES,
+        *product_tables.TABLES,
+        *ranking_tables.TABLES,
+        *scale_tables.TABLES,
+        *timing_tables.TABLES,
+    )
     tables = {table.__name__: list(table(results)) for table in makers}
 
     def filled(marked: re.Match[str]) -> str:

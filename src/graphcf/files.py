@@ -70,14 +70,19 @@ def _target(path: PathLike) -> Path:
     """The file that a write to `path` replaces: a link is followed, not overwritten."""
     given = Path(path)
     try:
-        if given.is_dir():
-            raise OutputError(f"The output {path} is a folder. Give a file name.")
-        if given.exists() and not given.is_file():
-            raise OutputError(f"The output {path} is a device or a pipe. Give an ordinary file.")
-        if given.exists() and not os.access(given, os.W_OK):
-            raise OutputError(f"The output {path} is read-only. Choose another name.")
+        mode = given.stat().st_mode  # `exists` hides every error since Python 3.14
+    except (FileNotFoundError, NotADirectoryError):
+        return Path(os.path.realpath(given))
     except OSError as error:
         raise _unwritable(path, error) from error
+    except ValueError as error:
+        raise OutputError(f"The output {path!r} is not a file name: {error}.") from error
+    if stat.S_ISDIR(mode):
+        raise OutputError(f"The output {path} is a folder. Give a file name.")
+    if not stat.S_ISREG(mode):
+        raise OutputError(f"The output {path} is a device or a pipe. Give an ordinary file.")
+    if not os.access(given, os.W_OK):
+        raise OutputError(f"The output {path} is read-only. Choose another name.")
     return Path(os.path.realpath(given))
 
 

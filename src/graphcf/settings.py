@@ -1,6 +1,6 @@
 """The base of every group of settings, and the kinds of value that they hold."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,6 +14,8 @@ Weight = Annotated[float, Field(ge=0, le=1e9)]
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    has_layers: ClassVar[bool] = False
+    """Whether an encoder with these settings learns more than its embeddings."""
 
 
 class EdgeSettings(Settings):

@@ -9,8 +9,10 @@ from block_data import blocks, from_matrix, same, shop
 
 import graphcf
 from graphcf import Auto, ConfigError
+from graphcf.models.auto import search
 from graphcf.models.auto.search import Search
 from graphcf.models.blending import _logit
+from graphcf.models.filter import default_settings
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.trainer import Trainer
 
@@ -147,3 +149,9 @@ def test_the_logit_recovers_the_weights_that_made_the_choices():
 def test_impossible_parts_are_refused(parts, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
         Auto(parts=parts)
+
+
+def test_a_budget_that_only_affords_the_linear_filter_uses_it(monkeypatch, capsys):
+    monkeypatch.setattr(search, "default_settings", lambda shape, _: default_settings(shape, 0))
+    graphcf.Auto(budget=5).fit(shop()[0], progress=True)
+    assert "Tried filter response linear" in capsys.readouterr().err

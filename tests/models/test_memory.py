@@ -10,7 +10,9 @@ from graphcf.models import MODELS, Filter
 
 GRAPHS = {
     "one edge each": lambda: scipy.sparse.eye(200_000),
-    "one user with many items": lambda: scipy.sparse.block_diag([[[1] * 12_000], [[1]]]),
+    "one user with many items": lambda: scipy.sparse.block_diag(
+        [scipy.sparse.coo_array([[1] * 12_000]), [[1]]]
+    ),
 }
 BYTES_PER_NODE, ALLOWANCE = 1000, 30e6
 

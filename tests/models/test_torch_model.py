@@ -138,3 +138,8 @@ def test_the_example_beats_popularity_and_saves_an_ordinary_model(tmp_path, monk
     recalls = {k: float(v) for k, v in map(str.split, capsys.readouterr().out.splitlines())}
     assert recalls["gated"] > 1.5 * recalls["popular"]
     assert {row.source for row in graphcf.load(path).recommend(history=["P101"])} == {"history"}
+
+
+def test_the_modules_own_rate_is_a_tenth_unless_given():
+    for given, scale in ({}, 0.1), ({"layer_lr_scale": 3}, 3):
+        assert TorchModel(Layered(), **given).settings_for(blocks()[0])["layer_lr_scale"] == scale

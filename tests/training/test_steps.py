@@ -51,7 +51,7 @@ def test_a_spectral_start_puts_each_user_nearest_to_the_items_of_their_group():
 def test_one_off_pairs_do_not_collapse_the_spectral_start_of_everyone_else():
     """Each isolated pair is a component, and every component has a singular value of 1."""
     connected = np.random.default_rng(0).random((100, 80)) < 0.2
-    data = from_matrix(scipy.sparse.block_diag([connected, np.eye(50)]))
+    data = from_matrix(scipy.sparse.block_diag([connected, scipy.sparse.eye_array(50)]))
     users = quick("mf", dim=16, init="spectral").trainer(data, CpuBackend(1)).encoder.tables.users
     spread = np.linalg.svd(users[:100], compute_uv=False)
     assert spread[7] > 0.05 * spread[0]

@@ -24,6 +24,8 @@ from graphcf.settings import MAX_LAYERS, Rate, Width
 class NGCFSettings(EmbeddingSettings):
     """The defaults are the paper's. In each choice, the second is that of the authors' code."""
 
+    has_layers = True
+
     layers: tuple[Width, ...] = Field(
         cast(Any, 3), min_length=1, max_length=MAX_LAYERS, validate_default=True
     )

@@ -141,6 +141,7 @@ def default_settings(shape: Shape, most_work: float = _TABLE_WORK) -> dict[str, 
     for order in (10, 6, 4) if flatness > 4 else (6, 4):
         if work.filtering(settings | {"order": order}, shape, shape.items) <= most_work:
             return settings | {"order": order}
+    del settings["flatness"]
     return settings | {"response": "linear"}
 
 

@@ -16,7 +16,7 @@ _IDEAL = "ideal_weight is above 0", lambda s: s["ideal_weight"] > 0
 _CONDITIONS: dict[str, tuple[str, Callable[[Mapping[str, Any]], bool]]] = {
     "init_scale": ("init is normal or spectral", lambda s: s["init"] != "xavier"),
     "init_passes": ("init is spectral", lambda s: s["init"] == "spectral"),
-    "layer_lr_scale": ("the model is ngcf", lambda s: "activation" in s),
+    "layer_lr_scale": ("the model is ngcf", lambda s: s["has_layers"]),
     "activity_power": _GROUPED,
     "positives": _GROUPED,
     "sampling_power": _GROUPED,
@@ -40,7 +40,7 @@ def parse(
     """
     refuse_unknown(settings, [name for each in classes for name in each.model_fields])
     groups = [_validated(each, settings) for each in classes]
-    values = flat(*groups)
+    values = flat(*groups) | {"has_layers": any(each.has_layers for each in classes)}
     for at, group in enumerate(groups):
         idle = {
             name: field.default

@@ -11,6 +11,10 @@ from graphcf.models.learned import LearnedModel
 from graphcf.models.recipe import Part
 
 
+class _ModuleSettings(EmbeddingSettings):
+    has_layers = True
+
+
 class TorchModel(LearnedModel):
     """vectors = module(users, items, graph)
 
@@ -29,7 +33,7 @@ class TorchModel(LearnedModel):
         class Encoder(ModuleEncoder):
             __init__ = partialmethod(ModuleEncoder.__init__, module)
 
-        self.encoder = Part(Encoder, EmbeddingSettings)
+        self.encoder = Part(Encoder, _ModuleSettings)
         self._described = repr(module)
         super().__init__(None, **settings)
 
