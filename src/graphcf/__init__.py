@@ -26,8 +26,14 @@ if TYPE_CHECKING:
     from graphcf.data.fetch import fetch
     from graphcf.data.interactions import Interactions
     from graphcf.evaluation.report import evaluate
-    from graphcf.models import MF, NGCF, Auto, BuyAgain, Filter, LightGCN, Popular, Recent, UltraGCN
+    from graphcf.models import Auto
+    from graphcf.models.baselines import BuyAgain, Popular, Recent
+    from graphcf.models.filter import Filter
+    from graphcf.models.lightgcn import LightGCN
+    from graphcf.models.mf import MF
+    from graphcf.models.ngcf import NGCF
     from graphcf.models.torch_model import TorchModel
+    from graphcf.models.ultragcn import UltraGCN
     from graphcf.models.updating import update
     from graphcf.ranking.recommendations import Recommendations
     from graphcf.ranking.recommender import Recommender, load
@@ -81,9 +87,10 @@ _HOMES = {
     "load": "ranking.recommender",
     "compare": "selection.comparing",
     "tune": "selection.tuning",
+    "Auto": "models",
 } | dict.fromkeys(
-    ("Auto", "NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),
-    "models",
+    ("NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),
+    "models.registry",
 )
 
 if not TYPE_CHECKING:  # a type checker should still catch a misspelt name

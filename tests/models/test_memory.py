@@ -6,7 +6,8 @@ import pytest
 import scipy.sparse
 from block_data import blocks, from_matrix, quick
 
-from graphcf.models import MODELS, Filter
+from graphcf.models import MODELS
+from graphcf.models.filter import Filter
 
 GRAPHS = {
     "one edge each": lambda: scipy.sparse.eye(200_000),

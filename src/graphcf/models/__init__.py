@@ -5,19 +5,11 @@ from pathlib import Path
 
 from graphcf.errors import ConfigError
 from graphcf.models.auto.model import Auto
-from graphcf.models.baselines import BuyAgain, Popular, Recent
 from graphcf.models.config_files import read_config
-from graphcf.models.filter import Filter
-from graphcf.models.lightgcn import LightGCN
-from graphcf.models.mf import MF
 from graphcf.models.model import Model
-from graphcf.models.ngcf import NGCF
-from graphcf.models.ultragcn import UltraGCN
+from graphcf.models.registry import SINGLE_MODELS
 
-MODELS: dict[str, type[Model]] = {
-    each.name: each
-    for each in (Auto, NGCF, LightGCN, UltraGCN, MF, Filter, Popular, Recent, BuyAgain)
-}
+MODELS: dict[str, type[Model]] = {Auto.name: Auto, **SINGLE_MODELS}
 DEFAULT_MODEL = Auto.name
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from graphcf.data.edge_weights import span_in_days
 from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError
-from graphcf.models import DEFAULT_MODEL, Auto, BuyAgain, Model, Popular, Recent, create
+from graphcf.models import DEFAULT_MODEL, Auto, Model, create
+from graphcf.models.baselines import BuyAgain, Popular, Recent
 from graphcf.ranking.arguments import as_list
 from graphcf.selection.als import ALS
 

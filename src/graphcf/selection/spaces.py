@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from graphcf.models import Filter, validation
+from graphcf.models import validation
+from graphcf.models.filter import Filter
 from graphcf.models.learned import LearnedModel
 
 

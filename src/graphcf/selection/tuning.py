@@ -15,8 +15,9 @@ from graphcf.data.interactions import Interactions
 from graphcf.errors import ConfigError, DataError, TrainingError, was_interrupted
 from graphcf.extras import require
 from graphcf.files import PathLike, check_output
-from graphcf.models import MODELS, Filter, Model, create, validation
+from graphcf.models import MODELS, Model, create, validation
 from graphcf.models.config_files import write_config
+from graphcf.models.filter import Filter
 from graphcf.models.learned import LearnedModel
 from graphcf.models.model import Job, check_inputs
 from graphcf.ranking.text_table import format_table

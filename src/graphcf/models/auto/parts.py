@@ -9,24 +9,17 @@ from pydantic import ConfigDict, Field
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.models import work
-from graphcf.models.baselines import BuyAgain, Popular, Recent
+from graphcf.models.baselines import Popular
 from graphcf.models.defaults import Shape
 from graphcf.models.filter import Filter
 from graphcf.models.learned import LearnedModel
-from graphcf.models.lightgcn import LightGCN
-from graphcf.models.mf import MF
 from graphcf.models.model import Fitted, Job
-from graphcf.models.ngcf import NGCF
+from graphcf.models.registry import SINGLE_MODELS
 from graphcf.models.signals import SignalSettings, Weighted, blended
-from graphcf.models.ultragcn import UltraGCN
 from graphcf.ranking.scorers import StoredScorer
 from graphcf.settings import Settings
 from graphcf.tensorfile import join_groups
 from graphcf.training.loop import Arrays
-
-_KINDS: dict[str, Any] = {
-    each.name: each for each in (NGCF, LightGCN, UltraGCN, MF, Filter, Popular, Recent, BuyAgain)
-}
 
 
 class Part(Settings):
@@ -34,7 +27,7 @@ class Part(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    model: Literal["ngcf", "lightgcn", "ultragcn", "mf", "filter", "popular", "recent", "buy-again"]
+    model: Literal[tuple(SINGLE_MODELS)]  # type: ignore[valid-type]
     weight: Annotated[float, Field(gt=0, le=1e6)] = 1.0
 
     @classmethod
@@ -49,10 +42,10 @@ class Part(Settings):
 
     @property
     def is_baseline(self) -> bool:
-        return issubclass(_KINDS[self.model], Popular)
+        return issubclass(SINGLE_MODELS[self.model], Popular)
 
     def build(self) -> LearnedModel | Filter | Popular:
-        return _KINDS[self.model](**self.settings)
+        return SINGLE_MODELS[self.model](**self.settings)
 
     def work(self, data: Interactions) -> float:
         if self.is_baseline:
