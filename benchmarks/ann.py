@@ -20,8 +20,8 @@ from planted import write_graph
 
 import graphcf
 from graphcf.data.catalog import Catalog
-from graphcf.ranking.index_building import trial_users
-from graphcf.ranking.one_user import CALLS_BEFORE_SKETCH
+from graphcf.recommend.index_building import trial_users
+from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
 
 EDGES, ITEMS = 12_000_000, 1_030_000
 RECIPE = {"layers": 2, "batch_size": 45_000, "epochs": 6, "lr": 0.07, "stop_at": 1}

@@ -26,8 +26,8 @@ from threadpoolctl import ThreadpoolController
 import graphcf
 from graphcf.data.ids import IdMap
 from graphcf.data.pairs import Events
-from graphcf.ranking.one_user import CALLS_BEFORE_SKETCH
-from graphcf.ranking.scorers import VectorScorer
+from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
+from graphcf.scoring.scorers import VectorScorer
 
 TURNS, TURN_SECONDS, BATCH_SCORES, ITEMS_A_USER = 5, 0.02, 1 << 26, 25
 

@@ -26,7 +26,7 @@ from peak_memory import peak_gigabytes, reset_peak
 from planted import Planted
 
 import graphcf
-from graphcf.data.writing import write_rows
+from graphcf.io.writing import write_rows
 from graphcf.models import MODELS, create
 from graphcf.models.learned import LearnedModel
 

@@ -16,9 +16,9 @@ from peers.harness import median_seconds
 
 from graphcf.backends import open_backend
 from graphcf.backends.cpu.lanes import LANES, broadcast, load, total
-from graphcf.backends.graph import Graph
-from graphcf.backends.layout import arranged
 from graphcf.encoders.ngcf_layer import Form, Layer, ngcf_layer, ngcf_layer_backward
+from graphcf.graph.graph import Graph
+from graphcf.graph.ordering import arranged
 from graphcf.objectives.softmax import shared_logsumexp
 from graphcf.objectives.ultragcn import shared_softplus
 from graphcf.training.adam import Rates, adam_update

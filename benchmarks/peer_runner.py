@@ -15,7 +15,7 @@ import numpy as np
 from common import training_set
 
 from graphcf.data.pairs import Pairs
-from graphcf.ranking.scorers import VectorScorer
+from graphcf.scoring.scorers import VectorScorer
 
 _SCRIPTS = Path(__file__).parent / "peers"
 _TORCH = "torch==2.13.0"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphcf.data.writing import write_rows
+from graphcf.io.writing import write_rows
 
 ITEMS_IN_COMMUNITY = 500
 SHARES = 0.5, 0.3, 0.2

@@ -35,7 +35,7 @@ def generate(path: Path, rows: int, columns: str) -> None:
 
 
 def with_graphcf(path: Path) -> int:
-    from graphcf.data import read
+    from graphcf import read
 
     return len(read(path))
 

@@ -18,7 +18,7 @@ from graphcf.backends import open_backend
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import MODELS
 from graphcf.models.recipe import Recipe
-from graphcf.ranking.scorers import PopularityScorer
+from graphcf.scoring.scorers import PopularityScorer
 
 
 def main(train: str, test: str, out: str, name: str, settings: str) -> None:

@@ -7,18 +7,20 @@ from pathlib import Path
 import graphcf
 
 SOURCE = Path(graphcf.__file__).parent
-HELPERS = "the top-level modules"
 LAYERS = [
-    HELPERS,
+    "core",
     "data",
+    "io",
     "backends",
+    "graph",
     "encoders",
     "objectives",
-    "ranking",
-    "filters",
+    "scoring",
+    "recommend",
     "evaluation",
     "training",
     "models",
+    "search",
     "selection",
     "server",
     "cli",
@@ -41,12 +43,12 @@ def imported(path):
 def height(part):
     """Of the name after `graphcf.`. A public one, such as `load`, is as high as its home."""
     if not (SOURCE / part).is_dir():
-        part = graphcf._HOMES.get(part, HELPERS).partition(".")[0]
+        part = graphcf._HOMES.get(part, "core").partition(".")[0]
     return LAYERS.index(part)
 
 
 def test_every_package_has_a_place():
-    assert {path.parent.name for path in SOURCE.glob("*/*.py")} == set(LAYERS) - {HELPERS}
+    assert {path.parent.name for path in SOURCE.glob("*/*.py")} == set(LAYERS)
 
 
 def test_imports_point_one_way():

@@ -7,9 +7,9 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from manual import PAGES, ROOT, nodes, rows, text_of
 
+from graphcf.core.settings import Settings
 from graphcf.models import MODELS
 from graphcf.models.config_files import preset_names
-from graphcf.settings import Settings
 
 CONFIGURATION = "docs/configuration.md"
 

@@ -10,8 +10,8 @@ model.recommend(["17850"], k=10)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from graphcf import errors
-from graphcf.errors import (
+from graphcf.core import errors
+from graphcf.core.errors import (
     ConfigError,
     DataError,
     GraphCFError,
@@ -22,10 +22,10 @@ from graphcf.errors import (
 )
 
 if TYPE_CHECKING:
-    from graphcf.data import read
-    from graphcf.data.fetch import fetch
     from graphcf.data.interactions import Interactions
     from graphcf.evaluation.report import evaluate
+    from graphcf.io.fetch import fetch
+    from graphcf.io.reading import read
     from graphcf.models import Auto
     from graphcf.models.baselines import BuyAgain, Popular, Recent
     from graphcf.models.filter import Filter
@@ -35,10 +35,10 @@ if TYPE_CHECKING:
     from graphcf.models.torch_model import TorchModel
     from graphcf.models.ultragcn import UltraGCN
     from graphcf.models.updating import update
-    from graphcf.ranking.recommendations import Recommendations
-    from graphcf.ranking.recommender import Recommender, load
+    from graphcf.recommend.recommendations import Recommendations
+    from graphcf.recommend.recommender import Recommender, load
+    from graphcf.search.tuning import tune
     from graphcf.selection.comparing import compare
-    from graphcf.selection.tuning import tune
 
     __version__: str
 
@@ -76,17 +76,17 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the parts that it needs.
 _HOMES = {
-    "read": "data",
-    "fetch": "data.fetch",
+    "read": "io.reading",
+    "fetch": "io.fetch",
     "Interactions": "data.interactions",
     "evaluate": "evaluation.report",
-    "Recommendations": "ranking.recommendations",
-    "Recommender": "ranking.recommender",
+    "Recommendations": "recommend.recommendations",
+    "Recommender": "recommend.recommender",
     "TorchModel": "models.torch_model",
     "update": "models.updating",
-    "load": "ranking.recommender",
+    "load": "recommend.recommender",
     "compare": "selection.comparing",
-    "tune": "selection.tuning",
+    "tune": "search.tuning",
     "Auto": "models",
 } | dict.fromkeys(
     ("NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),

@@ -1,7 +1,7 @@
 import re
 
 import graphcf
-from graphcf.data.synthetic import shop_log
+from graphcf.io.synthetic import shop_log
 
 
 def test_every_model_clearly_beats_popularity(cli, snapshot):

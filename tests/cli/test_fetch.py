@@ -8,8 +8,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 import graphcf
-from graphcf.data.fetch import SPLITS, Split
-from graphcf.errors import DataError
+from graphcf.core.errors import DataError
+from graphcf.io.fetch import SPLITS, Split
 
 TRAIN, TEST = b"0 1 2\n1 2\n", b"0 3\n"
 

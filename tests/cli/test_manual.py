@@ -17,8 +17,8 @@ from servers import PATIENCE, Server
 
 import graphcf
 from graphcf.cli.main import main
-from graphcf.data.synthetic import shop_log
-from graphcf.data.writing import write_rows
+from graphcf.io.synthetic import shop_log
+from graphcf.io.writing import write_rows
 
 ADDRESS = "localhost:8000"
 # Installing is for .ci/run, and the benchmarks take hours.
@@ -104,7 +104,7 @@ def follow(cli, monkeypatch):
     monkeypatch.setattr("graphcf.models.validation.MOST_TRIALS", 2)
     monkeypatch.setattr("graphcf.selection.als._STEPS", [2.0])
     monkeypatch.setattr("graphcf.selection.als._FACTORS", [])
-    monkeypatch.setattr("graphcf.selection.tuning.DEFAULT_TRIALS", 2)
+    monkeypatch.setattr("graphcf.search.tuning.DEFAULT_TRIALS", 2)
 
     def run(page, **names):
         with ExitStack() as stack:

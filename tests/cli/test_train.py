@@ -7,8 +7,8 @@ import pytest
 from block_data import LEARNED
 
 import graphcf
-from graphcf.data.synthetic import shop_log
-from graphcf.data.writing import write_rows
+from graphcf.io.synthetic import shop_log
+from graphcf.io.writing import write_rows
 from graphcf.models import MODELS
 
 QUICK = "--out shop.graphcf --model lightgcn --set epochs=4 --threads 1"

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphcf.data import Catalog, IdMap
-from graphcf.data.dictionary import Dictionary
+from graphcf.core.errors import DataError
+from graphcf.data.catalog import Catalog
+from graphcf.data.ids import IdMap
 from graphcf.data.texts import Texts
-from graphcf.errors import DataError
+from graphcf.io.columns.dictionary import Dictionary
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 an_id = st.one_of(

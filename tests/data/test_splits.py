@@ -3,13 +3,15 @@ from datetime import date
 
 import numpy as np
 import pytest
-from data.logs import contents, pairs_of, stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from logs import contents, pairs_of, stream
 
-from graphcf.data import IdMap, Interactions, merging, read
+from graphcf import Interactions, read
+from graphcf.core.errors import ConfigError, DataError
+from graphcf.data import merging
+from graphcf.data.ids import IdMap
 from graphcf.data.pairs import Events
-from graphcf.errors import ConfigError, DataError
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 small = st.integers(1, 6)

@@ -6,9 +6,9 @@ from toy_models import interactions, ranking_in_order, with_random_vectors, with
 
 import graphcf
 from graphcf.backends import open_backend
-from graphcf.errors import ConfigError, DataError
+from graphcf.core.errors import ConfigError, DataError
 from graphcf.evaluation.evaluator import Evaluator
-from graphcf.ranking import scorers
+from graphcf.scoring import scorers
 
 
 @pytest.fixture

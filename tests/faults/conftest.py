@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from graphcf.cli.main import main
-from graphcf.data.synthetic import shop_log
-from graphcf.data.writing import write_rows
+from graphcf.io.synthetic import shop_log
+from graphcf.io.writing import write_rows
 
 
 class Ended(NamedTuple):

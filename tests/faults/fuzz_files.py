@@ -9,9 +9,9 @@ from unittest import mock
 import numpy as np
 
 import graphcf
-from graphcf.data.synthetic import shop_log
-from graphcf.data.writing import write_rows
-from graphcf.tensorfile import read_tensors, write_tensors
+from graphcf.core.tensorfile import read_tensors, write_tensors
+from graphcf.io.synthetic import shop_log
+from graphcf.io.writing import write_rows
 from graphcf.training.checkpoint import Checkpoint
 
 SMALL = {"dim": 4, "epochs": 2, "init": "normal"}

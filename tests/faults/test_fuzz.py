@@ -7,7 +7,7 @@ import pytest
 from faults.fuzz import fuzz, targets
 
 from graphcf import GraphCFError, read
-from graphcf.data.writing import write_rows
+from graphcf.io.writing import write_rows
 from graphcf.models import create
 
 QUICK = {"models": 40, "resuming": 16, "filters": 100, "id_files": 100, "config_files": 100}

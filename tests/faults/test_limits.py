@@ -9,10 +9,10 @@ import pytest
 
 import graphcf
 from graphcf.cli.main import main
-from graphcf.data import dictionary
+from graphcf.core.settings import Settings
+from graphcf.io.columns import dictionary
 from graphcf.models import MODELS
 from graphcf.server import limits
-from graphcf.settings import Settings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
 ROWS = {

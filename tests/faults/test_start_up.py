@@ -14,7 +14,7 @@ from faults.conditions import disk_full_at
 from numba.core.compiler_lock import global_compiler_lock
 
 import graphcf
-from graphcf import compiling
+from graphcf.core import compiling
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 

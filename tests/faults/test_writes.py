@@ -12,8 +12,8 @@ from faults.conditions import disk_full_at, drop_privileges, killed_at_byte, kil
 
 from graphcf import ConfigError, Popular, read
 from graphcf.cli.main import main
-from graphcf.files import atomic_path
-from graphcf.scratch import scratch_folder
+from graphcf.core.files import atomic_path
+from graphcf.core.scratch import scratch_folder
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.trainer import Trainer
 
@@ -117,7 +117,7 @@ def test_a_full_disk_is_named_and_changes_nothing(run, files, line, room, place)
 )
 def test_an_output_that_outgrows_its_disk_is_named(run, files, monkeypatch, line, name):
     """Each chunk fits in the temporary folder."""
-    monkeypatch.setattr("graphcf.ranking.scorers._CHUNK_USERS", 8)
+    monkeypatch.setattr("graphcf.scoring.scorers._CHUNK_USERS", 8)
     monkeypatch.setattr("graphcf.cli.split._CHUNK_ROWS", 50)
     Path(name).write_text("earlier")
     before = files()
@@ -172,7 +172,11 @@ def test_an_export_that_does_not_fit_leaves_the_earlier_one_whole(run, files):
 )
 def test_an_unwritable_output_is_refused_before_the_work(run, files, monkeypatch, line):
     Path("locked").mkdir(0o555)
-    for work in ("graphcf.data.read", "graphcf.read", "graphcf.ranking.recommender.Ranker"):
+    for work in (
+        "graphcf.io.reading.read_shard",
+        "graphcf.read",
+        "graphcf.recommend.recommender.Ranker",
+    ):
         monkeypatch.setattr(work, None)
     before = files()
     status, error = run(line, drop_privileges)

@@ -7,7 +7,7 @@ from kernel_inputs import splitting_backend
 from lockstep import Lockstep, dense_graph, sparse_graph
 
 from graphcf import NGCF
-from graphcf.backends.graph import EVERY_ROW
+from graphcf.graph.graph import EVERY_ROW
 
 PAPER = {
     "adjacency": "symmetric",

@@ -9,7 +9,7 @@ from equations.losses import beta, omega
 from kernel_inputs import assert_close, dense, splitting_backend
 from lockstep import Lockstep, dense_graph, graph_of, sparse_graph, weighted
 
-from graphcf.backends.graph import EVERY_ROW, ITEMS, USERS
+from graphcf.graph.graph import EVERY_ROW, ITEMS, USERS
 from graphcf.objectives.neighbours import top_neighbours
 from graphcf.objectives.terms import SharedNegatives
 

@@ -6,7 +6,7 @@ from block_data import from_matrix
 from kernel_inputs import splitting_backend
 
 from graphcf import Filter
-from graphcf.filters import response
+from graphcf.graph import response
 
 R = (np.random.default_rng(0).random((40, 70)) < 0.15) | np.eye(40, 70, dtype=bool)
 R[0, 40:] = True  # so that every item has a user

@@ -13,8 +13,8 @@ from kernel_inputs import assert_close
 import graphcf
 from graphcf import ConfigError, TorchModel
 from graphcf.backends import open_device
-from graphcf.data.synthetic import shop_log
-from graphcf.data.writing import write_rows
+from graphcf.io.synthetic import shop_log
+from graphcf.io.writing import write_rows
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "torch_encoder.py"
 SHORT = {"dim": 8, "epochs": 6, "stop_at": 1}
@@ -99,7 +99,7 @@ def test_each_fit_trains_a_copy():
 
 
 def test_ids_tie_features_to_rows_however_they_are_numbered(monkeypatch):
-    monkeypatch.setattr("graphcf.backends.layout.FEWEST_NODES", 1)
+    monkeypatch.setattr("graphcf.graph.ordering.FEWEST_NODES", 1)
 
     def by_group(users, items, graph):
         return users, torch.eye(8)[[int(item[1]) for item in graph.item_ids]]

@@ -2,8 +2,8 @@ import pytest
 from cli.conftest import cli, snapshot  # noqa: F401
 
 import graphcf
-from graphcf.data.synthetic import shop_log
-from graphcf.data.writing import write_rows
+from graphcf.io.synthetic import shop_log
+from graphcf.io.writing import write_rows
 
 
 @pytest.fixture(scope="session")

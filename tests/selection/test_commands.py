@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import graphcf
-from graphcf.selection.trials import Runner
+from graphcf.search.trials import Runner
 
 COMPARE = "compare orders.csv --no-als --threads 1"
 TUNE = "tune orders.csv --model mf --set dim=4 --set epochs=3 --threads 1"

@@ -10,7 +10,7 @@ from toy_models import all_ids, interactions
 
 import graphcf
 from graphcf.models.model import Model
-from graphcf.ranking import scorers
+from graphcf.scoring import scorers
 from graphcf.selection.als import ALS
 
 

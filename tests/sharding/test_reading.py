@@ -8,8 +8,8 @@ from thread_ranks import on_ranks
 
 import graphcf
 from graphcf import ConfigError, DataError
-from graphcf.data.reading import read_shard
 from graphcf.data.shards import median
+from graphcf.io.reading import read_shard
 
 
 def table(header, row, *last):

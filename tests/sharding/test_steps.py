@@ -9,7 +9,7 @@ from thread_ranks import on_ranks
 import graphcf
 from graphcf import ConfigError, ModelFileError
 from graphcf.backends import open_device
-from graphcf.data.reading import read_shard
+from graphcf.io.reading import read_shard
 from graphcf.models import sharded
 from graphcf.training.checkpoint import Checkpoint
 
@@ -22,7 +22,7 @@ def log(tmp_path_factory):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_three_ranks_give_the_gradients_of_one_process(log, recipe, monkeypatch):
     """Renumbered by community, and with every sum over blocks in many of them."""
-    monkeypatch.setattr("graphcf.backends.layout.FEWEST_NODES", 1)
+    monkeypatch.setattr("graphcf.graph.ordering.FEWEST_NODES", 1)
     monkeypatch.setattr("graphcf.encoders.start._BLOCK_VALUES", 100)
     monkeypatch.setattr("graphcf.objectives.neighbours._COUNTS_AT_ONCE", 500)
     assert_same_as_alone(on_ranks(3, lambda ranks: first_steps(ranks, log, recipe)), log, recipe)

@@ -6,7 +6,7 @@ from kernel_inputs import dense, pairs_of
 from scipy.stats import chisquare
 
 from graphcf.backends.cpu.backend import CpuBackend
-from graphcf.backends.graph import Graph
+from graphcf.graph.graph import Graph
 from graphcf.objectives.batches import Batches
 
 # User u has u items, so user 0 has none. No two edges have the same weight.

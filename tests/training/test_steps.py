@@ -7,8 +7,8 @@ from block_data import blocks, from_matrix, quick
 
 from graphcf import ConfigError, TrainingError
 from graphcf.backends.cpu.backend import CpuBackend
-from graphcf.backends.graph import EVERY_ROW
-from graphcf.data.edge_weights import EdgeWeights
+from graphcf.graph.edge_weights import EdgeWeights
+from graphcf.graph.graph import EVERY_ROW
 from graphcf.training.trainer import Trainer
 
 DROPOUTS = [

@@ -3,8 +3,8 @@
 import re
 
 from graphcf.backends.protocol import Backend, Device
-from graphcf.errors import ConfigError
-from graphcf.extras import require
+from graphcf.core.errors import ConfigError
+from graphcf.core.extras import require
 
 MAX_THREADS = 1024
 

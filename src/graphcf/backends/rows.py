@@ -6,6 +6,13 @@ from graphcf.backends.protocol import Array, Device, RankingBackend, Rows, Spars
 
 SMALLEST_NORM = 1e-12
 SMALLEST_SPREAD = 1e-12  # scores below it only break ties
+_BLOCK_SCORES = 1 << 21  # a block of scores should stay in the cache
+_BLOCK_STEP = 64
+
+
+def block_width(height: int) -> int:
+    """How many columns of that height to work on at once."""
+    return max(1, min(_BLOCK_SCORES // height, 512) // _BLOCK_STEP) * _BLOCK_STEP
 
 
 def at(rows: Rows) -> Array:

@@ -11,7 +11,7 @@ import click
 
 from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
 from graphcf.cli.options import FILE, seed_option, threads_option
-from graphcf.errors import OutputError, TrainingError
+from graphcf.core.errors import OutputError, TrainingError
 
 if TYPE_CHECKING:
     from graphcf.selection.comparison import Comparison
@@ -68,10 +68,10 @@ def command(
     The baselines are popular, recent if there are times, buy-again with --repeats, and a tuned ALS
     if the extra graphcf[als] is installed. No model sees the test half.
     """
-    from graphcf.data.report import printable
-    from graphcf.files import check_output
+    from graphcf.core.files import check_output
+    from graphcf.core.text import printable
     from graphcf.models import create
-    from graphcf.ranking.arguments import checked_k
+    from graphcf.recommend.arguments import checked_k
     from graphcf.selection import entrants
     from graphcf.selection.comparing import check_split, compare
 
@@ -98,7 +98,7 @@ def command(
 
 def _title(sources: tuple[str, ...]) -> str:
     """File names alone: a report gets passed on, and a database URL may hold a password."""
-    from graphcf.data.paths import is_path
+    from graphcf.io.sources.paths import is_path
 
     names = [Path(source).absolute().name for source in sources if is_path(source)]
     more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""

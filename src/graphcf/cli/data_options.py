@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from graphcf.ranks import ALONE, Ranks
+from graphcf.core.ranks import ALONE, Ranks
 
 if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
@@ -64,7 +64,7 @@ def read_data(
     ranks: Ranks = ALONE,
 ) -> Interactions:
     """Read `sources`, and say on standard error what was understood and skipped."""
-    from graphcf.data.reading import read_shard
+    from graphcf.io.reading import read_shard
 
     data = read_shard(ranks, list(sources), catalog=catalog, **reading)
     users, pairs = len(data.all_users), ranks.total(len(data))
@@ -82,7 +82,7 @@ def read_held_out(source: str | None, reading: dict[str, Any]) -> Interactions |
 
 def input_files(sources: Iterable[str | Path | None]) -> list[Path]:
     """The files that `sources` stand for, which no output may replace."""
-    from graphcf.data.paths import SQLITE_SCHEME, expand, is_path
+    from graphcf.io.sources.paths import SQLITE_SCHEME, expand, is_path
 
     names = (str(source).removeprefix(SQLITE_SCHEME) for source in sources if source)
     return [file for name in names if is_path(name) for file in expand(name)]

@@ -30,7 +30,7 @@ def command(save_log: Path | None, serve: bool, threads: int | None) -> None:
     It needs no data and no network.
     """
     from graphcf import NGCF, LightGCN, Popular, UltraGCN, evaluate
-    from graphcf.ranking.text_table import format_table
+    from graphcf.core.text import format_table
 
     if serve:
         import_module("graphcf.server")  # a missing extra is reported before any training
@@ -69,9 +69,9 @@ def _explore(model: Recommender) -> None:
 def _shop(save_log: Path | None) -> Interactions:
     """Through a file, so that the demo takes the same path as a real log."""
     from graphcf import read
-    from graphcf.data.synthetic import shop_log
-    from graphcf.data.writing import write_rows
-    from graphcf.scratch import scratch_folder
+    from graphcf.core.scratch import scratch_folder
+    from graphcf.io.synthetic import shop_log
+    from graphcf.io.writing import write_rows
 
     log = shop_log()
     if save_log is not None:
@@ -84,7 +84,7 @@ def _shop(save_log: Path | None) -> Interactions:
 
 def _show_customer(model: Recommender, name: str) -> None:
     """The first customer whose history is about as long as a list."""
-    from graphcf.ranking.text_table import format_table
+    from graphcf.core.text import format_table
 
     data = model.data
     indptr = data.pairs.indptr

@@ -46,9 +46,9 @@ def command(
     Unknown users, and pairs that were in the training data, are left out and counted.
     """
     from graphcf import evaluate, load
+    from graphcf.core.text import format_table
     from graphcf.evaluation.evaluator import checked_cutoffs
     from graphcf.evaluation.metrics import METRICS
-    from graphcf.ranking.text_table import format_table
 
     cutoffs = checked_cutoffs(ks)
     model = load(model_path)

@@ -16,8 +16,8 @@ def command(model_path: Path, out: Path) -> None:
     A score is the inner product of a user's vector and an item's.
     """
     from graphcf import load
-    from graphcf.files import check_folder
-    from graphcf.ranking.exporting import FILES
+    from graphcf.core.files import check_folder
+    from graphcf.recommend.exporting import FILES
 
     check_folder(out, FILES, [model_path])
     facts = load(model_path).export(out)

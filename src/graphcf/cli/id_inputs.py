@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from graphcf.cli.options import FILE
-from graphcf.errors import DataError
+from graphcf.core.errors import DataError
 
 if TYPE_CHECKING:
     from graphcf.data.ids import IdMap
@@ -43,7 +43,7 @@ def item_filters(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def check_text(*arguments: str | None) -> None:
-    from graphcf.data.paths import is_utf8
+    from graphcf.io.sources.paths import is_utf8
 
     if not all(is_utf8(argument or "") for argument in arguments):
         raise click.UsageError(

@@ -29,7 +29,7 @@ def command(model_path: Path, out: Path, recall: float, remove: bool, threads: i
     `recommend` and `serve` then use it with no further flag. It needs graphcf[ann].
     """
     from graphcf import load
-    from graphcf.files import check_output
+    from graphcf.core.files import check_output
 
     check_output(out)
     model, started = load(model_path), time.perf_counter()

@@ -21,7 +21,7 @@ def command(
     data: tuple[str, ...], catalog: str | None, as_json: bool, reading: dict[str, Any]
 ) -> None:
     """Describe a log: its size, shape and skipped rows."""
-    from graphcf.data.report import printable
+    from graphcf.core.text import printable
     from graphcf.data.summary import repeats_hint, summarize
 
     interactions = read_data(data, reading, catalog)

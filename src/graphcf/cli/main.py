@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from graphcf.errors import GraphCFError, was_interrupted
+from graphcf.core.errors import GraphCFError, was_interrupted
 
 _COMMANDS = (
     *("demo", "inspect", "split", "train", "evaluate", "recommend", "similar", "explain"),
@@ -47,7 +47,7 @@ def _is_out_of_memory(error: BaseException) -> bool:
 
 
 def _message(error: BaseException) -> str:
-    from graphcf.data.report import printable
+    from graphcf.core.text import printable
 
     text = str(error)
     if _is_out_of_memory(error):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from graphcf.ranking.recommendations import Rows
+    from graphcf.recommend.recommendations import Rows
 
 
 def output_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,9 +34,9 @@ class Output:
     def __init__(
         self, out: str | None, table: str | None, raw: bool, inputs: Iterable[Path | None]
     ) -> None:
-        from graphcf.data.paths import SQLITE_SCHEME, is_path
-        from graphcf.data.writing import output_format
-        from graphcf.files import check_output
+        from graphcf.core.files import check_output
+        from graphcf.io.sources.paths import SQLITE_SCHEME, is_path
+        from graphcf.io.writing import output_format
 
         if out is not None and is_path(file := out.removeprefix(SQLITE_SCHEME)):
             check_output(file, filter(None, inputs))
@@ -44,7 +44,7 @@ class Output:
         self._out, self._table, self._raw = out, table, raw
 
     def write(self, chunks: Iterable[Rows[Any]]) -> None:
-        from graphcf.data.writing import write_rows
+        from graphcf.io.writing import write_rows
 
         if self._out is None and sys.stdout.isatty():
             for chunk in chunks:

@@ -2,7 +2,7 @@
 
 import click
 
-from graphcf.ranks import Ranks
+from graphcf.core.ranks import Ranks
 
 DIFFERENT_COMMANDS = "The ranks were given different flags or files. Run the same command on each."
 
@@ -10,7 +10,7 @@ DIFFERENT_COMMANDS = "The ranks were given different flags or files. Run the sam
 def join_ranks(device: str, threads: int | None) -> tuple[Ranks, str, int | None]:
     """The ranks, until the command ends, with this one's own device and threads."""
     from graphcf.backends import open_device
-    from graphcf.torchrun import joined_ranks, own_device
+    from graphcf.core.torchrun import joined_ranks, own_device
 
     if (device := own_device(device.lower())) != "cpu":
         open_device(device)  # an absent one is refused before anyone waits for this rank

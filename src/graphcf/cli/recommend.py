@@ -20,7 +20,7 @@ from graphcf.cli.output import Output, output_options
 from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
 
 if TYPE_CHECKING:
-    from graphcf.ranking.recommender import ListOptions
+    from graphcf.recommend.recommender import ListOptions
 
 
 @click.command("recommend")
@@ -74,8 +74,8 @@ def command(
     check_text(*named, *history, *filters)
 
     from graphcf import load
-    from graphcf.ranking.arguments import for_candidates
-    from graphcf.tensorfile import header_checksum
+    from graphcf.core.tensorfile import header_checksum
+    from graphcf.recommend.arguments import for_candidates
 
     output = Output(**destination, inputs=[model_path, users, allow, deny, candidates])
     ranks, device, threads = join_ranks(device, threads)

@@ -47,10 +47,10 @@ def command(
     reading: dict[str, Any],
 ) -> None:
     """Split a log into train.csv and test.csv."""
+    from graphcf.core.files import atomic_path, check_folder, make_folder
     from graphcf.data.splits import format_time
     from graphcf.data.summary import split_summary
-    from graphcf.data.writing import write_rows
-    from graphcf.files import atomic_path, check_folder, make_folder
+    from graphcf.io.writing import write_rows
 
     train_path, test_path = out / "train.csv", out / "test.csv"
     check_folder(out, [train_path.name, test_path.name], input_files(data))

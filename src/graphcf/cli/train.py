@@ -10,8 +10,8 @@ import click
 from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
 from graphcf.cli.options import FILE, device_option, seed_option, threads_option
 from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
-from graphcf.errors import OutputError, was_interrupted
-from graphcf.ranks import LostRankError
+from graphcf.core.errors import OutputError, was_interrupted
+from graphcf.core.ranks import LostRankError
 
 _BESIDE = "checkpoint", "curve.csv", "recipe.toml"
 
@@ -65,8 +65,8 @@ def command(
     share out the users.
     """
     from graphcf.backends import open_device
+    from graphcf.core.files import check_output
     from graphcf.data.summary import repeats_hint
-    from graphcf.files import check_output
     from graphcf.models import create, sharded
     from graphcf.models.config_files import write_config
     from graphcf.training.checkpoint import checkpoint_files, fingerprint

@@ -47,9 +47,9 @@ def command(
     the study, FILE.study, are written after every trial, so Ctrl-C loses only the one that is
     running. It needs the extra graphcf[tune].
     """
-    from graphcf.files import check_output
+    from graphcf.core.files import check_output
     from graphcf.models import create
-    from graphcf.selection.tuning import most_trials, study_path, tunable, tune
+    from graphcf.search.tuning import most_trials, study_path, tunable, tune
 
     # Whatever can be refused is refused before the data is read.
     model = tunable(create(name, overrides=[*overrides, *["repeats=true"] * repeats]))

@@ -35,7 +35,7 @@ def command(
     """
     from graphcf import load, update
     from graphcf.backends import open_device
-    from graphcf.files import check_output
+    from graphcf.core.files import check_output
 
     check_output(out, input_files([*data, catalog]))
     opened = open_device(device, threads)

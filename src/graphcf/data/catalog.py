@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from graphcf.core.errors import DataError
 from graphcf.data.texts import Texts
-from graphcf.errors import DataError
 
 
 class Catalog:

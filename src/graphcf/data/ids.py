@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from graphcf.core.errors import DataError
 from graphcf.data.texts import Texts
-from graphcf.errors import DataError
 
 # Whole numbers that print back as they were written.
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")

@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from graphcf.core.errors import ConfigError, DataError
+from graphcf.core.ranks import ALONE, Ranks
 from graphcf.data import splits
 from graphcf.data.catalog import Catalog
 from graphcf.data.ids import IdMap
@@ -14,8 +16,6 @@ from graphcf.data.merging import in_parallel, merge
 from graphcf.data.pairs import Events, Pairs
 from graphcf.data.report import ReadReport
 from graphcf.data.shards import Shard
-from graphcf.errors import ConfigError, DataError
-from graphcf.ranks import ALONE, Ranks
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from graphcf.core.errors import DataError
 from graphcf.data.catalog import Catalog
 from graphcf.data.ids import PLAIN_INTEGER, IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Events
-from graphcf.errors import DataError
 
 
 def joined(old: Interactions, new: Interactions) -> Interactions:

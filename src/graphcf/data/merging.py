@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from graphcf.core.ranks import ALONE
 from graphcf.data.pairs import Events, Pairs
-from graphcf.ranks import ALONE
 
 _BLOCK = 1 << 15
 _KEY_BITS = 63

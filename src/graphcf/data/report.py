@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
-from graphcf.ranks import Ranks
+from graphcf.core.ranks import Ranks
+from graphcf.core.text import printable
 
 
 @dataclass
@@ -43,10 +44,3 @@ class ReadReport:
             lines.append(f"Columns: {chosen}.")
         lines += [f"Skipped {rows:,}: {reason}." for reason, rows in self.skipped.items()]
         return [printable(line) for line in (*lines, *self.notes)]
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a terminal does not obey them."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

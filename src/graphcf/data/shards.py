@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from graphcf.core.ranks import ALONE, Ranks
 from graphcf.data.pairs import Events, Pairs
-from graphcf.ranks import ALONE, Ranks
 
 DIFFERENT_DATA = (
     "The ranks read different rows, or the same ones in another order. "

@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
+from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.pairs import Pairs
-from graphcf.errors import ConfigError, DataError
 
 METHODS = ("time", "random", "last")
 Moment = str | date | np.datetime64 | int | float

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from graphcf.backends.graph import Graph, Sides
 from graphcf.backends.protocol import Array, Rows
+from graphcf.core.settings import Settings, Width
 from graphcf.encoders import start
-from graphcf.settings import Settings, Width
+from graphcf.graph.graph import Graph, Sides
 
 
 class EmbeddingSettings(Settings):

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from graphcf.backends.graph import EVERY_ROW, SIDES, Graph, Sides
 from graphcf.backends.protocol import Array, Rows
 from graphcf.backends.rows import add_rows
+from graphcf.core.settings import MAX_LAYERS
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
-from graphcf.settings import MAX_LAYERS
+from graphcf.graph.graph import EVERY_ROW, SIDES, Graph, Sides
 
 
 class LightGCNSettings(EmbeddingSettings):

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, NamedTuple, cast
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from graphcf.backends.graph import EVERY_ROW, SIDES, Graph, Propagation, Sides
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Rows
+from graphcf.core.settings import MAX_LAYERS, Rate, Width
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
 from graphcf.encoders.ngcf_layer import (
     Form,
@@ -18,7 +18,7 @@ from graphcf.encoders.ngcf_layer import (
     place_columns_backward,
 )
 from graphcf.encoders.start import xavier
-from graphcf.settings import MAX_LAYERS, Rate, Width
+from graphcf.graph.graph import EVERY_ROW, SIDES, Graph, Propagation, Sides
 
 
 class NGCFSettings(EmbeddingSettings):

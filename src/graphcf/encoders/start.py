@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from graphcf.backends.blas import one_blas_thread
-from graphcf.backends.graph import ITEMS, SIDES, USERS, Graph, Sides, sides
 from graphcf.backends.keys import derive, generator
 from graphcf.backends.protocol import Array, Device
 from graphcf.backends.rows import inverse_norms, multiplied, regular
+from graphcf.graph.graph import ITEMS, SIDES, USERS, Graph, Sides, sides
 
 _DAMPING = 0.5  # added to every degree, as a share of the pairs per node
 _BLOCK_VALUES = 1 << 22

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphcf.backends.graph import ITEMS, SIDES, USERS, Graph, Propagation, Sides, sides
 from graphcf.backends.protocol import Array, Rows
+from graphcf.core.errors import ConfigError
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
-from graphcf.errors import ConfigError
+from graphcf.graph.graph import ITEMS, SIDES, USERS, Graph, Propagation, Sides, sides
 
 
 class TorchGraph:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphcf.errors import ConfigError, DataError
+from graphcf.core.errors import ConfigError, DataError
 from graphcf.evaluation.metrics import MetricTotals
-from graphcf.ranking.arguments import as_list, checked_k
-from graphcf.ranking.scorers import Scorer, user_chunks
+from graphcf.recommend.arguments import as_list, checked_k
+from graphcf.scoring.scorers import Scorer, user_chunks
 
 if TYPE_CHECKING:
     from graphcf.backends import Backend

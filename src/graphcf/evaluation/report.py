@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from graphcf.backends import open_backend
+from graphcf.core.errors import DataError
 from graphcf.data.interactions import Interactions
-from graphcf.errors import DataError
 from graphcf.evaluation.evaluator import Evaluator, PairCounts, checked_cutoffs
-from graphcf.ranking.recommender import Recommender
+from graphcf.recommend.recommender import Recommender
 
 
 class Metrics(dict[str, float]):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphcf.errors import ConfigError
+from graphcf.core.errors import ConfigError
 from graphcf.models.auto.model import Auto
 from graphcf.models.config_files import read_config
 from graphcf.models.model import Model

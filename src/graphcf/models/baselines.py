@@ -6,15 +6,15 @@ import numpy as np
 from pydantic import Field
 
 from graphcf.backends import Backend
-from graphcf.data.edge_weights import EdgeWeights, latest_time, span_in_days
+from graphcf.core.errors import ConfigError
+from graphcf.core.settings import Settings
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError
+from graphcf.graph.edge_weights import EdgeWeights, latest_time, span_in_days
 from graphcf.models import groups, validation
 from graphcf.models.model import Fitted, Job, Model
-from graphcf.models.signals import RepeatSettings
-from graphcf.ranking import blend_scorer
-from graphcf.ranking.scorers import PopularityScorer, StoredScorer
-from graphcf.settings import Settings
+from graphcf.scoring import blend_scorer
+from graphcf.scoring.scorers import PopularityScorer, StoredScorer
+from graphcf.scoring.signals import RepeatSettings
 
 
 class Popular(Model):

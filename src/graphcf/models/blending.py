@@ -12,7 +12,8 @@ import numpy as np
 from graphcf.backends import Backend
 from graphcf.backends.blas import one_blas_thread
 from graphcf.evaluation.metrics import ideal_gain
-from graphcf.models.signals import (
+from graphcf.models.validation import HeldOut
+from graphcf.scoring.signals import (
     ITEM_SIGNALS,
     REPEAT_SIGNALS,
     SignalSettings,
@@ -22,11 +23,10 @@ from graphcf.models.signals import (
     item_signal,
     on_one_scale,
 )
-from graphcf.models.validation import HeldOut
 from graphcf.training.loop import K
 
 _CANDIDATES = 200
-_DOUBT = 0.5  # the pull towards no weight, in held-out items
+L2_PRIOR = 0.5  # the pull towards no weight, in held-out items
 _LEAST_TOTAL = 0.02
 
 
@@ -119,7 +119,7 @@ def _logit(features: np.ndarray, present: np.ndarray, worth: np.ndarray, parts: 
         sums = shares.sum(1)
         value = (totals * (tops + np.log(sums))).sum() - wanted @ weights
         slope = np.einsum("fuc,uc->f", features, shares * (totals / sums)[:, None]) - wanted
-        value, slope = value + _DOUBT * weights @ weights / 2, slope + _DOUBT * weights
+        value, slope = value + L2_PRIOR * weights @ weights / 2, slope + L2_PRIOR * weights
         return value / totals.sum(), slope / totals.sum()
 
     start = (np.arange(len(features)) < parts) / parts

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from graphcf.errors import ConfigError
-from graphcf.files import PathLike, atomic_path
+from graphcf.core.errors import ConfigError
+from graphcf.core.files import PathLike, atomic_path
 
 MAX_CONFIG_BYTES = 1 << 20
 _PRESETS = Path(__file__).parent / "presets"

@@ -7,21 +7,21 @@ import numpy as np
 from pydantic import Field
 
 from graphcf.backends import Backend
-from graphcf.backends.graph import Graph
-from graphcf.backends.layout import arranged
 from graphcf.backends.protocol import RankingBackend
-from graphcf.data.edge_weights import EdgeWeights, span_in_days
+from graphcf.core.settings import EdgeSettings
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
-from graphcf.filters.graph_filter import FilterSettings, GraphFilter
-from graphcf.filters.pruning import pruned_table
+from graphcf.graph.edge_weights import EdgeWeights, span_in_days
+from graphcf.graph.graph import Graph
+from graphcf.graph.ordering import arranged
+from graphcf.graph.pruning import pruned_table
+from graphcf.graph.spectral_filter import FilterSettings, GraphFilter
 from graphcf.models import groups, single, validation, work
 from graphcf.models.defaults import Shape
 from graphcf.models.model import Fitted, Job, Model
-from graphcf.models.signals import SignalSettings, Weighted, blended
-from graphcf.ranking.scorers import Scorer
-from graphcf.ranking.table_scorer import TableScorer, queries
-from graphcf.settings import EdgeSettings
+from graphcf.scoring.scorers import Scorer
+from graphcf.scoring.signals import SignalSettings, Weighted, blended
+from graphcf.scoring.table_scorer import TableScorer, queries
 from graphcf.training.loop import METRIC
 from graphcf.training.progress import Progress
 

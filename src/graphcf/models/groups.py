@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from graphcf.errors import ConfigError
-from graphcf.settings import Settings
+from graphcf.core.errors import ConfigError
+from graphcf.core.settings import Settings
 
 _GROUPED = "batching is users", lambda s: s["batching"] == "users"
 _REPEATS = "repeats is true", lambda s: s["repeats"]

@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any, ClassVar
 
 from graphcf.backends import Device
-from graphcf.backends.graph import Graph, Sides
-from graphcf.data.edge_weights import EdgeWeights
+from graphcf.core.errors import ConfigError
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError
+from graphcf.graph.edge_weights import EdgeWeights
+from graphcf.graph.graph import Graph, Sides
 from graphcf.models import defaults, single, validation, work
 from graphcf.models.defaults import Shape
 from graphcf.models.model import Fitted, Job, Model
 from graphcf.models.recipe import Part, Recipe, own_settings
-from graphcf.models.signals import Weighted, blended
+from graphcf.scoring.signals import Weighted, blended
 from graphcf.training.loop import METRIC, Outcome, Trained
 from graphcf.training.trainer import Trainer
 

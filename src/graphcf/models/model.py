@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from graphcf.backends import Backend, Device, open_device
-from graphcf.data.edge_weights import EdgeWeights
+from graphcf.core.errors import ConfigError, DataError
+from graphcf.core.files import PathLike, check_output
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError, DataError
-from graphcf.files import PathLike, check_output
+from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.models.config_files import read_preset
-from graphcf.ranking.recommender import Recommender
-from graphcf.ranking.scorers import StoredScorer
+from graphcf.recommend.recommender import Recommender
+from graphcf.scoring.scorers import StoredScorer
 from graphcf.training.checkpoint import Checkpoint, fingerprint, repeats_checksum
 from graphcf.training.loop import Loop
 from graphcf.training.progress import Progress
@@ -128,7 +128,7 @@ class Model(ABC):
         if resume and checkpoint is None:
             raise ConfigError("resume is true, but there is no checkpoint. Give its path.")
         if curve is not None:
-            from graphcf.data.writing import output_format
+            from graphcf.io.writing import output_format
 
             check_output(curve)
             output_format(curve)

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from graphcf.backends.graph import Graph
 from graphcf.backends.keys import derive
-from graphcf.backends.layout import arranged
 from graphcf.backends.protocol import Device
+from graphcf.core.errors import ConfigError
+from graphcf.core.heap import trim_heap
+from graphcf.core.ranks import Ranks
+from graphcf.core.settings import Settings
 from graphcf.data.pairs import Pairs
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
-from graphcf.errors import ConfigError
-from graphcf.heap import trim_heap
+from graphcf.graph.graph import Graph
+from graphcf.graph.ordering import arranged
 from graphcf.models import groups
-from graphcf.models.signals import SignalSettings
 from graphcf.objectives.batches import Batches
 from graphcf.objectives.bpr import BPR, BPRSettings
 from graphcf.objectives.objective import ObjectiveSettings
 from graphcf.objectives.softmax import SampledSoftmax, SoftmaxSettings
 from graphcf.objectives.ultragcn import UltraGCNLoss, UltraGCNSettings
-from graphcf.ranks import Ranks
-from graphcf.settings import Settings
+from graphcf.scoring.signals import SignalSettings
 from graphcf.training import memory
 from graphcf.training.trainer import Trainer, TrainingSettings
 

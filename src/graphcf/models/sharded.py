@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from graphcf.core.errors import ConfigError
+from graphcf.core.heap import trim_heap
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError
-from graphcf.heap import trim_heap
 from graphcf.models import MODELS
 from graphcf.models.learned import LearnedModel
 from graphcf.models.model import Model, edge_weights, finished
-from graphcf.ranking.recommender import Recommender
+from graphcf.recommend.recommender import Recommender
 from graphcf.training.gathering import gathered
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from graphcf.models import blending, groups, validation
 from graphcf.models.baselines import best_half_life
 from graphcf.models.model import Job
-from graphcf.models.signals import SignalSettings, Weighted
-from graphcf.ranking.scorers import Scorer
+from graphcf.scoring.scorers import Scorer
+from graphcf.scoring.signals import SignalSettings, Weighted
 from graphcf.training.loop import METRIC
 
 

@@ -3,9 +3,9 @@
 from functools import partialmethod
 from typing import Any
 
+from graphcf.core.errors import ConfigError
+from graphcf.core.extras import require
 from graphcf.encoders.embedding import EmbeddingSettings
-from graphcf.errors import ConfigError
-from graphcf.extras import require
 from graphcf.models.defaults import Shape
 from graphcf.models.learned import LearnedModel
 from graphcf.models.recipe import Part

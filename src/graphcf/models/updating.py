@@ -7,18 +7,18 @@ from functools import partial
 import numpy as np
 
 from graphcf.backends import Device, open_device
+from graphcf.core.errors import ConfigError, DataError, ModelFileError
+from graphcf.core.extras import require
+from graphcf.core.tensorfile import pick_group
 from graphcf.data.interactions import Interactions
 from graphcf.data.joining import joined
-from graphcf.errors import ConfigError, DataError, ModelFileError
-from graphcf.extras import require
 from graphcf.models import MODELS, Auto
 from graphcf.models.auto.parts import Part, assembled
 from graphcf.models.defaults import Shape
 from graphcf.models.model import Fitted, Job, check_inputs, finished
-from graphcf.models.signals import SignalSettings
 from graphcf.objectives.batches import steps_per_epoch
-from graphcf.ranking.recommender import Recommender
-from graphcf.tensorfile import pick_group
+from graphcf.recommend.recommender import Recommender
+from graphcf.scoring.signals import SignalSettings
 from graphcf.training.loop import Loop
 from graphcf.training.progress import Progress
 

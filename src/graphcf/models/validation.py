@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from graphcf.backends import Backend
-from graphcf.data.edge_weights import span_in_days
+from graphcf.core.errors import DataError
 from graphcf.data.interactions import Interactions
-from graphcf.errors import DataError
 from graphcf.evaluation.evaluator import Evaluator
+from graphcf.graph.edge_weights import span_in_days
 from graphcf.models.model import Job
-from graphcf.ranking.scorers import Scorer
+from graphcf.scoring.scorers import Scorer
 from graphcf.training.loop import METRIC, K
 
 HELD_OUT_SHARE = 0.1

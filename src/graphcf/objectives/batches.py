@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from graphcf.backends.graph import Graph
 from graphcf.backends.keys import generator
 from graphcf.backends.protocol import Array, Sparse
 from graphcf.backends.rows import regular
+from graphcf.graph.graph import Graph
 
 Batching = Literal["pairs", "sampled_users", "users"]
 

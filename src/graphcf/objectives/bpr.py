@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from graphcf.backends.graph import Graph, Sides
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import multiplied, regular, selection
+from graphcf.graph.graph import Graph, Sides
 from graphcf.objectives.batches import Batch
 from graphcf.objectives.objective import Objective, ObjectiveSettings, Power, Sample, Use
 from graphcf.objectives.terms import softplus_and_sigmoid

@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from graphcf.backends.graph import Graph
 from graphcf.backends.protocol import Sparse
 from graphcf.backends.rows import multiplied, regular
 from graphcf.data.pairs import runs
+from graphcf.graph.graph import Graph
 
 Omega = Literal["paper", "code"]
 

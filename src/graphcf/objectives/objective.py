@@ -6,11 +6,11 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from graphcf.backends.graph import Graph, Sides
 from graphcf.backends.protocol import Array, Rows, Sparse
 from graphcf.backends.rows import rescaled
+from graphcf.core.settings import Settings
+from graphcf.graph.graph import Graph, Sides
 from graphcf.objectives.batches import Batch, Batching
-from graphcf.settings import Settings
 
 MAX_NEGATIVES = 1_000_000
 Negatives = Annotated[int, Field(ge=1, le=MAX_NEGATIVES)]

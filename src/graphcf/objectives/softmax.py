@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from graphcf.backends.graph import SIDES, Graph, Sides, sides
 from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import (
     add_rows,
@@ -14,6 +13,7 @@ from graphcf.backends.rows import (
     rescaled,
     selection,
 )
+from graphcf.graph.graph import SIDES, Graph, Sides, sides
 from graphcf.objectives.batches import Batch
 from graphcf.objectives.objective import (
     Negatives,

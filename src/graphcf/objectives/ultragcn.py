@@ -4,10 +4,11 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from graphcf.backends.graph import ITEMS, USERS, Graph, Sides
 from graphcf.backends.protocol import Array, Device, Rows, Sparse, fusable
 from graphcf.backends.rows import multiplied, regular, rescaled, selection
-from graphcf.errors import ConfigError
+from graphcf.core.errors import ConfigError
+from graphcf.core.settings import Weight
+from graphcf.graph.graph import ITEMS, USERS, Graph, Sides
 from graphcf.objectives.batches import Batch
 from graphcf.objectives.neighbours import Omega, top_neighbours
 from graphcf.objectives.objective import (
@@ -19,7 +20,6 @@ from graphcf.objectives.objective import (
     Use,
 )
 from graphcf.objectives.terms import SharedNegatives, softplus_and_sigmoid
-from graphcf.settings import Weight
 
 
 class UltraGCNSettings(ObjectiveSettings):

@@ -1,1 +1,1 @@
-"""Choosing between models and between settings: `compare` and `tune`."""
+"""`compare`: models beside the baselines, with statistics and a report."""

@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import Field
 
 from graphcf.backends.blas import one_blas_thread
-from graphcf.data.edge_weights import EdgeWeights
+from graphcf.core.extras import require
+from graphcf.core.settings import EdgeSettings, Settings, Width
 from graphcf.data.interactions import Interactions
-from graphcf.extras import require
+from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.models import groups, validation
 from graphcf.models.model import Fitted, Job, Model
-from graphcf.models.signals import RepeatSettings
-from graphcf.ranking.scorers import VectorScorer
-from graphcf.settings import EdgeSettings, Settings, Width
+from graphcf.scoring.scorers import VectorScorer
+from graphcf.scoring.signals import RepeatSettings
 from graphcf.training.loop import METRIC
 
 _FACTORS = 64, 128, 256

@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from graphcf.backends import Backend, open_backend
+from graphcf.core.errors import ConfigError, DataError, GraphCFError, TrainingError, was_interrupted
 from graphcf.data.interactions import Interactions
 from graphcf.data.splits import Moment, format_time
-from graphcf.errors import ConfigError, DataError, GraphCFError, TrainingError, was_interrupted
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import Model
 from graphcf.models.model import check_inputs
-from graphcf.ranking.arguments import checked_k
+from graphcf.recommend.arguments import checked_k
 from graphcf.selection import entrants
 from graphcf.selection.comparison import Comparison, Result
 from graphcf.selection.measuring import Yardstick

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from graphcf.core.files import PathLike, atomic_path
+from graphcf.core.text import format_table
 from graphcf.data.interactions import Interactions
-from graphcf.files import PathLike, atomic_path
-from graphcf.ranking.text_table import format_table
 from graphcf.selection import statistics
 from graphcf.selection.als import ALS
 from graphcf.selection.measuring import Measures, Yardstick

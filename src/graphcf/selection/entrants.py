@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from graphcf.data.edge_weights import span_in_days
+from graphcf.core.errors import ConfigError
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError
+from graphcf.graph.edge_weights import span_in_days
 from graphcf.models import DEFAULT_MODEL, Auto, Model, create
 from graphcf.models.baselines import BuyAgain, Popular, Recent
-from graphcf.ranking.arguments import as_list
+from graphcf.recommend.arguments import as_list
 from graphcf.selection.als import ALS
 
 Choices = str | Model | Iterable[str | Model] | Mapping[str, str | Model]

@@ -8,7 +8,7 @@ import numpy as np
 from graphcf.backends import Backend
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.evaluation.metrics import user_metrics
-from graphcf.ranking.scorers import Scorer
+from graphcf.scoring.scorers import Scorer
 from graphcf.selection import segments
 from graphcf.selection.statistics import Estimate, estimate
 

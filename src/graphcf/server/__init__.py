@@ -1,6 +1,6 @@
 """The HTTP API and its explorer page. It needs the extra `serve`."""
 
-from graphcf.extras import require
+from graphcf.core.extras import require
 
 for _module in ("fastapi", "uvicorn", "httptools", "prometheus_client"):
     require(_module, "serve")

@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import HTTPException, Request
 from starlette.types import Scope
 
-from graphcf.errors import ConfigError
+from graphcf.core.errors import ConfigError
 
 SCHEMES = {"token": {"type": "http", "scheme": "bearer"}}
 _HOST = re.compile(r"(?:\[(.*)\]|([^:]*))(?::[0-9]*)?")

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from graphcf.errors import GraphCFError, UnknownIdError
+from graphcf.core.errors import GraphCFError, UnknownIdError
 from graphcf.server import answers, parsing, questions
 from graphcf.server.access import Access
 from graphcf.server.metrics import Metrics

@@ -10,12 +10,12 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 import graphcf
-from graphcf.files import PathLike
-from graphcf.ranking.recommender import Recommender
+from graphcf.core.files import PathLike
+from graphcf.recommend.recommender import Recommender
 from graphcf.server import answers, snapshots
 from graphcf.server.access import SCHEMES, Access
 from graphcf.server.api import Api
-from graphcf.server.gate import Gate
+from graphcf.server.gate import RequestMiddleware
 from graphcf.server.metrics import Metrics
 from graphcf.server.served import Served
 from graphcf.server.watching import LiveModel
@@ -62,7 +62,7 @@ def assemble(current: Callable[[], Served], access: Access, metrics: Metrics) ->
         telemetry={"tracing": False, "metrics": False, "logs": False},  # spans would hold ids
     )
     Api(current, access, metrics).add_to(app)
-    app.add_middleware(Gate, access=access, metrics=metrics)  # the last one added is outermost
+    app.add_middleware(RequestMiddleware, access=access, metrics=metrics)  # last added, outermost
 
     @app.get("/healthz", operation_id="health")
     async def health() -> answers.Health:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from graphcf.core.errors import UnknownIdError
 from graphcf.data.interactions import Interactions
-from graphcf.errors import UnknownIdError
 from graphcf.server import questions
 from graphcf.server.served import Served
 

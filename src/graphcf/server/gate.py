@@ -23,7 +23,7 @@ _FOREIGN_HOST = JSONResponse(
 )
 
 
-class Gate:
+class RequestMiddleware:
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
         self._app, self._access, self._metrics = app, access, metrics
 

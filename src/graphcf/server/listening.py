@@ -8,7 +8,7 @@ from typing import Any
 
 import uvicorn
 
-from graphcf.errors import ConfigError
+from graphcf.core.errors import ConfigError
 from graphcf.server.access import Access, is_loopback
 from graphcf.server.gate import access_log
 from graphcf.server.protocol import Protocol

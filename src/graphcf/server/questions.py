@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
-from graphcf.ranking.arguments import MAX_POPULARITY
+from graphcf.recommend.arguments import MAX_POPULARITY
 from graphcf.server import limits
 
 DEFAULT_K = 10

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import to_json
 
+from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError, DataError
-from graphcf.ranking.askers import Askers
-from graphcf.ranking.recommendations import Recommendations, Rows
-from graphcf.ranking.recommender import ListOptions, Recommender
+from graphcf.recommend.askers import UserBatch
+from graphcf.recommend.recommendations import Recommendations, Rows
+from graphcf.recommend.recommender import ListOptions, Recommender
 from graphcf.server import limits, questions
 from graphcf.server.served import Served
 
@@ -48,7 +48,7 @@ def recommend_batch(served: Served, asked: questions.Batch) -> Lists:
         raise DataError("There is nobody to recommend for. Give users, or a history for each.")
     given = list(asked.history or ()) if asked.users is None else asked.users
     users = list(map(str, given))  # to match the keys of `history`, which JSON makes text
-    askers = Askers.find(served.model.data, users, None)
+    askers = UserBatch.find(served.model.data, users, None)
     _check_work(served.model, askers.rows, asked)
     rows = _ranked(served.model, users, asked.history, asked)
 

@@ -5,7 +5,7 @@ import threading
 import webbrowser
 from pathlib import Path
 
-from graphcf.ranking.recommender import Recommender
+from graphcf.recommend.recommender import Recommender
 from graphcf.server import listening
 from graphcf.server.access import Access
 from graphcf.server.app import create_app

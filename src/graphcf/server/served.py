@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from graphcf.ranking.askers import ANONYMOUS
-from graphcf.ranking.one_user import CALLS_BEFORE_SKETCH
-from graphcf.ranking.recommender import Recommender
+from graphcf.recommend.askers import ANONYMOUS
+from graphcf.recommend.recommender import Recommender
+from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
 
 # Up to these sizes, one user's list takes a few milliseconds.
 _QUICK_VALUES = 1 << 24

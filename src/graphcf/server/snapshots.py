@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from graphcf.errors import ModelFileError
-from graphcf.ranking.recommender import load
+from graphcf.core.errors import ModelFileError
+from graphcf.recommend.recommender import load
 from graphcf.server.served import Served
 
 PREFIX = "graphcf-serve-"

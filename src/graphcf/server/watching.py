@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from graphcf.data.report import printable
-from graphcf.errors import GraphCFError
+from graphcf.core.errors import GraphCFError
+from graphcf.core.text import printable
 from graphcf.server.metrics import Metrics
 from graphcf.server.served import Served
 

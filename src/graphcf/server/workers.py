@@ -19,7 +19,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphcf.errors import GraphCFError
+from graphcf.core.errors import GraphCFError
 from graphcf.server import listening, snapshots
 from graphcf.server.access import Access
 from graphcf.server.app import assemble

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from graphcf.core.errors import ConfigError, ModelFileError
+from graphcf.core.files import PathLike, check_output
+from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.tensorfile import damaged, read_tensors, write_tensors
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError, ModelFileError
-from graphcf.files import PathLike, check_output
-from graphcf.ranks import ALONE, Ranks
-from graphcf.tensorfile import damaged, read_tensors, write_tensors
 
 SECONDS_BETWEEN = 5.0
 # A large checkpoint is written less often, so that writing takes at most this part of the time.

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs, entries_of, runs
-from graphcf.ranking.scorers import VectorScorer
+from graphcf.scoring.scorers import VectorScorer
 from graphcf.training.loop import Arrays, Trained
 
 _VALUES_AT_ONCE = 1 << 19

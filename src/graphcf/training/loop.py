@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import NonNegativeInt, TypeAdapter
 
+from graphcf.core.errors import TrainingError
+from graphcf.core.files import PathLike
+from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.data.pairs import Pairs
-from graphcf.errors import TrainingError
 from graphcf.evaluation.evaluator import Evaluator
-from graphcf.files import PathLike
-from graphcf.ranking.scorers import VectorScorer
-from graphcf.tensorfile import join_groups, pick_group
+from graphcf.scoring.scorers import VectorScorer
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.progress import Progress
 from graphcf.training.trainer import Trainer
@@ -177,7 +177,7 @@ class Loop:
 
     def _write_curve(self) -> None:
         if self._curve is not None and (rows := self._journal.curve):
-            from graphcf.data.writing import write_rows
+            from graphcf.io.writing import write_rows
 
             columns = {name: [row.get(name) for row in rows] for name in _CURVE_COLUMNS}
             write_rows([columns], self._curve)

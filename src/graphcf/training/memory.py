@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from graphcf.backends.protocol import Device
-from graphcf.errors import ConfigError, TrainingError
-from graphcf.ranks import Ranks
+from graphcf.core.errors import ConfigError, TrainingError
+from graphcf.core.ranks import Ranks
 
 LIMIT_VARIABLE = "GRAPHCF_MEMORY_GB"
 _GB = 1e9

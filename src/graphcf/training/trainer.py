@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from graphcf.backends.graph import EVERY_ROW, ITEMS, SIDES, Sides, sides
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Rows
 from graphcf.backends.rows import add_rows, at
+from graphcf.core.settings import EdgeSettings, Rate, Weight
 from graphcf.encoders.embedding import Embedding
+from graphcf.graph.graph import EVERY_ROW, ITEMS, SIDES, Sides, sides
 from graphcf.objectives.batches import Batches
 from graphcf.objectives.objective import Objective, Use
-from graphcf.ranking.scorers import VectorScorer
-from graphcf.settings import EdgeSettings, Rate, Weight
+from graphcf.scoring.scorers import VectorScorer
 from graphcf.training.adam import Rates, adam_update
 
 Positive = Annotated[float, Field(gt=0, le=1e6)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 
-from graphcf.compiling import OPTIONS, compiled
+from graphcf.core.compiling import OPTIONS, compiled
 
 # Numba checks only a kernel's own file, so a changed helper would leave stale machine code behind.
 _SOURCE_STAMP = zlib.crc32(

@@ -17,7 +17,7 @@ from graphcf.backends.protocol import SortedSparse, Sparse
 from graphcf.backends.rows import at, regular
 from graphcf.backends.torch import draws
 from graphcf.backends.torch.host import TorchHost
-from graphcf.errors import ConfigError
+from graphcf.core.errors import ConfigError
 
 _VALUES_AT_ONCE = 1 << 26
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
+from graphcf.core.errors import ConfigError
+from graphcf.core.settings import Settings
 from graphcf.data.interactions import Interactions
-from graphcf.errors import ConfigError
 from graphcf.models import groups, single, validation
 from graphcf.models.auto import search
 from graphcf.models.auto.budget import Budget
@@ -15,9 +16,8 @@ from graphcf.models.auto.search import Candidate, Search
 from graphcf.models.defaults import Shape
 from graphcf.models.filter import Filter
 from graphcf.models.model import Fitted, Job, Model
-from graphcf.models.signals import SignalSettings
-from graphcf.ranking.scorers import VectorScorer
-from graphcf.settings import Settings
+from graphcf.scoring.scorers import VectorScorer
+from graphcf.scoring.signals import SignalSettings
 from graphcf.training.loop import METRIC
 
 _LEAST_WEIGHT = 0.08  # a lighter part is not worth refitting and serving

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from graphcf.core.settings import Settings
+from graphcf.core.tensorfile import join_groups
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.models import work
@@ -15,10 +17,8 @@ from graphcf.models.filter import Filter
 from graphcf.models.learned import LearnedModel
 from graphcf.models.model import Fitted, Job
 from graphcf.models.registry import SINGLE_MODELS
-from graphcf.models.signals import SignalSettings, Weighted, blended
-from graphcf.ranking.scorers import StoredScorer
-from graphcf.settings import Settings
-from graphcf.tensorfile import join_groups
+from graphcf.scoring.scorers import StoredScorer
+from graphcf.scoring.signals import SignalSettings, Weighted, blended
 from graphcf.training.loop import Arrays
 
 

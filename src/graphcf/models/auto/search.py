@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.models import blending, validation, work
 from graphcf.models.auto.budget import Budget
 from graphcf.models.auto.parts import Part
@@ -14,11 +15,10 @@ from graphcf.models.filter import Filter, default_settings
 from graphcf.models.learned import LearnedModel
 from graphcf.models.lightgcn import LightGCN
 from graphcf.models.model import Job
-from graphcf.models.signals import SignalSettings, Weighted
 from graphcf.models.ultragcn import UltraGCN
 from graphcf.objectives.batches import steps_per_epoch
-from graphcf.ranking.scorers import Scorer, VectorScorer
-from graphcf.tensorfile import join_groups, pick_group
+from graphcf.scoring.scorers import Scorer, VectorScorer
+from graphcf.scoring.signals import SignalSettings, Weighted
 from graphcf.training.loop import METRIC
 
 # Shares of the whole plan.

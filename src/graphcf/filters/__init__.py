@@ -1,1 +1,0 @@
-"""Training-free graph filters."""

@@ -1,0 +1,1 @@
+"""The user-item graph: edge weights, propagation, node ordering and spectral filters."""

@@ -1,0 +1,93 @@
+"""The family of filters that holds GF-CF and ChebyCF."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from graphcf.backends.blas import one_blas_thread
+from graphcf.backends.protocol import Array, Sparse
+from graphcf.backends.rows import rescaled, selection
+from graphcf.core.settings import MAX_WIDTH, Settings, Weight
+from graphcf.graph import response
+from graphcf.graph.graph import ITEMS, USERS, Graph
+
+Power = Annotated[float, Field(ge=-1, le=1)]
+
+
+class FilterSettings(Settings):
+    response: Literal["plateau", "linear"] = "plateau"
+    # Past this order, Horner's rule loses too much to rounding in float32.
+    order: Annotated[int, Field(ge=1, le=12)] = 4
+    flatness: Annotated[float, Field(ge=0.1, le=100)] = 1.5
+    degree_power: Power = 0.4
+    ideal_weight: Weight = 0.0
+    ideal_power: Power = 0.5
+    rank: Annotated[int, Field(ge=1, le=MAX_WIDTH)] = 256
+
+
+class GraphFilter:
+    """With N = D_u^-½ R D_i^-½ and P = NᵀN, a history r scores
+
+        r · [ D_i^-b · polynomial(P) · D_i^b  +  a · D_i^-c · V Vᵀ · D_i^c ]
+
+    V holds N's top `rank` right singular vectors. b is `degree_power`, a `ideal_weight` and c
+    `ideal_power`. The items × items matrix is never formed: scores come from sparse products.
+    """
+
+    def __init__(self, settings: FilterSettings, graph: Graph) -> None:
+        self.graph, self.backend = graph, graph.backend.host
+        backend, xp = self.backend, self.backend.xp
+        plateau = settings.response == "plateau"
+        powers = (
+            response.plateau(settings.order, settings.flatness) if plateau else response.linear()
+        )
+        self._powers = powers.tolist()
+        users, items = (xp.where(d > 0, d, 1.0) for d in graph.sums(graph.by_user.values))
+        # D^b polynomial(P) D^-b is the polynomial of D^b P D^-b, so the products do the scaling.
+        inward, outward = (items ** (sign * settings.degree_power - 0.5) for sign in (-1, 1))
+        self._to_users = rescaled(backend, graph.edges[USERS], 1 / users, inward)
+        self._from_items = rescaled(backend, graph.edges[ITEMS], inward, 1 / users)
+        self._to_items = rescaled(backend, graph.edges[ITEMS], -2 * outward)
+        self._identity = selection(backend, xp.arange(graph.sizes.items, dtype=xp.int32))
+        self._users = backend.empty(graph.sizes.users, 0)
+        self._ideal = None
+        if settings.ideal_weight:
+            vectors = backend.array(_singular_vectors(graph, settings.rank))
+            scale = items[:, None] ** settings.ideal_power
+            self._ideal = vectors / scale, settings.ideal_weight * vectors * scale
+
+    def apply(self, histories: Sparse, out: Array) -> None:
+        """Fill `out`, a table of zeros with a row for each item and a column for each history."""
+        backend = self.backend
+        if self._users.shape[1] != out.shape[1]:
+            self._users = backend.empty(self.graph.sizes.users, out.shape[1])
+        # Horner's rule in I − 2P.
+        for step, power in enumerate(reversed(self._powers)):
+            if step == 1:  # `out` is still as sparse as the histories
+                backend.clear(self._users)
+                first = histories.with_values(self._powers[-1] * histories.values)
+                backend.add_spread(first, self._from_items, self._users)
+            elif step:
+                backend.product(self._to_users, out, self._users)
+            if step:
+                backend.product(self._to_items, self._users, out, add=out)
+            backend.add_spread(histories.with_values(power * histories.values), self._identity, out)
+        if self._ideal is not None:
+            sources, targets = self._ideal
+            coordinates = backend.empty(out.shape[1], sources.shape[1])
+            backend.product(histories, sources, coordinates)
+            backend.add_product(targets, coordinates.T, out)
+
+
+def _singular_vectors(graph: Graph, rank: int) -> np.ndarray:
+    from scipy.sparse.linalg import svds
+
+    matrix = graph.pairs.to_scipy(graph.propagation().blocks[USERS].values)
+    with one_blas_thread():
+        if rank < min(graph.sizes):
+            _, strengths, vectors = svds(matrix, rank, v0=np.linspace(1, 2, min(graph.sizes)))
+        else:  # one side is then no longer than the vectors are many
+            _, strengths, vectors = np.linalg.svd(matrix.toarray(), full_matrices=False)
+    # The directions that N wipes out are arbitrary.
+    return np.ascontiguousarray(vectors[strengths > 1e-3].T, np.float32)

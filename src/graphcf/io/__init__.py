@@ -1,0 +1,1 @@
+"""Reading logs and catalogues, writing rows, and the public datasets."""

@@ -1,0 +1,1 @@
+"""Turning the columns of a table into events."""

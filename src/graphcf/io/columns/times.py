@@ -1,0 +1,177 @@
+"""Times, however they were spelled, as microseconds since 1970 in UTC."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+
+from graphcf.core.errors import DataError
+from graphcf.core.ranks import ALONE, Ranks
+from graphcf.data.splits import epoch_unit
+from graphcf.io.columns.ids import is_empty
+from graphcf.io.tables import literal, shorten
+
+ORDERS = {"day-first": "%d %m %y", "month-first": "%m %d %y", "year-first": "%y %m %d"}
+_LATEST = 253402300800e6  # the year 10000
+_DAY = 86400e6
+_CLOCK = (
+    r"^(.*?)(?:[ ,:_]+|t)([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"
+    r"\s*(?:([ap])\.?m\b\.?)?(.*)$"
+)
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_OFFSET = re.compile(r"(?:utc|gmt)?([-+])(\d\d?):?(\d\d)?(?![^ ])")
+_DECORATION = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat\b")
+
+
+def text_time_sql(cell: str, pattern: str | None) -> tuple[str, str]:
+    """SQL for the microseconds that DuckDB can tell, and for the text that is left to add.
+
+    ISO 8601 is read whole. Of other spellings DuckDB reads only the clock: the days are few, and
+    are parsed once each when all have been seen, because 01/02 is only clear beside 13/02.
+    """
+    if pattern is not None and pattern not in ORDERS:
+        parsed = f"epoch_us(try_strptime(trim({cell}), {literal(pattern)}))::DOUBLE"
+        return parsed, f"CASE WHEN {parsed} IS NULL THEN {cell} END"
+    # Zone names are left out, because DuckDB takes BST for Bangladesh.
+    is_iso = f"{cell} LIKE '____-__-__%' AND (right({cell}, 1) <= '9' OR suffix({cell}, 'Z'))"
+    iso = f"CASE WHEN {is_iso} THEN epoch_us(TRY_CAST({cell} AS TIMESTAMPTZ))::DOUBLE END"
+    lowered = f"lower(replace(replace({cell}, chr(160), ' '), chr(8239), ' '))"
+    fields = "['day', 'hour', 'minute', 'second', 'half', 'rest']"
+    parts = f"[regexp_extract({lowered}, {literal(_CLOCK)}, {fields})]"
+    hour = "TRY_CAST(p.hour AS INT)"
+    hour = f"CASE p.half WHEN '' THEN {hour} ELSE {hour} % 12 + 12 * (p.half = 'p')::INT END"
+    second = "coalesce(TRY_CAST(replace(p.second, ',', '.') AS DOUBLE), 0)"
+    clock = f"round(1e6 * (3600 * {hour} + 60 * TRY_CAST(p.minute AS INT) + {second}))"
+    clock = f"coalesce(list_transform({parts}, lambda p: {clock})[1], 0)"
+    day = f"list_transform({parts}, lambda p: nullif(p.day || '|' || p.rest, '|'))[1]"
+    return (
+        f"coalesce({iso}, CASE WHEN {cell} <> '' THEN {clock} END)",
+        f"CASE WHEN {iso} IS NULL THEN coalesce({day}, {cell}) END",
+    )
+
+
+def parse_days(texts: list[str], name: str, pattern: str | None) -> np.ndarray:
+    """The microseconds of each day, less its zone's offset; NaN for an empty cell."""
+    if pattern is not None and pattern not in ORDERS:
+        refuse_unless_empty(texts, name, f"does not match {pattern!r}")
+        return np.full(len(texts), np.nan)
+    orders = [pattern] if pattern else ORDERS
+    readings = [[_day(text, order, forced=bool(pattern)) for text in texts] for order in orders]
+    complete = [np.array(values, dtype=float) for values in readings if None not in values]
+    if not complete:
+        closest = min(readings, key=lambda values: values.count(None))
+        refuse_unless_empty([texts[closest.index(None)].replace("|", " ")], name)
+    for other in complete[1:]:
+        for at in np.flatnonzero(np.nan_to_num(other) != np.nan_to_num(complete[0]))[:1]:
+            raise DataError(
+                f"The date {shorten(texts[at].partition('|')[0])} in the column {name!r} can be "
+                "read in two ways, and no other date settles it. "
+                "Say which with --time-format day-first, month-first or year-first."
+            )
+    return complete[0]
+
+
+def refuse_unless_empty(
+    texts: list[str], name: str, problem: str = "is not a time like the others"
+) -> None:
+    for text in texts:
+        if not is_empty(text.strip()):
+            raise DataError(
+                f"{shorten(text.strip())} in the column {name!r} {problem}. Correct it, drop its "
+                "row with --where, give the spelling with --time-format, or use --time-col none."
+            )
+
+
+def from_numbers(numbers: np.ndarray, name: str, ranks: Ranks = ALONE) -> tuple[np.ndarray, str]:
+    """Numeric times as microseconds, and what they were taken for. Overwrites `numbers`."""
+    low, high = (
+        end.reduce(ranks.gather(end.reduce(numbers, initial=np.nan))) for end in (np.fmin, np.fmax)
+    )
+    if low >= 2e4 and high < 8e4:
+        # Spreadsheets count days from 1899-12-30, in too few digits for more than seconds.
+        return np.round((numbers - 25569) * 86400) * 1e6, "spreadsheet day numbers"
+    for pattern, per_day in (("YYYYMMDD", 1), ("YYYYMMDDhhmmss", 10**6)):
+        in_range = low >= 19000101 * per_day and high < 21000101 * per_day
+        times = _from_digits(numbers, per_day) if in_range else None
+        if not ranks.anywhere(times is None) and times is not None:
+            return times, pattern
+    if low >= 1e6 and high < 3.2e7 and not ranks.anywhere((abs(numbers % 10**4 - 2000) > 99).any()):
+        refuse_unless_empty([f"{high:08.0f}"], name, "looks like a date with its year last")
+    unit, scale = epoch_unit(max(abs(low), abs(high)))
+    if max(abs(low), abs(high)) * scale >= _LATEST:
+        refuse_unless_empty([f"{max(low, high, key=abs):g}"], name)
+    if (
+        unit != "seconds"
+        and low < 1e11
+        and ranks.anywhere((seconds := (numbers >= 1e8) & (numbers < 5e9)).any())
+    ):
+        # Logs from two systems: as milliseconds, these would all fall in early 1970.
+        numbers[seconds] *= 1e6 / scale
+        unit = f"seconds and {unit}"
+    numbers *= scale
+    return numbers, f"epoch {unit}"
+
+
+def _from_digits(numbers: np.ndarray, scale: int) -> np.ndarray | None:
+    days, clock = np.divmod(numbers, scale)
+    distinct, inverse = np.unique(days, return_inverse=True)
+    starts = [
+        np.nan if np.isnan(day) else _day(f"{day:.0f}", "year-first", False) for day in distinct
+    ]
+    if None in starts:
+        return None
+    seconds = clock // 10**4 * 3600 + clock // 100 % 100 * 60 + clock % 100
+    return np.array(starts, dtype=float)[inverse] + 1e6 * seconds
+
+
+def _day(text: str, order: str, forced: bool) -> float | None:
+    day, _, rest = text.strip().partition("|")
+    if is_empty(day) or day.startswith("0000-00-00"):
+        return np.nan
+    # "Mon Jan 02 15:04:05 +0100 2006" has its year after the clock and the zone.
+    zone, year = re.fullmatch(r"(.*?)((?:^| )\d{4})?", rest.strip(), re.S).groups("")  # type: ignore[union-attr]
+    offset = _zone_seconds(zone.strip())
+    words = re.findall(r"[^\s\-/.,年月日]+", _DECORATION.sub("", f"{day} {year}".lower()))
+    try:
+        if offset is None:
+            return None
+        if len(words) == 1:
+            parsed = datetime.fromisoformat(day.upper())
+        else:
+            parsed = datetime.strptime(*_with_pattern(words, day, order, forced))
+    except ValueError:
+        return None
+    return 1e6 * (parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() - offset)
+
+
+def _with_pattern(words: list[str], day: str, order: str, forced: bool) -> tuple[str, str]:
+    """The date's three words with their strptime pattern; `order` counts only if it is unclear."""
+    if len(words[0] if words else "") == 4 and words[0].isdecimal():
+        order, words = "year-first", words + ["1"] * (len(words) == 2)
+    elif len(words) != 3:
+        raise ValueError
+    elif words[0].isalpha():
+        order = "month-first"
+    elif not forced and (words[1].isalpha() or ("." in day and int(words[1]) <= 12)):
+        order = "day-first"
+    elif not forced and order == "year-first" and ("-" not in day or len(words[2]) == 4):
+        raise ValueError
+    codes = [
+        "%b"
+        if word.isalpha() and code == "%m"
+        else "%Y"
+        if len(word) == 4 and code == "%y"
+        else code
+        for word, code in zip(words, ORDERS[order].split(), strict=True)
+    ]
+    return " ".join(word[:3] if word.isalpha() else word for word in words), " ".join(codes)
+
+
+def _zone_seconds(zone: str) -> int | None:
+    if (offset := _OFFSET.match(zone)) is not None:
+        sign, hours, minutes = offset.groups("0")
+        return int(f"{sign}1") * (3600 * int(hours) + 60 * int(minutes))
+    return 3600 * _ZONES[zone] if zone in _ZONES else None if zone else 0

@@ -1,0 +1,1 @@
+"""Opening files, frames and databases as tables."""

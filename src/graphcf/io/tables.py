@@ -1,0 +1,130 @@
+"""A source opened as a DuckDB query, whatever its format was."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphcf.core.errors import DataError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Table:
+    label: str
+    """What messages call it."""
+    format: str
+    sql: str
+    """A FROM clause whose columns are c0, c1 and so on."""
+    header: list[str] | None
+    types: list[str]
+    sample: list[list[str]] = field(repr=False)
+    """The first rows, as text."""
+    separator: str = ""
+    notes: tuple[str, ...] = ()
+    expected_rows: int = 0
+    """A generous guess, if there is one."""
+    rewritten: Callable[[], Table] | None = None
+    """For text that DuckDB may find irregular: the same table, by a slower, tolerant parser."""
+
+    def name(self, column: int) -> str:
+        return (self.header and self.header[column]) or f"column{column + 1}"
+
+    def values(self, column: int) -> list[str]:
+        """The column's values in the sample, without the empty ones."""
+        return [row[column] for row in self.sample if column < len(row) and row[column]]
+
+    def describe_columns(self) -> str:
+        shown = [
+            f"{column + 1} {shorten(self.header[column])}"
+            if self.header
+            else f"{column + 1} (such as {shorten(next(iter(self.values(column)), ''))})"
+            for column in range(min(len(self.types), 60))
+        ]
+        return f"Its columns are: {', '.join(shown)}{', …' * (len(self.types) > 60)}."
+
+
+class IrregularTextError(DataError):
+    """DuckDB's strict CSV parser gave up."""
+
+
+def connect(scratch: Path) -> DuckDBPyConnection:
+    """A private database that downloads nothing, prints nothing and spills into `scratch`."""
+    import duckdb
+
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "temp_directory": str(scratch / "spill"),
+        }
+    )
+    connection.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'")
+    # With less, threads that are ahead in a file wait for the first one's rows to be taken.
+    connection.execute("SET streaming_buffer_size = '64MB'")
+    return connection
+
+
+def typed_table(connection: DuckDBPyConnection, sql: str, label: str, format: str) -> Table:
+    """The table of a source that knows its own column names and types."""
+    with reading_errors(label):
+        relation = connection.sql(f"FROM {sql}")
+        header, types = relation.columns, [str(kind) for kind in relation.types]
+        sql = f"{sql} AS source({', '.join(f'c{n}' for n in range(len(header)))})"
+        rows = connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {sql} LIMIT {SAMPLE_ROWS}")
+        sample = [[(cell or "").strip() for cell in row] for row in rows.fetchall()]
+    return Table(label, format, sql, [name.strip() for name in header], types, sample)
+
+
+@contextmanager
+def reading_errors(label: str) -> Iterator[None]:
+    """Turn what DuckDB raises, directly or through a stream of batches, into a DataError."""
+    import duckdb
+    from nanoarrow._utils import NanoarrowException
+
+    try:
+        yield
+    except (duckdb.Error, NanoarrowException, UnicodeDecodeError) as error:
+        kind = IrregularTextError if "CSV" in _message(error) else DataError
+        raise kind(f"Cannot read {label}: {first_line(error)}") from None
+
+
+def _message(error: Exception) -> str:
+    """DuckDB may cut a character in half as it quotes a value, and then not decode its message."""
+    if isinstance(error, UnicodeDecodeError):
+        return error.object.decode(errors="replace")
+    return str(error)
+
+
+def first_line(error: Exception) -> str:
+    line = _message(error).strip().partition("\n")[0]
+    return re.sub(r"^(ArrowArrayStream.*?\): )?(\w[\w ]* Error: )?", "", line)[:400]
+
+
+def literal(text: Any) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def file_list(paths: list[Path]) -> str:
+    """`paths` as SQL, such that DuckDB does not take their names for patterns or URLs."""
+    escaped = (re.sub(r"[\[*?]", r"[\g<0>]", str(path.absolute())) for path in paths)
+    return f"[{', '.join(map(literal, escaped))}]"
+
+
+def shorten(text: str) -> str:
+    """A value from the user's data, quoted and cut short for a message."""
+    return repr(text if len(text) <= 40 else f"{text[:40]}…")

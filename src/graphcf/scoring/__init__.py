@@ -1,0 +1,1 @@
+"""The signals that score items, their blend, the fold-in and the index."""

@@ -1,0 +1,139 @@
+"""A user's vector from their history alone, with the items' vectors as they stand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from graphcf.backends.protocol import RankingBackend
+from graphcf.data.pairs import Pairs, runs
+from graphcf.graph.edge_weights import EdgeWeights
+from graphcf.scoring.scorers import check_table
+
+CANDIDATES = 512
+_CHUNK_VALUES = 1 << 22
+_TINY = np.float32(1e-20)
+
+
+@dataclass(frozen=True, eq=False)
+class FoldIn:
+    """Imitates what training did for the known users, whatever the model and its loss.
+
+    The start is linear: u = base + unit(Σ_j weight_j · (v_j − centre)) · mapping.
+    There is one base and mapping for a single item, and one for a history of `whole` items or more;
+    those between get a mixture. Each of `steps` (a, b) then adds
+    a · g · preconditioner + b · (u − base), where g is the gradient of the history's softmax
+    likelihood among the start's best items.
+
+    Products go through `einsum`, because BLAS's threads stall on busy cores.
+    """
+
+    items: np.ndarray
+    edges: EdgeWeights
+    centre: np.ndarray
+    bases: np.ndarray
+    mappings: np.ndarray
+    whole: np.ndarray
+    """One number."""
+    preconditioner: np.ndarray
+    sharpness: np.ndarray
+    """Of the softmax: one number."""
+    steps: np.ndarray
+
+    def vectors(self, backend: RankingBackend, histories: Pairs) -> np.ndarray:
+        """One for each history, none of which is empty."""
+        users = self.start(histories)
+        if len(self.steps):
+            candidates = self.candidates(backend, users)
+            for sizes in self.steps:
+                users = users + np.einsum(
+                    "s,sud->ud", sizes, self.directions(histories, users, candidates)
+                )
+        return users
+
+    def start(self, histories: Pairs) -> np.ndarray:
+        summaries, mixture = self.summaries(histories), self._mixture(histories)
+        users = np.zeros_like(summaries)
+        for share, base, mapping in zip(mixture, self.bases, self.mappings, strict=True):
+            if share.any():
+                users += share[:, None] * (base + np.einsum("ud,de->ue", summaries, mapping))
+        return users
+
+    def summaries(self, histories: Pairs) -> np.ndarray:
+        sums = self._sums(histories, self.edges.of(histories))
+        return sums / (np.linalg.norm(sums, axis=1, keepdims=True) + _TINY)
+
+    def candidates(self, backend: RankingBackend, users: np.ndarray) -> np.ndarray:
+        nothing_seen = np.zeros(len(users) + 1, np.int64), np.zeros(0, np.int32)
+        count, rows = min(CANDIDATES, len(self.items)), np.arange(len(users), dtype=np.int32)
+        return backend.top_k(users, self.items, count, *nothing_seen, rows)[0]
+
+    def directions(self, histories: Pairs, users: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """The two terms of a step, without their sizes."""
+        weights = self.edges.of(histories)
+        totals = np.add.reduceat(weights, histories.indptr[:-1])
+        gradient = self.centre + self._sums(histories, weights) / totals[:, None]
+        for some in self._chunks(CANDIDATES * np.arange(len(users) + 1)):
+            rivals = self.items[candidates[some]]
+            scores = self.sharpness * np.einsum("ucd,ud->uc", rivals, users[some])
+            shares = np.exp(scores - scores.max(1, keepdims=True))
+            gradient[some] -= np.einsum("uc,ucd->ud", shares / shares.sum(1)[:, None], rivals)
+        terms = np.einsum("ud,de->ue", gradient, self.preconditioner), users - self.bases[1]
+        # A short history is less evidence, so it moves the vector less.
+        return np.stack(terms) * np.minimum(_sizes(histories) / self.whole, 1)[:, None] ** 2
+
+    def shares(self, history: Pairs, item: int) -> np.ndarray:
+        """What each item of one history adds to the start's score of `item`, above the average."""
+        weights = self.edges.of(history)
+        aims = np.einsum("mde,e->md", self.mappings, self.items[item] - self.centre)
+        aim = (self._mixture(history) * aims).sum(0)
+        terms = np.einsum("jd,d->j", self.items[history.indices] - self.centre, aim)
+        return weights * terms / (np.linalg.norm(self._sums(history, weights)) + _TINY)
+
+    def _mixture(self, histories: Pairs) -> np.ndarray:
+        long = np.minimum(np.log(_sizes(histories)) / np.log(np.maximum(self.whole, 2)), 1)
+        return np.array([1 - long, long])
+
+    def _sums(self, histories: Pairs, weights: np.ndarray) -> np.ndarray:
+        """Σ weight · (v − centre) over each history."""
+        indptr = histories.indptr
+        sums = np.empty((histories.n_users, len(self.centre)), np.float32)
+        for some in self._chunks(indptr):
+            entries = slice(indptr[some.start], indptr[some.stop])
+            terms = self.items[histories.indices[entries]] - self.centre
+            terms *= weights[entries, None]
+            np.add.reduceat(terms, indptr[some] - entries.start, out=sums[some])
+        return sums
+
+    def _chunks(self, offsets: np.ndarray) -> Iterator[slice]:
+        """Runs of users whose gathered vectors take little memory."""
+        return runs(offsets, _CHUNK_VALUES // len(self.centre))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)[1:]}
+
+    @classmethod
+    def from_arrays(cls, items: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FoldIn:
+        """Raises ValueError or KeyError for arrays that do not fit `items`."""
+        width = items.shape[1]
+        shapes = {
+            "centre": (width,),
+            "bases": (2, width),
+            "mappings": (2, width, width),
+            "whole": (1,),
+            "preconditioner": (width, width),
+            "sharpness": (1,),
+            "steps": (min(arrays["steps"].size // 2, 16), 2),
+        }
+        for name, shape in (shapes | {"edges": (len(EdgeWeights._fields),)}).items():
+            check_table(f"fold-in's {name}", arrays[name], shape)
+        if arrays["whole"] < 1:
+            raise ValueError("the fold-in's whole history is shorter than one item")
+        tables = {name: arrays[name].astype(np.float32, copy=False) for name in shapes}
+        return cls(items, EdgeWeights(*arrays["edges"].tolist()), **tables)
+
+
+def _sizes(histories: Pairs) -> np.ndarray:
+    return (histories.indptr[1:] - histories.indptr[:-1]).astype(np.float32)

@@ -1,0 +1,114 @@
+"""How alike two items are, or two users."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from graphcf.backends.blas import one_blas_thread
+from graphcf.data.pairs import Pairs, entries_of
+from graphcf.scoring.one_user import BARRED, LateSketch, best_of, inner_products, likely_among
+from graphcf.scoring.scorers import StoredScorer
+
+Closest = tuple[np.ndarray, np.ndarray]
+
+_SAMPLE = 8192
+_BLOCK = 16_384
+_SMALL = 1 << 16  # values; a copy this small is worth a few microseconds a call
+
+
+class Similarity(ABC):
+    """Among the items, or among the users."""
+
+    @abstractmethod
+    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+        """The k others that are most like `index`, and their scores from -1 to 1."""
+
+
+def similarity_of(scorer: StoredScorer, pairs: Pairs, items: bool) -> Similarity:
+    if (vectors := scorer.learned_vectors) is None:
+        return _Cosine(pairs, items)
+    tables = vectors.item_vectors, vectors.user_vectors
+    return _Correlation(*(tables if items else reversed(tables)))
+
+
+class _Correlation(Similarity):
+    """Of two rows of scores, after taking out each row's and column's mean.
+
+    A plain cosine would count the columns that only hold popularity or an offset.
+    """
+
+    def __init__(self, own: np.ndarray, other: np.ndarray) -> None:
+        self._own, self._mean = own, own.mean(0, dtype=np.float64).astype(np.float32)
+        self._inverse = inverse = np.zeros(len(own), np.float32)
+        with one_blas_thread():
+            sample = other[:: 1 + len(other) // _SAMPLE].astype(np.float64)
+            sample -= sample.mean(0)
+            self._metric = (sample.T @ sample / len(sample)).astype(np.float32)
+            for start in range(0, len(own), _BLOCK):
+                block = own[start : start + _BLOCK] - self._mean
+                squares = np.einsum("nd,nd->n", block @ self._metric, block)
+                np.power(squares, -0.5, out=inverse[start : start + _BLOCK], where=squares > 1e-30)
+            self._held = None
+            if own.size <= _SMALL:
+                units = self._units()
+                self._held = units, units @ self._metric
+        self._sketch = LateSketch(self._units, own.size)
+
+    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+        if self._held:
+            units, queries = self._held
+            return _best_others(inner_products(units, queries[index]), index, k, eligible)
+        query = inner_products(self._metric, self._units(index))
+        if not (sketch := self._sketch.when_due()):
+            scores = inner_products(self._own, query)
+            scores -= np.einsum("d,d->", self._mean, query)
+            scores *= self._inverse
+            return _best_others(scores, index, k, eligible)
+        estimates, error = sketch.estimates(query)
+        likely = likely_among(_barring(estimates, index, eligible), error, k)
+        scores = np.einsum("id,d->i", self._units(likely), query)
+        best = best_of(scores, k)
+        return likely[best], _within_one(scores[best])
+
+    def _units(self, rows: int | slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Centred, and of length 1 under the metric."""
+        units = self._own[rows] - self._mean
+        units *= self._inverse[rows, None]
+        return units
+
+
+class _Cosine(Similarity):
+    """Of two columns, or rows, of the interaction matrix."""
+
+    def __init__(self, pairs: Pairs, items: bool) -> None:
+        matrix = pairs.to_scipy(np.ones(len(pairs), bool))
+        self._sides = (matrix.tocsc(), matrix) if items else (matrix, matrix.tocsc())
+        self._inverse = np.diff(self._sides[0].indptr) ** -0.5
+
+    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+        (own, other), inverse = self._sides, self._inverse
+        _, entries = entries_of(
+            other.indptr, own.indices[own.indptr[index] : own.indptr[index + 1]]
+        )
+        shared = np.bincount(other.indices[entries], minlength=len(inverse))
+        scores = (shared * inverse * inverse[index]).astype(np.float32)
+        return _best_others(scores, index, k, eligible)
+
+
+def _best_others(scores: np.ndarray, index: int, k: int, eligible: np.ndarray | None) -> Closest:
+    best = best_of(_barring(scores, index, eligible), k)
+    return best, _within_one(scores[best])
+
+
+def _barring(scores: np.ndarray, index: int, eligible: np.ndarray | None) -> np.ndarray:
+    scores[index] = BARRED
+    return scores if eligible is None else np.where(eligible, scores, BARRED)
+
+
+def _within_one(falling: np.ndarray) -> np.ndarray:
+    """Rounding can take a score just past either end."""
+    if len(falling) and (falling.item(0) > 1 or falling.item(-1) < -1):
+        return falling.clip(-1, 1)
+    return falling

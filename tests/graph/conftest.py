@@ -1,0 +1,1 @@
+from kernel_fixtures import backend, draw, either, width  # noqa: F401
