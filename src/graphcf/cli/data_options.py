@@ -34,7 +34,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
     "format": {
         "metavar": "NAME",
-        "help": "csv, tsv, adjacency, parquet, jsonl, xlsx or sqlite. Detected by default.",
+        "help": "csv, tsv, adjacency, baskets, wide, parquet, jsonl, xlsx or sqlite.",
     },
     "encoding": {"metavar": "NAME", "help": "The text encoding, such as cp1252."},
     "sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from graphcf.core.errors import ConfigError
 from graphcf.io.sources.paths import is_utf8
 
-FORMATS = ("csv", "tsv", "adjacency", "parquet", "jsonl", "xlsx", "sqlite")
+FORMATS = ("csv", "tsv", "adjacency", "baskets", "wide", "parquet", "jsonl", "xlsx", "sqlite")
 NO_COLUMN = "none"
 
 
@@ -20,6 +20,7 @@ class ReadOptions:
     item_col: str | int | None = None
     time_col: str | int | None = None
     weight_col: str | int | None = None
+    in_order: bool = False
     header: bool | None = None
     time_format: str | None = None
     decimal: str | None = None
