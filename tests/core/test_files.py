@@ -1,10 +1,13 @@
+import multiprocessing
 import os
+import signal
 import stat
+import threading
 
 import pytest
 
 from graphcf.core.errors import OutputError
-from graphcf.core.files import atomic_path, check_output
+from graphcf.core.files import atomic_path, check_output, locked, shared_mode
 
 
 @pytest.fixture
@@ -83,3 +86,70 @@ def test_checking_changes_nothing(old):
     check_output(old.with_name("new.csv"), [old])
     assert list(old.parent.iterdir()) == [old]
     assert old.read_text() == "old"
+
+
+def test_a_folder_that_refuses_chmod_is_written_to(old, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(os, "chmod", refuse)
+    for path in (old, old.with_name("new.csv")):
+        with atomic_path(path, at_most=0o700) as temporary:
+            temporary.write_text("new")
+        assert path.read_text() == "new"
+
+
+@pytest.mark.parametrize(
+    ("logs", "allowed"),
+    [([0o600], 0o600), ([0o444], 0o666), ([0o644, 0o640], 0o660), ([0o604], 0o600), ([], 0o666)],
+)
+def test_a_new_file_is_no_more_readable_than_its_sources(old, logs, allowed):
+    paths = [old.with_name(f"log{n}") for n in range(len(logs))]
+    for path, bits in zip(paths, logs, strict=True):
+        path.touch()
+        path.chmod(bits)
+    with atomic_path(new := old.with_name("new"), shared_mode([*paths, "missing"])) as temporary:
+        assert mode(temporary.parent) == 0o700
+    assert mode(new) == mode(old) & allowed
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs to give a file to another group")
+def test_group_permissions_never_pass_to_another_group(old):
+    os.chown(old, -1, 4321)
+    old.chmod(0o640)
+    assert shared_mode([old]) == 0o700
+    with atomic_path(old):
+        pass
+    assert (old.stat().st_gid, mode(old)) == (4321, 0o640)
+    os.chown(old.parent, -1, 4321)
+    old.parent.chmod(0o2770)  # new files take the folder's group
+    with atomic_path(new := old.with_name("new"), at_most=0o770):
+        pass
+    assert mode(new) == 0o600
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+@pytest.mark.parametrize("worker", [threading.Thread, multiprocessing.get_context("fork").Process])
+def test_changes_under_the_lock_all_land_under_any_name(old, worker):
+    def append(path):
+        with locked(path), atomic_path(path) as temporary:
+            temporary.write_text(path.read_text() + "+")
+
+    (link := old.with_name("link")).symlink_to(old)
+    workers = [worker(target=append, args=(path,)) for path in [old, link] * 10]
+    for step in ("start", "join"):
+        for each in workers:
+            getattr(each, step)()
+    assert old.read_text() == "old" + "+" * 20
+    assert set(old.parent.iterdir()) == {old, link}
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_killed_process_frees_its_lock(old):
+    if not (child := os.fork()):
+        with locked(old):
+            os.kill(os.getpid(), signal.SIGKILL)
+    os.waitpid(child, 0)
+    with locked(old):
+        pass
+    assert list(old.parent.iterdir()) == [old]

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from graphcf.core.errors import GraphCFError, was_interrupted
+from graphcf.core.resources import limit_library_threads
 
 _COMMANDS = (
     *("demo", "inspect", "split", "train", "evaluate", "recommend", "similar", "explain"),
@@ -68,4 +69,5 @@ def main() -> None:
 
     Results go to standard output, and progress to standard error. Start with `graphcf demo`.
     """
+    limit_library_threads()
     atexit.register(gc.freeze)  # a last collection over Numba's objects would only delay the exit

@@ -2,12 +2,14 @@
 
 import os
 import stat
+import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from graphcf.core.errors import OutputError
-from graphcf.core.scratch import NO_ROOM, scratch_folder
+from graphcf.core.scratch import NO_ROOM, lock_file, scratch_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -46,24 +48,97 @@ def make_folder(folder: PathLike) -> None:
         raise _unwritable(folder, error) from error
 
 
+def shared_mode(paths: Iterable[PathLike]) -> int:
+    """The widest permissions that show a new file to nobody who may not read all of `paths`."""
+    mode = 0o777
+    for path in paths:
+        with suppress(OSError, ValueError):  # not a local file
+            found = Path(path).stat()
+            if stat.S_ISREG(found.st_mode):
+                mode &= _readers(found.st_mode, found.st_gid)
+    return mode
+
+
 @contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
+def atomic_path(path: PathLike, at_most: int | None = None) -> Iterator[Path]:
     """Yield an empty temporary file that replaces `path` only if the block succeeds.
 
-    A replaced file keeps its permissions, and a new one follows the umask. An OSError in the
-    block becomes an OutputError that names `path`.
+    A replaced file keeps its permissions. A new one follows the umask and `at_most`, which comes
+    from `shared_mode`. An OSError in the block becomes an OutputError that names `path`.
     """
     target = _target(path)
     with _file_beside(target, path) as temporary:
         # Taken first: some writers replace the temporary file with a private one of their own.
-        mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
-        temporary.chmod(mode | stat.S_IWUSR)
+        like = (target if (replaces := target.exists()) else temporary).stat()
+        mode = stat.S_IMODE(like.st_mode)
+        if at_most is not None and not replaces:
+            mode &= _readers(at_most, like.st_gid)
+        _set_permissions(temporary, mode | stat.S_IWUSR, like.st_gid)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        temporary.chmod(mode)
+        _set_permissions(temporary, mode, like.st_gid)
         temporary.replace(target)
     _sync_folder(target.parent)
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Wait until no other process or thread is in such a block for `path`. Not re-entrant.
+
+    The lock is on a hidden file beside `path`, since `path` itself gets replaced. The system frees
+    it if the process is killed.
+    """
+    target = _target(path)
+    _require_folder(target, path)
+    marker = target.with_name(f".{target.name[-48:]}.lock")
+    try:
+        while (descriptor := _take(marker)) is None:
+            pass
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    # Windows deletes no open file. Elsewhere it must go first, or it may be another's by then.
+    steps = [marker.unlink, partial(os.close, descriptor)]
+    try:
+        yield
+    finally:
+        for step in reversed(steps) if sys.platform == "win32" else steps:
+            with suppress(OSError):
+                step()
+
+
+def _take(marker: Path) -> int | None:
+    """The locked file's descriptor, or None if its last holder deleted it meanwhile."""
+    # NFS locks only what is open for writing, but another user's file may not allow that.
+    foreign = marker.exists() and not os.access(marker, os.W_OK)
+    flags = os.O_CREAT | (os.O_RDONLY if foreign else os.O_RDWR) | getattr(os, "O_NOFOLLOW", 0)
+    with ExitStack() as cleanup:
+        cleanup.callback(os.close, descriptor := os.open(marker, flags, 0o666))
+        with suppress(OSError):  # a file system without locks
+            lock_file(descriptor, wait=True)
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), marker.stat()):
+                cleanup.pop_all()
+                return descriptor
+    return None
+
+
+def _readers(mode: int, group: int) -> int:
+    """A mask for those whom `mode` lets read. A group counts only if it is the process's own."""
+    if not hasattr(os, "getegid") or mode & 0o044 == 0o044:
+        return 0o777
+    return 0o770 if mode & stat.S_IRGRP and group == os.getegid() else 0o700
+
+
+def _set_permissions(file: Path, mode: int, group: int) -> None:
+    """As far as the file system allows: CIFS and S3 mounts refuse, and have one mode for all."""
+    if file.stat().st_gid != group:
+        try:
+            os.chown(file, -1, group)
+        except OSError:
+            mode &= _readers(mode, -1)  # the group's bits would be for other people
+    with suppress(OSError):
+        file.chmod(mode)
 
 
 def _target(path: PathLike) -> Path:
@@ -86,12 +161,16 @@ def _target(path: PathLike) -> Path:
     return Path(os.path.realpath(given))
 
 
-@contextmanager
-def _file_beside(target: Path, shown: PathLike) -> Iterator[Path]:
+def _require_folder(target: Path, shown: PathLike) -> None:
     if not os.path.isdir(target.parent):  # noqa: PTH112 (Path.is_dir may raise)
         raise OutputError(
             f"Cannot write {shown}: the folder {target.parent} does not exist. Create it first."
         )
+
+
+@contextmanager
+def _file_beside(target: Path, shown: PathLike) -> Iterator[Path]:
+    _require_folder(target, shown)
     try:
         # A folder of its own also takes in the temporary files that a writer makes beside it.
         with scratch_folder(target.parent) as folder:

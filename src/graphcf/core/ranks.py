@@ -3,12 +3,12 @@
 Every method is collective: all ranks must call it, in the same order.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from graphcf.core.errors import DataError, GraphCFError, TrainingError
+from graphcf.core.resources import usable_cores
 
 T = TypeVar("T")
 
@@ -31,10 +31,7 @@ class Ranks:
     @property
     def cores(self) -> int:
         """This rank's share of the cores that the process may use."""
-        usable = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        )
-        return max(1, (usable or 1) // self.on_this_machine)
+        return max(1, usable_cores() // self.on_this_machine)
 
     def add_up(self, array: Any) -> None:
         """Turn each rank's contiguous array, on the host or the device, into the sum of all."""

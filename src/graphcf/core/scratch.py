@@ -10,6 +10,7 @@ import shutil
 import stat
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,7 +30,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
         # The file gets its name only once it is locked, so that it is never seen free.
         with (folder / "unlocked").open("wb") as lock:
             with suppress(OSError):  # where there are no locks, nothing is taken for abandoned
-                _lock(lock.fileno())
+                lock_file(lock.fileno())
                 Path(lock.name).rename(folder / _LOCK)
             yield folder
     finally:
@@ -53,13 +54,25 @@ def _remove_abandoned(parent: Path) -> None:
             # In a shared place, a link or another user's folder is not ours to look into.
             if stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid():
                 with (folder / _LOCK).open("rb+") as lock:
-                    _lock(lock.fileno())
+                    lock_file(lock.fileno())
                 shutil.rmtree(folder)
 
 
-def _lock(descriptor: int) -> None:
-    """Raises OSError if another opening of the file has the lock, in this process too."""
+def lock_file(descriptor: int, wait: bool = False) -> None:
+    """Lock an open file until it is closed.
+
+    Unless told to `wait`, raises OSError if another opening has the lock, in this process too.
+    """
     if sys.platform != "win32":
         import fcntl
 
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    import msvcrt
+
+    while True:
+        try:
+            return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            if not wait:
+                raise
+            time.sleep(0.05)

@@ -4,15 +4,14 @@ import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from graphcf.backends.protocol import Device
 from graphcf.core.errors import ConfigError, TrainingError
 from graphcf.core.ranks import Ranks
+from graphcf.core.resources import free_memory
 
 LIMIT_VARIABLE = "GRAPHCF_MEMORY_GB"
 _GB = 1e9
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 _MOST_RANKS = 1024
 
 Estimate = Callable[[float, float], float]
@@ -20,7 +19,7 @@ Estimate = Callable[[float, float], float]
 
 
 def refuse_unless_fits(device: Device, ranks: Ranks, dim: int, estimate: Estimate) -> None:
-    free, needed = _free_memory(device, ranks.on_this_machine), estimate(1, 1)
+    free, needed = available_memory(device, ranks.on_this_machine), estimate(1, 1)
     with ranks.together():
         if needed > free:
             raise TrainingError(
@@ -41,18 +40,12 @@ def _remedies(count: int, dim: int, estimate: Estimate, free: float) -> str:
     return f"It would fit {', or '.join(ways)}."
 
 
-def _free_memory(device: Device, sharers: int) -> float:
+def available_memory(device: Device, sharers: int = 1) -> float:
+    """The bytes that each of `sharers` processes could still take on the device."""
     if (given := os.environ.get(LIMIT_VARIABLE)) is not None:
         with suppress(ValueError):
             if 0 < float(given) < math.inf:
                 return float(given) * _GB
         raise ConfigError(f"{LIMIT_VARIABLE} is {given!r}. Give gigabytes, as a positive number.")
-    if (on_device := device.free_memory()) is not None:
-        return on_device
-    import psutil
-
-    free = (psutil.virtual_memory().available + psutil.swap_memory().free) / sharers
-    for path in map(Path, _CONTAINER_LIMITS):
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            free = min(free, int(path.read_text()) / sharers - psutil.Process().memory_info().rss)
-    return max(free, 0)
+    on_device = device.free_memory()
+    return free_memory(sharers) if on_device is None else on_device
