@@ -24,8 +24,8 @@ from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import ThreadpoolController
 
 import graphcf
+from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
-from graphcf.data.pairs import Events
 from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
 from graphcf.scoring.scorers import VectorScorer
 

@@ -86,7 +86,7 @@ def test_damaged_id_arrays_are_refused(damage):
 
 def test_a_catalogue_survives_its_arrays_and_a_selection():
     catalog = Catalog.from_columns(["Thé", "", "Mug"], {"genre": ["a", "b", "ç"]})
-    loaded = Catalog.from_arrays(catalog.to_arrays()).select(np.array([True, False, True]))
+    loaded = Catalog.from_arrays(catalog.to_arrays()).take(np.array([0, 2]))
     assert loaded.names([1, 0, 1]) == ["Mug", "Thé", "Mug"]
     assert (loaded.attributes, loaded.values("genre", [1])) == (["genre"], ["ç"])
     with pytest.raises(DataError, match="stored catalogue"):

@@ -10,8 +10,8 @@ from logs import contents, pairs_of, stream
 from graphcf import Interactions, read
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.data import merging
+from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
-from graphcf.data.pairs import Events
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 small = st.integers(1, 6)

@@ -28,14 +28,14 @@ def assert_same_data(first, second):
 def test_the_halves_of_a_log_join_into_the_whole(overlap, tmp_path):
     whole = graphcf.read(polars.DataFrame(shop_log(400)))
     trained("popular").save(tmp_path / "model")
-    both = joined(graphcf.load(tmp_path / "model").data, whole if overlap else shop()[1])
+    both = joined(graphcf.load(tmp_path / "model").data, whole if overlap else shop()[1])[0]
     assert_same_data(both, whole)
     np.testing.assert_equal(both.catalog.to_arrays(), whole.catalog.to_arrays())
 
 
 def test_ids_keep_the_models_spelling_and_type():
     old = interactions({7: [1], 9: [2]})
-    both = joined(old, interactions({"7.0": ["2"], "8": ["gift"]}))
+    both = joined(old, interactions({"7.0": ["2"], "8": ["gift"]}))[0]
     assert (all_ids(both.users), all_ids(both.items)) == ([7, 8, 9], ["1", "2", "gift"])
     assert both.pairs.indices.tolist() == [0, 1, 2, 1]
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from graphcf import Interactions, Recommender
 from graphcf.data.catalog import Catalog
+from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
-from graphcf.data.pairs import Events
 from graphcf.scoring.scorers import VectorScorer
 
 

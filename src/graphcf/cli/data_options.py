@@ -67,7 +67,7 @@ def read_data(
     from graphcf.io.reading import read_shard
 
     data = read_shard(ranks, list(sources), catalog=catalog, **reading)
-    users, pairs = len(data.all_users), ranks.total(len(data))
+    users, pairs = data.shard.n_users, data.shard.n_pairs
     kept = f"Kept {users:,} users, {len(data.items):,} items and {pairs:,} pairs."
     if ranks.is_first:
         click.echo("\n".join([*data.report.lines(), kept]), err=True)

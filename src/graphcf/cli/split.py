@@ -48,7 +48,7 @@ def command(
 ) -> None:
     """Split a log into train.csv and test.csv."""
     from graphcf.core.files import atomic_path, check_folder, make_folder
-    from graphcf.data.splits import format_time
+    from graphcf.data.events import format_time
     from graphcf.data.summary import split_summary
     from graphcf.io.writing import write_rows
 

@@ -9,6 +9,10 @@ class DataError(GraphCFError, ValueError):
     """Interactions, ids or a catalogue cannot be read or used."""
 
 
+class NoEventsError(DataError):
+    """A log has no row that can be used, as in a quiet hour."""
+
+
 class UnknownIdError(DataError):
     """The model lacks the one user or item that a question is about."""
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from graphcf.core.errors import DataError
+from graphcf.data.pairs import entries_of
 from graphcf.data.texts import Texts
 
 
@@ -72,12 +73,37 @@ class Catalog:
             raise DataError(f"The catalogue has no {attribute!r}. Choose from {self._columns}.")
         return self._cells(1 + self._columns.index(attribute), indices)
 
-    def select(self, keep: np.ndarray) -> Catalog:
-        """The items where the boolean array `keep` is true."""
-        kept_cells = np.tile(keep, 1 + len(self._columns))
-        lengths = np.diff(self._offsets)
-        offsets = np.concatenate([[0], lengths[kept_cells].cumsum()])
-        return Catalog(self._columns, self._text[np.repeat(kept_cells, lengths)], offsets)
+    def take(self, indices: np.ndarray) -> Catalog:
+        """The rows of these items, in that order."""
+        if len(indices) == len(self) and (np.diff(indices) == 1).all():
+            return self
+        cells = (np.arange(1 + len(self._columns))[:, None] * len(self) + indices).ravel()
+        offsets, places = entries_of(self._offsets, cells)
+        return Catalog(self._columns, self._text[places], offsets)
+
+    def has_attributes(self) -> np.ndarray:
+        """Which items have a value for any attribute."""
+        return np.diff(self._offsets).reshape(-1, len(self))[1:].any(0)
+
+    @staticmethod
+    def overlay(size: int, *sources: tuple[Catalog | None, np.ndarray]) -> Catalog:
+        """A catalogue of `size` items, from others and the place of each of their rows, or -1.
+
+        A later source's cell wins, except that an empty name leaves the earlier one.
+        """
+        given = [(catalog, places) for catalog, places in sources if catalog is not None]
+        columns = list(dict.fromkeys(name for catalog, _ in given for name in catalog._columns))
+        offsets = [np.zeros(2, np.int64)]  # cell 0 is empty
+        cells, first = np.zeros((1 + len(columns), size), np.int64), 1
+        for catalog, places in given:
+            offsets.append(offsets[-1][-1] + catalog._offsets[1:])
+            named = np.diff(catalog._offsets[: len(catalog) + 1]) > 0
+            for column in 0, *(1 + columns.index(name) for name in catalog._columns):
+                (rows,) = ((places >= 0) & (named | (column > 0))).nonzero()
+                cells[column, places[rows]] = first + rows
+                first += len(catalog)
+        ends, entries = entries_of(np.concatenate(offsets), cells.ravel())
+        return Catalog(columns, np.concatenate([each._text for each, _ in given])[entries], ends)
 
     def _cells(self, column: int, indices: Sequence[int] | np.ndarray) -> list[str]:
         size = len(self)

@@ -1,9 +1,10 @@
-"""Who interacted with what: the input of every model."""
+"""A log in memory: its events, and the pairs that models learn from."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,33 +12,52 @@ from graphcf.core.errors import ConfigError, DataError
 from graphcf.core.ranks import ALONE, Ranks
 from graphcf.data import splits
 from graphcf.data.catalog import Catalog
+from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.data.merging import in_parallel, merge
-from graphcf.data.pairs import Events, Pairs
+from graphcf.data.numbering import Numbering, present, union
+from graphcf.data.outliers import Period, crawlers
+from graphcf.data.pairs import Pairs
 from graphcf.data.report import ReadReport
-from graphcf.data.shards import Shard
+from graphcf.data.shards import Shard, SharedUsers
+
+_CRAWLERS_NAMED = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
-    """Distinct user-item pairs over dense indices. Every user and item has at least one pair.
+    """`users`, `items` and `pairs` are what models learn from: each id there has a pair.
 
-    Under `torchrun` it holds one rank's users, and every rank's items.
+    `all_users` and `all_items` go on numbering where those end, with the ids that have only avoided
+    events or are in the catalogue alone. The events and the catalogue use those numbers.
+    Under `torchrun` it holds one process's users, and all of the items.
     """
 
     users: IdMap
     items: IdMap
     pairs: Pairs
+    all_users: IdMap
+    all_items: IdMap
     catalog: Catalog | None = None
     weights_requested: bool = False
     """Whether models should use `pairs.weights`."""
-    report: ReadReport = field(default_factory=ReadReport)
     rated: bool = False
     """The weights are ratings rather than counts."""
     log: Events | None = None
-    """The unmerged events, kept only if they have times and some pair repeats."""
-    among: tuple[Shard, IdMap] | None = None
-    """If other ranks have users too: where these stand among them all, and all of their ids."""
+    """The events, unless the pairs say all that they did."""
+    rules: dict[str, Any] = field(default_factory=dict)
+    """How the log was read, so that later events are read in the same way."""
+    crawlers: tuple[str, ...] = ()
+    """The users who were left out as crawlers."""
+    mode: int | None = None
+    """The most permissions that a file may have which holds these histories."""
+    report: ReadReport = field(default_factory=ReadReport)
+    source: Any = None
+    """The reader's note of where the log is."""
+    unscreened: Interactions | None = None
+    """With its crawlers, whom an update judges again beside the model's own users."""
+    shared: SharedUsers | None = None
+    """If other processes have users too: where these stand among them."""
 
     @classmethod
     def from_events(
@@ -47,52 +67,70 @@ class Interactions:
         events: Events,
         *,
         catalog: Catalog | None = None,
-        weights_requested: bool = False,
+        listed: np.ndarray | None = None,
         report: ReadReport | None = None,
         ranks: Ranks = ALONE,
+        **facts: Any,
     ) -> Interactions:
-        """Merge `events`, which index `users` and `items`, and drop the ids that have none.
+        """Derive the pairs from `events`, which index `users` and `items`.
 
-        All of a user's events are on one of the `ranks`.
+        Ids without events are dropped, but for the items that are true in `listed`. `facts` are
+        other fields, such as `rules`. All of a user's events are on one of the `ranks`.
         """
-        has_user, has_item = in_parallel(
-            lambda side: _present(*side), [(events.users, len(users)), (events.items, len(items))]
-        )
-        any_has_user, has_item = ranks.union(has_user), ranks.union(has_item)
-        if ranks.anywhere(ranks.count > 1 and not len(events)):
+        liked = events.liked()
+        if ranks.anywhere(ranks.count > 1 and not len(liked)):
             raise DataError(f"The data has too few users for {ranks.count} ranks. Use fewer.")
-        user_indices, item_indices = in_parallel(
-            lambda side: _compact(*side), [(events.users, has_user), (events.items, has_item)]
-        )
-        events = replace(events, users=user_indices, items=item_indices)
-        own, items = users.select(has_user), items.select(has_item)
-        pairs, among = merge(events, len(own), len(items)), None
+        sides = [(liked.users, len(users)), (liked.items, len(items))]
+        if liked is not events:
+            sides += [(events.users, len(users)), (events.items, len(items))]
+        masks = in_parallel(lambda side: present(*side), sides)
+        (paired_user, paired_item), (has_user, has_item) = masks[:2], masks[-2:]
+        has_item = ranks.union(has_item if listed is None else has_item | listed)
+        by_user = Numbering.of(users, paired_user, has_user)
+        by_item = Numbering.of(items, ranks.union(paired_item), has_item)
+
+        def renumbered(some: Events) -> Events:
+            jobs = (by_user, some.users), (by_item, some.items)
+            new_users, new_items = in_parallel(lambda job: job[0].of_old(job[1]), jobs)
+            return replace(some, users=new_users, items=new_items)
+
+        if liked is events:
+            liked = events = renumbered(events)
+        else:
+            liked, events = renumbered(liked), renumbered(events)
+        if events.times is not None and liked.times is not None:
+            liked = replace(liked, times=Period.of(events.times, ranks).clamped(liked.times))
+        pairs, shared = merge(liked, len(by_user.paired), len(by_item.paired)), None
         if ranks.count > 1:
-            everyone, numbers = users.select(any_has_user), np.flatnonzero(has_user[any_has_user])
-            among = Shard(ranks, numbers, len(everyone), ranks.total(len(pairs))), everyone
+            everyone = Numbering.of(users, ranks.union(paired_user), ranks.union(has_user))
+            numbers = everyone.of_old(by_user.old_indices())
+            sizes = len(everyone.paired), ranks.total(len(pairs))
+            shard = Shard(ranks, numbers[: pairs.n_users].astype(np.int64), *sizes)
+            shared = SharedUsers(shard, everyone.paired, everyone.all, numbers)
+        details = set(events.columns()) - {"users", "items", "repeats"}
+        if not ranks.anywhere(len(events) > len(pairs)):
+            details -= {"weights"}
         return cls(
-            own,
-            items,
+            by_user.paired,
+            by_item.paired,
             pairs,
-            None if catalog is None else catalog.select(has_item),
-            weights_requested,
-            report or ReadReport(rows=len(events)),
-            events.rated,
-            events if events.times is not None and len(events) > len(pairs) else None,
-            among,
+            by_user.all,
+            by_item.all,
+            None if catalog is None else catalog.take(by_item.old_indices()),
+            rated=events.rated,
+            log=events if details or events.ordered else None,
+            report=report or ReadReport(rows=len(events)),
+            shared=shared,
+            **facts,
         )
 
     @cached_property
     def shard(self) -> Shard:
-        return self.among[0] if self.among else Shard.alone(self.pairs)
-
-    @property
-    def all_users(self) -> IdMap:
-        return self.among[1] if self.among else self.users
+        return self.shared.shard if self.shared else Shard.alone(self.pairs)
 
     @property
     def ranks(self) -> Ranks:
-        return self.among[0].ranks if self.among else ALONE
+        return self.shared.shard.ranks if self.shared else ALONE
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -104,12 +142,95 @@ class Interactions:
         )
 
     def events(self) -> Events:
-        """Every event if there are times; otherwise one for each pair."""
+        """Every event. A log of plain pairs has one entry for each pair."""
         if self.log is not None:
             return self.log
         pairs = self.pairs
         extras = pairs.weights, pairs.times, self.rated, pairs.repeats
         return Events(pairs.user_indices(), pairs.indices, *extras)
+
+    def excluded(self, repeats: bool) -> Pairs:
+        """For each of `all_users`, the items never to offer: those that they avoid, and their own
+        unless lists may hold `repeats`."""
+        return self.exclusions[not repeats]
+
+    @cached_property
+    def exclusions(self) -> tuple[Pairs, Pairs]:
+        """The avoided pairs, and those together with the liked ones."""
+        pairs, log, shape = self.pairs, self.log, (len(self.all_users), len(self.items))
+        if log is None or log.avoided is None:
+            return Pairs.from_keys(np.zeros(0, np.int64), *shape), pairs
+        liked = pairs.keys()
+        both = np.union1d(liked, log.select(log.avoided & (log.items < shape[1])).pair_keys())
+        avoided = np.delete(both, both.searchsorted(liked))
+        return Pairs.from_keys(avoided, *shape), Pairs.from_keys(both, *shape)
+
+    def select(self, keep: np.ndarray) -> Interactions:
+        """The log of those of `events()` that are true in `keep`."""
+        return self.with_events(self.events().select(keep))
+
+    def with_events(self, events: Events) -> Interactions:
+        """Another log, of events that are numbered as this one's."""
+        users, listed = self.all_users, None
+        if self.shared:
+            users = self.shared.all_users
+            events = replace(events, users=self.shared.numbers[events.users])
+        if len(self.all_items) > len(self.items):
+            listed = ~self.ranks.union(present(self.events().items, len(self.all_items)))
+        return Interactions.from_events(
+            users,
+            self.all_items,
+            events,
+            catalog=self.catalog,
+            listed=listed,
+            ranks=self.ranks,
+            weights_requested=self.weights_requested,
+            rules=self.rules,
+            crawlers=self.crawlers,
+            mode=self.mode,
+        )
+
+    def with_catalog(self, ids: IdMap, catalog: Catalog) -> Interactions:
+        """Take up a catalogue that has a row for each of `ids`, with the items that are new."""
+        items, old_places, new_places = union(self.all_items, ids, keep_integers=True)
+        paired = present(old_places[: len(self.items)], len(items))
+        numbering = Numbering.of(items, paired, np.ones(len(items), bool))
+        old_places = numbering.of_old(old_places)
+        new_places = np.where(new_places < 0, -1, numbering.of_old(new_places))
+        merged = Catalog.overlay(len(items), (self.catalog, old_places), (catalog, new_places))
+        log = self.log
+        if log is not None and log.avoided is not None:
+            log = replace(log, items=old_places[log.items])
+        uncut = self.unscreened and self.unscreened.with_catalog(ids, catalog)
+        return replace(self, all_items=numbering.all, catalog=merged, log=log, unscreened=uncut)
+
+    def screened(self, keep_crawlers: bool = False) -> Interactions:
+        """The log without its crawlers. Its report names them, and counts the stray dates."""
+        data, report, ranks = self, self.report, self.ranks
+        if len(self) and not keep_crawlers:
+            found = crawlers(self.pairs, ranks).nonzero()[0]
+            found = np.union1d(found, self.all_users.encode(self.crawlers))
+            found = found[found >= 0]
+            if names := [
+                str(one) for part in ranks.gather(self.all_users.decode(found)) for one in part
+            ]:
+                events = self.events()
+                theirs = np.isin(events.users, found)
+                report.skip("by a crawler", ranks.total(int(events.counts()[theirs].sum())))
+                shown = ", ".join(f"{name!r:.60}" for name in sorted(names)[:_CRAWLERS_NAMED])
+                report.note(
+                    f"Left out as crawlers, with far more events than anyone else: {shown}"
+                    f"{', …' * (len(names) > _CRAWLERS_NAMED)}. --keep-crawlers keeps them."
+                )
+                known = tuple(sorted({*self.crawlers, *names}))
+                kept = self.select(~theirs)
+                data = replace(
+                    kept, crawlers=known, report=report, source=self.source, unscreened=self
+                )
+        if data.log is not None and data.log.times is not None:
+            for line in Period.of(data.log.times, ranks).notes():
+                report.note(line)
+        return data
 
     def split(
         self,
@@ -135,43 +256,32 @@ class Interactions:
         if method == "random":
             is_test = splits.random_per_user(self.pairs, test_share, seed)
             if self.log is not None:
-                is_test = is_test[self.pairs.find(events.users, events.items)]
+                places = self.pairs.find(events.users, events.items)
+                is_test = is_test[places] & (places >= 0)
             problem = "no user has two items"
-        elif events.times is None:
-            raise DataError(
-                f"A split by {method!r} needs times, and the data has none. "
-                "Name the column with --time-col, or use --method random."
-            )
-        elif method == "last":
-            is_test = splits.last_per_user(events.users, events.times, len(self.users))
-            problem = "no user has events at two different times"
         else:
-            times = events.times
-            if at is None:
-                cut = self.ranks.decided(lambda: splits.cut_off(times, test_share))
-            else:
-                cut = splits.to_microseconds(at)
-            is_test = times >= cut
-            first, last = splits.format_time(times.min()), splits.format_time(times.max())
-            problem = f"the cut-off {at} must be after {first} and no later than {last}"
-        if self.ranks.anywhere(is_test.all() or not is_test.any()):
+            is_test, problem = splits.by_time(events, method, test_share, at, self.ranks)
+        liked = is_test if events.avoided is None else is_test[~events.avoided]
+        if self.ranks.anywhere(liked.all() or not liked.any()):
             raise DataError(f"The split leaves one half empty: {problem}.")
-        return self._of(events.select(~is_test)), self._of(events.select(is_test))
+        return self.with_events(events.select(~is_test)), self.with_events(events.select(is_test))
 
     def split_events(self, test_share: float, seed: int) -> tuple[Interactions, Interactions]:
         """A random split of events rather than pairs, so that a repeat can be in both halves."""
-        pairs = self.pairs
-        counts = 1 + (np.zeros(len(pairs), np.int32) if pairs.repeats is None else pairs.repeats)
+        events = self.events()
+        counts = events.counts()
         held = np.random.default_rng(seed).binomial(counts, test_share).astype(np.int32)
+        if events.avoided is not None:
+            held[events.avoided] = 0
         if self.ranks.anywhere(not 0 < held.sum() < counts.sum()):
             raise DataError("The split leaves one half empty: there are too few events.")
 
         def half(kept: np.ndarray) -> Interactions:
-            weights = pairs.weights
+            weights = events.weights
             if weights is not None and not self.rated:  # or a total would give the other half away
                 weights = weights * (kept / counts).astype(np.float32)
-            extras = weights, pairs.times, self.rated, kept - 1
-            return self._of(Events(pairs.user_indices(), pairs.indices, *extras).select(kept > 0))
+            part = replace(events, weights=weights, repeats=kept - 1)
+            return self.with_events(part.select(kept > 0))
 
         return half(counts - held), half(held)
 
@@ -179,7 +289,9 @@ class Interactions:
         """The method that `split` takes for these arguments."""
         if method is None:
             times = self.events().times if self.pairs.times is not None else None
-            timed = times is not None and times.min() < times.max()
+            if times is not None:
+                period = Period.of(times, self.ranks)
+            timed = times is not None and period.start < period.now
             return "time" if timed or at is not None else "random"
         if method not in splits.METHODS:
             raise ConfigError(f"{method!r} is not a split method. Choose from {splits.METHODS}.")
@@ -191,8 +303,8 @@ class Interactions:
         """The k-core: the largest part in which every user and item has `min_degree` pairs."""
         users, items = self.pairs.user_indices(), self.pairs.indices
         while True:
-            good_user = np.bincount(users, minlength=len(self.users)) >= min_degree
-            item_degrees = np.bincount(items, minlength=len(self.items))
+            good_user = np.bincount(users, minlength=len(self.all_users)) >= min_degree
+            item_degrees = np.bincount(items, minlength=len(self.all_items))
             self.ranks.add_up(item_degrees)
             good_item = item_degrees >= min_degree
             keep = good_user[users] & good_item[items]
@@ -204,27 +316,4 @@ class Interactions:
                 f"No user and item both keep {min_degree} pairs. Lower --min-degree, or drop it."
             )
         events = self.events()
-        return self._of(events.select(good_user[events.users] & good_item[events.items]))
-
-    def _of(self, events: Events) -> Interactions:
-        if self.among:
-            events = replace(events, users=self.shard.numbers.astype(np.int32)[events.users])
-        return Interactions.from_events(
-            self.all_users,
-            self.items,
-            events,
-            catalog=self.catalog,
-            weights_requested=self.weights_requested,
-            ranks=self.ranks,
-        )
-
-
-def _present(indices: np.ndarray, size: int) -> np.ndarray:
-    present = np.zeros(size, dtype=bool)
-    present[indices] = True
-    return present
-
-
-def _compact(indices: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """`indices` renumbered over the ids that are present."""
-    return indices if present.all() else (present.cumsum(dtype=np.int32) - 1)[indices]
+        return self.with_events(events.select(good_user[events.users] & good_item[events.items]))

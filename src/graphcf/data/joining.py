@@ -1,88 +1,162 @@
-"""Adding later events to the interactions that a model was trained on."""
+"""Adding later events to the log that a model was trained on, so that each counts once."""
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from graphcf.core.errors import DataError
 from graphcf.data.catalog import Catalog
-from graphcf.data.ids import PLAIN_INTEGER, IdMap
+from graphcf.data.events import Events
 from graphcf.data.interactions import Interactions
-from graphcf.data.pairs import Events
+from graphcf.data.numbering import present, union
+
+_MOST_TYPES = 256
 
 
-def joined(old: Interactions, new: Interactions) -> Interactions:
-    """With times, an event no later than its pair's latest in `old` is taken to be in it."""
-    users, old_users, new_users = _union(old.users, new.users)
-    items, old_items, new_items = _union(old.items, new.items)
-    before, after = old.events(), new.events()
-    if before.times is not None:
-        if after.times is None:
-            raise DataError(
-                "The model's data has times, and the new data has none. Name them with --time-col."
-            )
-        known = old.users.translate(new.users)[after.users], old.items.translate(new.items)
-        places = old.pairs.find(known[0], known[1][after.items])
-        assert old.pairs.times is not None
-        after = after.select((places < 0) | (after.times > old.pairs.times[places]))
-    weights = times = None
-    if before.weights is not None and after.weights is not None and old.rated == new.rated:
-        weights = np.concatenate([before.weights, after.weights])
-    elif before.weights is not None and old.weights_requested:
+def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
+    """The log with the events of `new` that it lacked, and how many those were.
+
+    Its report says what was left out of the whole: crawlers are told beside everyone else.
+    """
+    new = new.unscreened or new
+    users, old_users, new_users = union(old.all_users, new.all_users)
+    items, old_items, new_items = union(old.all_items, new.all_items)
+    before, after = old.events(), new.events().select(unseen_events(old, new))
+    listed = np.zeros(len(items), bool)
+    for data, places in (old, old_items), (new, new_items):
+        listed[places[~present(data.events().items, len(places))]] = True
+    before = replace(before, users=old_users[before.users], items=old_items[before.items])
+    after = replace(after, users=new_users[after.users], items=new_items[after.items])
+    catalog = None
+    if old.catalog is not None or new.catalog is not None:
+        if new.catalog is not None and new.catalog.attributes:
+            new_items = np.where(new.catalog.has_attributes(), new_items, -1)
+        catalog = Catalog.overlay(len(items), (old.catalog, old_items), (new.catalog, new_items))
+    both = Interactions.from_events(
+        users,
+        items,
+        Events.concatenate(_with_same_columns(before, after, old.weights_requested)),
+        catalog=catalog,
+        listed=listed,
+        weights_requested=old.weights_requested,
+        rules=old.rules,
+        crawlers=old.crawlers,
+        mode=old.mode if new.mode is None else new.mode & (0o777 if old.mode is None else old.mode),
+    ).screened(bool(old.rules.get("keep_crawlers") or new.rules.get("keep_crawlers")))
+    by_crawlers = np.isin(after.users, users.encode(both.crawlers if both.unscreened else ()))
+    return both, int(after.counts()[~by_crawlers].sum())
+
+
+def unseen_events(known: Interactions, new: Interactions) -> np.ndarray:
+    """Which of `new.events()` are not in `known`, counting equal events one for one.
+
+    With times, events are equal if their user, item, time and type are. Without, a repeat looks
+    just like an event that is given twice. Those count as seen only where `new` holds the whole of
+    the first log, or of an earlier update.
+    """
+    before, after = known.events(), new.events()
+    users = known.all_users.translate(new.all_users)[after.users]
+    items = known.all_items.translate(new.all_items)[after.items]
+    (places,) = ((users >= 0) & (items >= 0)).nonzero()
+    unseen = np.ones(len(after), bool)
+    if not len(places):
+        return unseen
+    after = replace(after, users=users, items=items).select(places)
+    timed = before.times is not None and after.times is not None
+    updates = np.zeros(len(before), np.int32) if before.updates is None else before.updates
+    sizes = np.bincount(updates)
+    near = present(after.users, len(known.all_users))[before.users]
+    near &= present(after.items, len(known.all_items))[before.items]
+    before, updates = before.select(near), updates[near]
+    old_groups, new_groups, n_groups = _equal_events(before, after, timed)
+    old_counts, new_counts = before.counts(), after.counts()
+    offered = np.bincount(new_groups, new_counts, n_groups)
+    if timed:
+        seen = np.bincount(old_groups, old_counts, n_groups)
+    else:
+        seen = np.zeros(n_groups)
+        for update in (np.bincount(updates, minlength=len(sizes)) == sizes).nonzero()[0]:
+            groups, inverse = np.unique(old_groups[updates == update], return_inverse=True)
+            wanted = seen[groups] + np.bincount(inverse, old_counts[updates == update])
+            if (wanted <= offered[groups]).all():
+                seen[groups] = wanted
+    order = np.argsort(new_groups, kind="stable")
+    nth = new_counts[order].cumsum() - (offered.cumsum() - offered)[new_groups[order]]
+    unseen[places[order]] = nth > seen[new_groups[order]]
+    return unseen
+
+
+def _equal_events(before: Events, after: Events, timed: bool) -> tuple[np.ndarray, np.ndarray, int]:
+    """A number for each event of both, equal for equal events; and how many numbers there are."""
+    keys = np.concatenate([before.pair_keys(), after.pair_keys()])
+    columns = [keys, np.concatenate([_filled(each, "avoided", False) for each in (before, after)])]
+    if before.types is not None and after.types is not None:
+        columns.append(np.concatenate([before.types, _retyped(after, before.type_names)[0]]))
+    details = [each.times if timed else each.weights for each in (before, after)]
+    if details[0] is not None and details[1] is not None:
+        detail = np.concatenate([details[0], details[1]])
+        if before.repeats is not None and len(merged := before.repeats.nonzero()[0]):
+            # An entry of merged events has only their latest time, so it matches any up to that.
+            merged = merged[keys[merged].argsort()]
+            entry = merged.take(keys[merged].searchsorted(keys), mode="clip")
+            covered = (keys[entry] == keys) & ((detail <= detail[entry]) | (not timed))
+            detail = np.where(covered, detail[entry], detail)
+        columns.append(detail)
+    order = np.lexsort(columns[::-1])
+    differs = np.any([each[order[1:]] != each[order[:-1]] for each in columns], axis=0)
+    groups = np.zeros(len(order), np.int64)
+    groups[order[1:]] = differs.cumsum()
+    return groups[: len(before)], groups[len(before) :], int(differs.sum()) + 1
+
+
+def _with_same_columns(before: Events, after: Events, weighted: bool) -> list[Events]:
+    """The model's times and weights set the form. Other columns may begin with any update."""
+    if before.times is None:
+        updates = _filled(before, "updates", np.int32(0))
+        this = np.full(len(after), updates.max() + 1, np.int32)
+        before, after = replace(before, updates=updates), replace(after, times=None, updates=this)
+    elif after.times is None:
         raise DataError(
-            f"The model is weighted by {'ratings' if old.rated else 'counts'}, and the new data "
-            "has none. Name their column with --weight-col."
+            "The model's data has times, and the new data has none. Name them with --time-col."
         )
-    elif before.weights is not None:
-        weights = np.append(before.weights, np.full(len(after), np.median(before.weights)))
-    if before.times is not None and after.times is not None:
-        times = np.concatenate([before.times, after.times])
-    events = Events(
-        np.concatenate([old_users[before.users], new_users[after.users]]),
-        np.concatenate([old_items[before.items], new_items[after.items]]),
-        weights,
-        times,
-        old.rated,
-        np.concatenate(
-            [
-                np.zeros(len(e), np.int32) if e.repeats is None else e.repeats
-                for e in (before, after)
-            ]
-        ),
-    )
-    catalog = _catalog(len(items), (old.catalog, old_items), (new.catalog, new_items))
-    return Interactions.from_events(
-        users, items, events, catalog=catalog, weights_requested=old.weights_requested
-    )
+    if before.weights is None:
+        after = replace(after, weights=None)
+    elif after.weights is None or before.rated != after.rated:
+        if weighted:
+            raise DataError(
+                f"The model is weighted by {'ratings' if before.rated else 'counts'}, and the new "
+                "data has none. Name their column with --weight-col."
+            )
+        typical = np.median(before.weights[before.weights > 0])
+        after = replace(after, weights=np.full(len(after), typical, np.float32))
+    if before.types is not None or after.types is not None:
+        old_types, names = _retyped(before, before.type_names)
+        new_types, names = _retyped(after, names)
+        if len(names) > _MOST_TYPES:
+            raise DataError(f"There are over {_MOST_TYPES} types of event. Check --event-col.")
+        before = replace(before, types=old_types.astype(np.uint8), type_names=names)
+        after = replace(after, types=new_types.astype(np.uint8))
+    if before.baskets is not None and after.baskets is not None:
+        shifted = after.baskets + before.baskets.max() + 1
+        after = replace(after, baskets=np.where(after.baskets < 0, after.baskets, shifted))
+    halves = [before, after]
+    for name, blank in ("repeats", np.int32(0)), ("avoided", False), ("baskets", np.int32(-1)):
+        if any(name in each.columns() for each in halves):
+            halves = [replace(each, **{name: _filled(each, name, blank)}) for each in halves]  # type: ignore[arg-type]
+    return halves
 
 
-def _union(old: IdMap, new: IdMap) -> tuple[IdMap, np.ndarray, np.ndarray]:
-    """Both sets of ids, spelt as `old` has them, and each side's indices in that."""
-    places = old.translate(new)
-    (added,) = (places < 0).nonzero()
-    kept: list[Any] = old.decode(np.arange(len(old)))
-    texts = list(map(str, [*kept, *new.decode(added)]))
-    integers = isinstance(kept[0], int) and all(map(PLAIN_INTEGER.fullmatch, texts[len(old) :]))
-    union, indices = IdMap.factorize(texts, integers=integers)
-    places[added] = len(old) + np.arange(len(added))
-    return union, indices[: len(old)], indices[places]
+def _retyped(events: Events, names: tuple[str, ...]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each event's place in `names`, and those with the ones that they lacked."""
+    own = ("",) if events.types is None else events.type_names
+    spellings = {name.casefold(): name for name in (*own, *names)}
+    own = tuple(spellings[name.casefold()] if name not in names else name for name in own)
+    names = tuple(dict.fromkeys(names + own))
+    return np.array(list(map(names.index, own)))[_filled(events, "types", 0)], names
 
 
-def _catalog(size: int, *sources: tuple[Catalog | None, np.ndarray]) -> Catalog | None:
-    """A later source's cell wins, unless it is empty."""
-    columns: dict[str | None, np.ndarray] = {}
-    for catalog, places in sources:
-        if catalog is None:
-            continue
-        everyone = np.arange(len(places))
-        for name in None, *catalog.attributes:
-            cells = catalog.names(everyone) if name is None else catalog.values(name, everyone)
-            values = np.array(cells, dtype=object)
-            filled = values != ""
-            columns.setdefault(name, np.full(size, "", object))[places[filled]] = values[filled]
-    if not columns:
-        return None
-    attributes = {name: cells.tolist() for name, cells in columns.items() if name is not None}
-    return Catalog.from_columns(columns[None].tolist(), attributes)
+def _filled(events: Events, name: str, blank: object) -> np.ndarray:
+    column = getattr(events, name)
+    return np.full(len(events), blank) if column is None else column

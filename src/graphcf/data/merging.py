@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from graphcf.core.ranks import ALONE
-from graphcf.data.pairs import Events, Pairs
+from graphcf.core import threads
+from graphcf.core.resources import usable_cores
+from graphcf.data.events import Events
+from graphcf.data.pairs import Pairs
 
 _BLOCK = 1 << 15
 _KEY_BITS = 63
@@ -18,6 +19,8 @@ _MOST_THREADS = 8  # beyond this, memory sets the pace
 
 def merge(events: Events, n_users: int, n_items: int) -> Pairs:
     """The distinct pairs, each with its total weight (or mean rating), latest time and repeats."""
+    if not len(events):
+        return Pairs.from_keys(np.zeros(0, np.int64), n_users, n_items)
     item_bits = (n_items - 1).bit_length()
     keys, row_bits, order = _sorted_keys(events, n_users, item_bits)
     # A block ends where a pair does, so that no pair is in two.
@@ -79,8 +82,7 @@ def merge(events: Events, n_users: int, n_items: int) -> Pairs:
 
 def in_parallel(function: Callable[[Any], Any], jobs: Iterable[Any]) -> list[Any]:
     """`map` on threads. NumPy releases the interpreter, and results keep the order of `jobs`."""
-    with ThreadPoolExecutor(_threads()) as pool:
-        return list(pool.map(function, jobs))
+    return threads.in_parallel(function, list(jobs), _threads())
 
 
 def row_blocks(size: int) -> list[slice]:
@@ -89,7 +91,7 @@ def row_blocks(size: int) -> list[slice]:
 
 
 def _threads() -> int:
-    return min(ALONE.cores, _MOST_THREADS)
+    return min(usable_cores(), _MOST_THREADS)
 
 
 def _sorted_keys(

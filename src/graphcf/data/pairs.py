@@ -1,4 +1,4 @@
-"""The distinct user-item pairs, and the events that they are merged from."""
+"""The distinct user-item pairs of a log."""
 
 from __future__ import annotations
 
@@ -23,9 +23,19 @@ class Pairs:
     weights: np.ndarray | None = None
     """float32, positive and finite."""
     times: np.ndarray | None = None
-    """int64 microseconds since 1970 (UTC) of each pair's latest event."""
+    """int64 microseconds since 1970 (UTC) of each pair's latest event, within the log's period."""
     repeats: np.ndarray | None = None
     """int32: each pair's events after its first. None if no pair has any."""
+
+    @classmethod
+    def from_keys(cls, keys: np.ndarray, n_users: int, n_items: int) -> Pairs:
+        """The inverse of `keys`."""
+        indptr = keys.searchsorted(np.arange(n_users + 1, dtype=np.int64) << 32)
+        return cls(indptr, keys.astype(np.int32), n_items)
+
+    def keys(self) -> np.ndarray:
+        """One rising 64-bit number for each pair."""
+        return self.user_indices().astype(np.int64) << 32 | self.indices
 
     @property
     def n_users(self) -> int:
@@ -69,31 +79,11 @@ class Pairs:
 
     def find(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The position of each (user, item) among the pairs, or -1."""
-        keys = self.user_indices().astype(np.int64) << 32 | self.indices
-        wanted = users.astype(np.int64) << 32 | items
+        keys, wanted = self.keys(), users.astype(np.int64) << 32 | items
+        if not len(keys):
+            return np.full(wanted.shape, -1)
         at = keys.searchsorted(wanted)
         return np.where(keys.take(at, mode="clip") == wanted, at, -1)
-
-
-@dataclass(frozen=True, eq=False)
-class Events:
-    """One entry per row of a log, in any order. A pair may occur many times."""
-
-    users: np.ndarray
-    items: np.ndarray
-    weights: np.ndarray | None = None
-    times: np.ndarray | None = None
-    rated: bool = False
-    """The weights are ratings, which average over a pair's events. Counts add up."""
-    repeats: np.ndarray | None = None
-    """How many more events each entry stands for, if some have been merged already."""
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def select(self, keep: np.ndarray) -> Events:
-        weights, times, repeats = _selected(keep, self.weights, self.times, self.repeats)
-        return Events(self.users[keep], self.items[keep], weights, times, self.rated, repeats)
 
 
 def entries_of(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from graphcf.core.ranks import ALONE, Ranks
-from graphcf.data.pairs import Events, Pairs
+from graphcf.data.events import Events
+from graphcf.data.ids import IdMap
+from graphcf.data.pairs import Pairs
 
 DIFFERENT_DATA = (
     "The ranks read different rows, or the same ones in another order. "
@@ -38,6 +41,16 @@ class Shard:
         return values
 
 
+class SharedUsers(NamedTuple):
+    """The users of all processes together, named as in `Interactions`."""
+
+    shard: Shard
+    users: IdMap
+    all_users: IdMap
+    numbers: np.ndarray
+    """For each of this process's `all_users`, the index among those of all processes."""
+
+
 def own_rows(ranks: Ranks, rows_before: int) -> slice:
     """This rank's rows in a batch. Ranks keep rows in turn, until they know the users."""
     return slice((ranks.own - rows_before) % ranks.count, None, ranks.count)
@@ -48,13 +61,8 @@ def dealt_by_user(ranks: Ranks, events: Events) -> Events:
     if ranks.count == 1:
         return events
     owners = events.users % ranks.count
-    received = ranks.exchange([events.select(owners == rank) for rank in range(ranks.count)])
-    columns = {
-        each.name: np.concatenate([getattr(part, each.name) for part in received])
-        for each in fields(Events)
-        if isinstance(getattr(events, each.name), np.ndarray)
-    }
-    return Events(**columns, rated=events.rated)
+    parcels = [events.select(owners == rank) for rank in range(ranks.count)]
+    return Events.concatenate(ranks.exchange(parcels))
 
 
 def median(ranks: Ranks, values: np.ndarray) -> float:

@@ -7,11 +7,51 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
+from graphcf.core.ranks import Ranks
+from graphcf.data.events import Events, format_time
+from graphcf.data.outliers import Period
 from graphcf.data.pairs import Pairs
 
 METHODS = ("time", "random", "last")
 Moment = str | date | np.datetime64 | int | float
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def by_time(
+    events: Events, method: str, test_share: float, at: Moment | None, ranks: Ranks
+) -> tuple[np.ndarray, str]:
+    """The mask of the method "time" or "last", and why it would leave one half empty."""
+    if events.times is None:
+        if method == "last" and events.ordered:
+            places = np.arange(len(events)) if events.baskets is None else _basket_ends(events)
+            return last_per_user(events.users, places), "no user has two events"
+        raise DataError(
+            f"A split by {method!r} needs times, and the data has none. "
+            "Name the column with --time-col, or use --method random."
+        )
+    period = Period.of(events.times, ranks)
+    times = period.clamped(events.times)
+    if method == "last":
+        return last_per_user(events.users, times), "no user has events at two different times"
+    if at is None:
+        cut = ranks.decided(lambda: cut_off(times, test_share))
+    elif not period.start < (cut := to_microseconds(at)) <= period.now:
+        times = events.times  # a cut among the stray dates can only mean those
+    first, last = format_time(period.start), format_time(period.now)
+    return times >= cut, f"the cut-off {at} must be after {first} and no later than {last}"
+
+
+def _basket_ends(events: Events) -> np.ndarray:
+    """For each event, the place of the last one of its basket."""
+    assert events.baskets is not None
+    places = np.arange(len(events))
+    keys = np.where(
+        events.baskets < 0, ~places, events.users.astype(np.int64) << 32 | events.baskets
+    )
+    groups = np.unique(keys, return_inverse=True)[1]
+    ends = np.zeros(len(events), np.int64)
+    ends[groups] = places
+    return ends[groups]
 
 
 def cut_off(times: np.ndarray, test_share: float) -> int:
@@ -45,8 +85,9 @@ def random_per_user(pairs: Pairs, test_share: float, seed: int) -> np.ndarray:
     return is_test
 
 
-def last_per_user(users: np.ndarray, times: np.ndarray, n_users: int) -> np.ndarray:
+def last_per_user(users: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Each user's events at their latest time, unless they have no earlier one."""
+    n_users = int(users.max()) + 1
     first = np.full(n_users, times.max())
     last = np.full(n_users, times.min())
     np.minimum.at(first, users, times)
@@ -79,7 +120,3 @@ def to_microseconds(moment: Moment) -> int:
             f"{moment!r} is not a cut-off time. Write it as 2024-03-01, "
             "2024-03-01T12:00:00+01:00 or epoch seconds."
         ) from None
-
-
-def format_time(microseconds: int | np.integer) -> str:
-    return str(np.datetime64(int(microseconds), "us")).removesuffix(".000000").replace("T", " ")

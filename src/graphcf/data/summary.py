@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from graphcf.data.events import format_time
 from graphcf.data.interactions import Interactions
-from graphcf.data.splits import format_time
 
 _MANY_REPEATS = 0.1
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from graphcf.core.errors import ConfigError
+from graphcf.data.outliers import DAY
 from graphcf.data.pairs import Pairs
 from graphcf.data.shards import median
 
 if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
 
-DAY = 86_400e6  # microseconds
 _SMALLEST = 1e-6
 
 
@@ -89,7 +89,7 @@ def latest_time(pairs: Pairs, needed_by: str) -> float:
 
 
 def span_in_days(data: Interactions) -> float:
-    """How long the log runs, whatever a few stray dates say. It is 0 without times."""
+    """How long the log runs. A thin start does not count. It is 0 without times."""
     if (times := data.pairs.times) is None:
         return 0.0
     first, last = data.ranks.decided(lambda: np.quantile(times, [0.01, 1]))

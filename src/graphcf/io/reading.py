@@ -10,9 +10,9 @@ import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.core.ranks import ALONE, Ranks
+from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
-from graphcf.data.pairs import Events
 from graphcf.data.report import ReadReport
 from graphcf.io.options import NO_COLUMN, ReadOptions
 from graphcf.io.sources import paths

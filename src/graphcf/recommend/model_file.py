@@ -1,6 +1,5 @@
 """The model file: which arrays and facts it holds, and the checks on them when it is read."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -9,10 +8,8 @@ import numpy as np
 from graphcf.core.errors import ModelFileError
 from graphcf.core.files import PathLike
 from graphcf.core.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
-from graphcf.data.catalog import Catalog
-from graphcf.data.ids import IdMap
+from graphcf.data import storage
 from graphcf.data.interactions import Interactions
-from graphcf.data.pairs import Pairs
 from graphcf.scoring.blend_scorer import BlendScorer
 from graphcf.scoring.fold_in import FoldIn
 from graphcf.scoring.index import ItemIndex
@@ -26,9 +23,6 @@ POPULAR = "popular"
 SCORERS: dict[str, type[StoredScorer]] = {
     each.kind: each for each in (VectorScorer, PopularityScorer, TableScorer, BlendScorer)
 }
-
-_EXTRAS = {"weights": np.float32, "times": np.int64, "repeats": np.int32}
-_HISTORY = {"indptr": np.int64, "indices": np.int32} | _EXTRAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,23 +46,16 @@ class ModelContents:
 
 
 def write_model(path: PathLike, contents: ModelContents) -> None:
-    data = contents.data
-    history = {name: getattr(data.pairs, name) for name in _HISTORY}
-    groups = {
-        "users": data.users.to_arrays(),
-        "items": data.items.to_arrays(),
-        "history": {name: array for name, array in history.items() if array is not None},
-        "catalog": {} if data.catalog is None else data.catalog.to_arrays(),
+    groups, meta = storage.to_arrays(contents.data)
+    groups |= {
         "parameters": contents.parameters,
         "fold_in": {} if contents.fold_in is None else contents.fold_in.to_arrays(),
         "index": {} if contents.index is None else contents.index.to_arrays(),
     } | {f"scorers/{name}": scorer.to_arrays() for name, scorer in contents.scorers.items()}
-    meta = {
+    meta |= {
         "recipe": contents.recipe,
         "repeats": contents.repeats,
         "scorers": {name: scorer.kind for name, scorer in contents.scorers.items()},
-        "weights_requested": data.weights_requested,
-        "rated": data.rated,
     }
     write_tensors(path, "model", join_groups(groups), meta)
 
@@ -77,7 +64,7 @@ def read_model(path: PathLike) -> ModelContents:
     """Checksums catch accidents. These checks also stop a crafted file from reaching a kernel."""
     tensors, meta = read_tensors(path, "model")
     try:
-        data = _read_data(tensors, meta)
+        data = storage.from_arrays(tensors, meta)
         scorers = {}
         for name in dict.fromkeys([MODEL, POPULAR, *meta["scorers"]]):
             kind = meta["scorers"][name]
@@ -102,45 +89,6 @@ def read_model(path: PathLike) -> ModelContents:
     except (ValueError, TypeError) as error:
         cause = str(error).rstrip(".")
         raise damaged(path, cause[:1].lower() + cause[1:]) from error
-
-
-def _read_data(tensors: Mapping[str, np.ndarray], meta: Mapping[str, Any]) -> Interactions:
-    users = IdMap.from_arrays(pick_group(tensors, "users"))
-    items = IdMap.from_arrays(pick_group(tensors, "items"))
-    pairs = _read_history(pick_group(tensors, "history"), len(users), len(items))
-    stored = pick_group(tensors, "catalog")
-    catalog = Catalog.from_arrays(stored) if stored else None
-    _require(catalog is None or len(catalog) == len(items), "its catalogue does not fit its items")
-    return Interactions(
-        users,
-        items,
-        pairs,
-        catalog,
-        weights_requested=bool(meta["weights_requested"]),
-        rated=bool(meta["rated"]),
-    )
-
-
-def _read_history(arrays: Mapping[str, np.ndarray], n_users: int, n_items: int) -> Pairs:
-    indptr, indices = arrays["indptr"], arrays["indices"]
-    for name, dtype in _HISTORY.items():
-        length = n_users + 1 if name == "indptr" else indices.size
-        _require(
-            name not in arrays or (arrays[name].dtype, arrays[name].shape) == (dtype, (length,)),
-            f"its history's {name} have the wrong type or shape",
-        )
-    _require(
-        indptr[0] == 0 and indptr[-1] == len(indices) > 0 and (indptr[1:] > indptr[:-1]).all(),
-        "its history's offsets are out of order",
-    )
-    _require(indices.view(np.uint32).max() < n_items, "its history has an item out of range")
-    rises = indices[1:] > indices[:-1]
-    rises[indptr[1:-1] - 1] = True  # a new user starts again
-    _require(rises.all(), "its history's items are out of order")
-    weights, times, repeats = map(arrays.get, _EXTRAS)
-    _require(repeats is None or repeats.min() >= 0, "its history has a negative count")
-    _require(weights is None or 0 < weights.min() <= weights.max() < np.inf, "it has a bad weight")
-    return Pairs(indptr, indices, n_items, weights, times, repeats)
 
 
 def _require(condition: object, cause: str) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 
 from graphcf.backends import Backend, open_backend
 from graphcf.core.errors import ConfigError, DataError, GraphCFError, TrainingError, was_interrupted
+from graphcf.data.events import format_time
 from graphcf.data.interactions import Interactions
-from graphcf.data.splits import Moment, format_time
+from graphcf.data.splits import Moment
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import Model
 from graphcf.models.model import check_inputs

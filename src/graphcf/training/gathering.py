@@ -1,14 +1,15 @@
 """Joining the ranks' users on the first rank, in files that it maps rather than holds."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
+from graphcf.data.events import Events
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs, entries_of, runs
 from graphcf.scoring.scorers import VectorScorer
@@ -29,19 +30,52 @@ def gathered(
     by_user = {"vectors": trained.scorer.user_vectors, "parameters": trained.parameters["users"]}
     indptr = np.append(0, shard.for_all_users(np.diff(pairs.indptr)).cumsum())
     with ExitStack() as stack:
+
+        def new_file() -> IO[bytes]:
+            return stack.enter_context(tempfile.TemporaryFile(dir=folder))
+
         files: dict[str, IO[bytes]] = {}
         for block in _in_order(data, indptr, by_pair, by_user):
             for name, array in block.items():
                 if name not in files:
-                    files[name] = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                    files[name] = new_file()
                 files[name].write(array.data)
+        events = _gathered_events(data, new_file)
         if not data.ranks.is_first:
             return None
         whole = {name: _mapped(files[name], like) for name, like in (by_pair | by_user).items()}
     pairs = Pairs(indptr, whole["indices"], pairs.n_items, *map(whole.get, _EXTRAS))
     scorer = VectorScorer(whole["vectors"], trained.scorer.item_vectors)
-    data = replace(data, users=data.all_users, pairs=pairs, log=None, among=None)
-    return data, Trained(scorer, trained.parameters | {"users": whole["parameters"]})
+    assert data.shared is not None
+    everyone = data.shared
+    data = replace(
+        data,
+        users=everyone.users,
+        all_users=everyone.all_users,
+        pairs=pairs,
+        log=events,
+        shared=None,
+    )
+    return data, trained._replace(
+        scorer=scorer, parameters=trained.parameters | {"users": whole["parameters"]}
+    )
+
+
+def _gathered_events(data: Interactions, new_file: Callable[[], IO[bytes]]) -> Events | None:
+    """Each process's events in turn. A user's are all on one, so they keep their order."""
+    log, ranks = data.log, data.ranks
+    if log is None or data.shared is None:
+        return None
+    files = {name: new_file() for name in log.columns()}
+    for start in range(0, max(ranks.gather(len(log))), _VALUES_AT_ONCE):
+        own = log.select(slice(start, start + _VALUES_AT_ONCE))
+        for part in ranks.collect(replace(own, users=data.shared.numbers[own.users])):
+            for name, column in part.columns().items():
+                files[name].write(column.data)
+    if not ranks.is_first:
+        return None
+    columns: Any = {name: _mapped(files[name], like) for name, like in log.columns().items()}
+    return replace(log, **columns)
 
 
 def _in_order(

@@ -8,10 +8,10 @@ import numpy as np
 
 from graphcf.core.errors import DataError
 from graphcf.data.catalog import Catalog
+from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.merging import in_parallel, row_blocks
-from graphcf.data.pairs import Events
 from graphcf.data.report import ReadReport
 from graphcf.data.shards import dealt_by_user
 from graphcf.data.texts import Texts

@@ -8,9 +8,9 @@ import numpy as np
 
 from graphcf.core.errors import DataError
 from graphcf.core.ranks import Ranks
+from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
-from graphcf.data.pairs import Events
 from graphcf.data.report import ReadReport
 from graphcf.data.shards import DIFFERENT_DATA, dealt_by_user, own_rows
 from graphcf.data.texts import Texts
