@@ -2,17 +2,21 @@ import os
 import sqlite3
 import traceback
 from contextlib import closing
+from datetime import datetime
+from pathlib import PureWindowsPath
 from urllib.parse import urlsplit
 
 import numpy as np
 import psycopg
 import pytest
 from click.testing import CliRunner
-from logs import EXPECTED, HEADER, ROWS, contents
+from logs import EXPECTED, HEADER, ROWS, contents, pairs_of
 
 from graphcf import read
 from graphcf.cli.main import main
+from graphcf.cli.output import Output
 from graphcf.core.errors import DataError, GraphCFError, OutputError
+from graphcf.io.sources.databases import sqlite_uri
 from graphcf.io.writing import write_rows
 
 LISTS = {"user": ["007", "=1"], "item": [1, 2], "score": np.array([0.5, 2], dtype=np.float32)}
@@ -150,3 +154,90 @@ def test_other_urls_are_refused_without_their_secrets(url):
     with pytest.raises(GraphCFError, match="nothing is downloaded") as caught:
         read(url, query="SELECT 1")
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.fixture
+def role(postgres):
+    """The URL of a role that may create nothing, and a function that runs SQL as the owner."""
+    password = urlsplit(postgres).password
+    with psycopg.connect(postgres, autocommit=True) as owner:
+        owner.execute(f"CREATE ROLE graphcf_clerk LOGIN PASSWORD '{password}'")
+        owner.execute("CREATE SCHEMA graphcf_shop")
+        owner.execute("GRANT USAGE ON SCHEMA graphcf_shop TO graphcf_clerk")
+        yield (
+            postgres.replace(f"//{urlsplit(postgres).username}:", "//graphcf_clerk:"),
+            owner.execute,
+        )
+        owner.execute("DROP SCHEMA graphcf_shop CASCADE; DROP ROLE graphcf_clerk")
+
+
+def test_a_query_selects_by_the_time_zone_of_its_role(role):
+    url, execute = role
+    execute("ALTER ROLE graphcf_clerk SET TimeZone = 'Asia/Kolkata'")
+    rows = "('a', 'x', timestamptz(3) '2024-01-01 20:00Z'), ('b', 'y', '2024-01-02 20:00Z')"
+    query = f"SELECT * FROM (VALUES {rows}) AS t(user_id, item, ts) WHERE ts::date = '2024-01-02'"
+    assert contents(read(url, query=query)) == {("a", "x"): (None, datetime(2024, 1, 1, 20))}
+
+
+@pytest.mark.parametrize("where", ["paid", "paid = true", "paid = 't'"])
+def test_booleans_arrive_as_booleans(postgres, where):
+    query = "SELECT * FROM (VALUES (1, 1, true), (1, 2, false), (1, 3, NULL)) t(uid, item, paid)"
+    assert pairs_of(read(postgres, query=query, where=where)) == {("1", "1")}
+    liked = query.replace("paid", "liked").replace(", (1, 3, NULL)", "")
+    assert pairs_of(read(postgres, query=liked)) == {("1", "1")}
+
+
+def test_an_existing_table_needs_no_right_to_create(role):
+    url, execute = role
+    execute('CREATE TABLE graphcf_shop.lists ("user" text, item bigint, score real)')
+    execute("GRANT INSERT, DELETE ON graphcf_shop.lists TO graphcf_clerk")
+    Output(url, "graphcf_shop.lists", False, [])
+    write_rows([LISTS], url, table="graphcf_shop.lists")
+    assert execute("SELECT * FROM graphcf_shop.lists").fetchall() == LIST_ROWS
+
+
+@pytest.mark.parametrize(
+    ("setup", "table", "message"),
+    [
+        ("SELECT", "missing", "permission denied for schema"),
+        ("REVOKE DELETE ON graphcf_shop.lists FROM graphcf_clerk", "lists", "permission denied"),
+        ("REVOKE INSERT ON graphcf_shop.lists FROM graphcf_clerk", "lists", "permission denied"),
+        ("ALTER ROLE graphcf_clerk SET default_transaction_read_only = on", "lists", "read-only"),
+    ],
+)
+def test_rights_are_checked_before_the_work(role, setup, table, message):
+    url, execute = role
+    execute("CREATE TABLE graphcf_shop.lists (item bigint)")
+    execute("GRANT ALL ON graphcf_shop.lists TO graphcf_clerk")
+    execute(setup)
+    with pytest.raises(OutputError, match=message):
+        Output(url, f"graphcf_shop.{table}", False, [])
+
+
+def test_the_check_leaves_no_table(database):
+    url, execute = database
+    Output(url, "graphcf_lists", False, [])
+    with pytest.raises((sqlite3.Error, psycopg.Error), match="graphcf_lists"):
+        execute("SELECT * FROM graphcf_lists")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ("schema=public", "'schema'.*search_path"),
+        ("sslmode=disable&pgbouncer=true", "'pgbouncer'"),
+        ("password=x&hunter2=y", "Percent-encode"),
+    ],
+)
+def test_an_unknown_url_parameter_is_named(postgres, parameters, message):
+    with pytest.raises(GraphCFError, match=message) as caught:
+        read(f"{postgres}?{parameters}", query="SELECT 1")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_sqlite_opens_a_path_on_a_windows_share(tmp_path):
+    assert sqlite_uri(PureWindowsPath(r"\\nas\sales\a b.db")) == "file:////nas/sales/a%20b.db"
+    assert sqlite_uri(PureWindowsPath(r"C:\a#.db")) == "file:///C:/a%23.db"
+    # Elsewhere too, a path may start with two slashes.
+    write_rows([LISTS], f"/{tmp_path}/a?.db", table="lists")
+    assert len(read(f"/{tmp_path}/a?.db", query="SELECT user, item FROM lists")) == 2

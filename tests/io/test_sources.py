@@ -187,7 +187,7 @@ def test_options_for_columns_are_refused_on_adjacency_lists():
 def test_adjacency_lists_need_no_heavy_library(tmp_path):
     (tmp_path / "train.txt").write_text("0 1 2\n1 2\n")
     code = (
-        "import sys, graphcf.data; graphcf.data.read('train.txt');"
+        "import sys, graphcf; graphcf.read('train.txt');"
         "assert not {'duckdb', 'numba', 'scipy', 'pandas', 'polars', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

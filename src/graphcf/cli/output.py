@@ -34,13 +34,12 @@ class Output:
     def __init__(
         self, out: str | None, table: str | None, raw: bool, inputs: Iterable[Path | None]
     ) -> None:
-        from graphcf.core.files import check_output
-        from graphcf.io.sources.paths import SQLITE_SCHEME, is_path
-        from graphcf.io.writing import output_format
+        from graphcf.core.files import shared_mode
+        from graphcf.io.writing import check_destination
 
-        if out is not None and is_path(file := out.removeprefix(SQLITE_SCHEME)):
-            check_output(file, filter(None, inputs))
-        output_format(out, table)
+        files = list(filter(None, inputs))
+        check_destination(out, table, files)
+        self._mode = shared_mode(files)
         self._out, self._table, self._raw = out, table, raw
 
     def write(self, chunks: Iterable[Rows[Any]]) -> None:
@@ -51,4 +50,4 @@ class Output:
                 click.echo(chunk.to_text())
         else:
             columns = (chunk.columns for chunk in chunks)
-            write_rows(columns, self._out, table=self._table, raw=self._raw)
+            write_rows(columns, self._out, table=self._table, raw=self._raw, at_most=self._mode)

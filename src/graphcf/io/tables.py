@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphcf.core.errors import DataError
+from graphcf.core.resources import usable_cores
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 SAMPLE_ROWS = 1000
+# From these on, a float cannot hold every whole number.
+_FIRST_INEXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,29 @@ class Table:
         """The column's values in the sample, without the empty ones."""
         return [row[column] for row in self.sample if column < len(row) and row[column]]
 
+    def holds_lists(self, column: int) -> bool:
+        return self.types[column].endswith("]")
+
+    def id_sql(self, column: int) -> str:
+        """The column as text. Refuses lists, and floats so large that ids may have merged."""
+        cell, name, kind = f"c{column}", self.name(column), self.types[column]
+        if self.holds_lists(column):
+            raise DataError(
+                f"The column {name!r} of {self.label} holds lists, not ids. "
+                "Only the lists of items or of users are read as a row for each entry."
+            )
+        if kind not in _FIRST_INEXACT:
+            return f"{cell}::VARCHAR"
+        problem = (
+            f"The column {name!r} holds ids of {_FIRST_INEXACT[kind]:,} or more as floats, which "
+            "round them, so different ids may have merged. Load that column as integers or text."
+        )
+        return (
+            f"CASE WHEN isnan({cell}) THEN NULL "
+            f"WHEN abs({cell}) >= {_FIRST_INEXACT[kind]} THEN error({literal(problem)}) "
+            f"ELSE {cell}::DOUBLE::VARCHAR END"
+        )
+
     def describe_columns(self) -> str:
         shown = [
             f"{column + 1} {shorten(self.header[column])}"
@@ -66,6 +92,7 @@ def connect(scratch: Path) -> DuckDBPyConnection:
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
+            "threads": usable_cores(),
             "temp_directory": str(scratch / "spill"),
         }
     )

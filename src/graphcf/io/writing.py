@@ -18,7 +18,7 @@ import nanoarrow
 import numpy as np
 
 from graphcf.core.errors import ConfigError, OutputError
-from graphcf.core.files import atomic_path
+from graphcf.core.files import atomic_path, check_output
 from graphcf.core.scratch import NO_ROOM, scratch_folder, scratch_problem
 from graphcf.data.texts import Texts
 from graphcf.io.sources import databases, paths
@@ -43,8 +43,24 @@ _FORMULA = re.compile(r"(?![-+][0-9]+(\.[0-9]+)?\Z)('*[-=+@]|[\t\r]|\s+[-=+@])")
 _STARTS_FORMULA = np.isin(np.arange(256), list(b"'-=+@ \t\r\n"))
 
 
+def check_destination(
+    destination: str | None, table: str | None, inputs: Iterable[str | os.PathLike[str]] = ()
+) -> None:
+    """Refuse, before any work, a file or table that cannot be written or is also an input."""
+    if destination is not None and paths.is_path(
+        file := destination.removeprefix(paths.SQLITE_SCHEME)
+    ):
+        check_output(file, inputs)
+    if output_format(destination, table) in ("postgres", "sqlite"):
+        databases.check_table(_location(destination), table or "")
+
+
+def _location(destination: str | os.PathLike[str] | None) -> str | Path:
+    return str(destination) if paths.is_url(destination) else Path(destination or "")
+
+
 def output_format(destination: str | os.PathLike[str] | None, table: str | None = None) -> str:
-    """What `destination` asks for. Call it early, to refuse a bad one before any work."""
+    """What `destination` asks for."""
     if destination is None:
         format = "csv"
     elif paths.is_url(destination):
@@ -69,11 +85,13 @@ def write_rows(
     *,
     table: str | None = None,
     raw: bool = False,
+    at_most: int | None = None,
 ) -> None:
     """Write chunks of equal columns, one at a time. A failure leaves the old output as it was.
 
     `destination` is a file, a database URL, or None for CSV on standard output. Unless `raw`, CSV
-    text that a spreadsheet would run as a formula gets an apostrophe in front.
+    text that a spreadsheet would run as a formula gets an apostrophe in front. `at_most` bounds the
+    permissions of a new file.
     """
     format = output_format(destination, table)
     first, arrays = _peek({name: _array(column) for name, column in c.items()} for c in chunks)
@@ -81,11 +99,15 @@ def write_rows(
         raise OutputError("There are no rows to write, so nothing was changed.")
     types = {name: _SQL_TYPES.get(_kind(column), "TEXT") for name, column in first.items()}
     if format == "sqlite":
-        path = databases.sqlite_path(str(destination)) if paths.is_url(destination) else None
+        path = databases.sqlite_path(_location(destination))
+        assert path is not None
+        if at_most is not None and not path.exists():
+            with atomic_path(path, at_most):
+                pass  # an empty file is an empty database
         rows = chain.from_iterable(
             zip(*map(_plain, chunk.values()), strict=True) for chunk in arrays
         )
-        databases.replace_sqlite_rows(path or Path(str(destination)), table or "", types, rows)
+        databases.replace_sqlite_rows(path, table or "", types, rows)
         return
     try:
         with scratch_folder() as scratch, closing(connect(scratch)) as connection:
@@ -96,7 +118,7 @@ def write_rows(
             elif destination is None:
                 _print(encoder.text(arrays, format))
             else:
-                with atomic_path(destination) as path:
+                with atomic_path(destination, at_most) as path:
                     if format == "parquet":
                         encoder.parquet(arrays, path)
                     else:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from graphcf.core.errors import ConfigError, DataError, GraphCFError, OutputError
 from graphcf.core.extras import require
@@ -19,6 +21,7 @@ from graphcf.io.sources.text_files import scratch_file
 from graphcf.io.tables import SAMPLE_ROWS, Table, first_line, identifier
 
 _POSTGRES_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")
+_POSTGRES_CELLS = {"bool": "{}::text", "timestamptz": "{} AT TIME ZONE 'UTC'"}
 
 
 def redact(url: str) -> str:
@@ -53,15 +56,7 @@ def query_table(location: str | Path, query: str | None, scratch: Path) -> Table
             "--query 'SELECT user_id, item_id FROM events'."
         )
     if path is None:
-        with _postgres(str(location), DataError) as connection, copy.open("wb") as stream:
-            connection.read_only = True
-            connection.execute("SET TimeZone = 'UTC'; SET DateStyle = 'ISO'")
-            # A named cursor takes one statement only, so nothing can ride along with the query.
-            with connection.cursor("check") as cursor:
-                header = [column.name for column in cursor.execute(query).description]
-            statement = f"COPY ({query.strip().rstrip(';')}\n) TO STDOUT (FORMAT csv)"
-            with connection.cursor().copy(statement) as rows:
-                stream.writelines(rows)
+        header, types = _copy_postgres(str(location), query, copy)
     else:
         with _sqlite(path, "ro", DataError) as database, clean_csv(copy) as write:
             found = database.execute(query)
@@ -70,9 +65,54 @@ def query_table(location: str | Path, query: str | None, scratch: Path) -> Table
     with copy.open(encoding="utf-8", newline="") as text:
         sample = first_rows("".join(islice(text, SAMPLE_ROWS)), ",", SAMPLE_ROWS)
     layout = Layout("", 0, tuple(header), len(header), sample)
-    if path is None:
-        return csv_table([copy], layout, label, "PostgreSQL", rf"{COMMAS}, new_line = '\n'")
-    return csv_table([copy], layout, label, "SQLite")
+    if path is not None:
+        return csv_table([copy], layout, label, "SQLite")
+    return csv_table(
+        [copy], layout, label, "PostgreSQL", rf"{COMMAS}, new_line = '\n'", types=types
+    )
+
+
+def _copy_postgres(url: str, query: str, copy: Path) -> tuple[list[str], list[str]]:
+    """Write the query's rows to `copy` as CSV. Returns the columns' names and DuckDB types."""
+    with _postgres(url, DataError) as connection, copy.open("wb") as stream:
+        connection.read_only = True
+        # The time zone stays the role's own: it decides which rows a date in the query selects.
+        connection.execute("SET DateStyle = 'ISO'")
+        # A named cursor takes one statement only, so nothing can ride along with the query.
+        with connection.cursor("check") as cursor:
+            columns = cursor.execute(query).description
+        kinds = [re.sub(r"\(.*\)", "", column.type_display) for column in columns]
+        cells = [
+            ("to_json({})" if kind.endswith("[]") else _POSTGRES_CELLS.get(kind, "{}")).format(
+                f"c{n}"
+            )
+            for n, kind in enumerate(kinds)
+        ]
+        names = ", ".join(f"c{n}" for n in range(len(columns)))
+        select = f"SELECT {', '.join(cells)} FROM ({query.strip().rstrip(';')}\n) AS q({names})"
+        with connection.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT csv)") as rows:
+            stream.writelines(rows)
+    types = ["BOOLEAN" if kind == "bool" else "VARCHAR" for kind in kinds]
+    return [column.name for column in columns], types
+
+
+def check_table(location: str | Path, table: str) -> None:
+    """Refuse, before any work, a table that could not be written. Nothing is changed."""
+    if (path := sqlite_path(location)) is not None:
+        if path.exists():
+            with _sqlite(path, "rw", OutputError) as database:
+                _sqlite_columns(database, identifier(table))
+        return
+    name = _postgres_name(table)
+    with _postgres(str(location), OutputError) as connection:
+        if _postgres_columns(connection, name) is None:
+            connection.execute(f"CREATE TABLE {name} ()")
+        elif connection.execute("SHOW transaction_read_only").fetchone() == ("on",):
+            raise OutputError(f"{redact(str(location))} is read-only. Choose another database.")
+        else:  # EXPLAIN checks the rights, and runs nothing
+            connection.execute(f"EXPLAIN DELETE FROM {name}")
+            connection.execute(f"EXPLAIN INSERT INTO {name} DEFAULT VALUES")
+        connection.rollback()
 
 
 def replace_sqlite_rows(
@@ -81,7 +121,8 @@ def replace_sqlite_rows(
     with _sqlite(path, "rwc", OutputError) as database:
         database.execute("BEGIN IMMEDIATE")
         name = identifier(table)
-        _empty_table(database, name, types)
+        _ensure_table(database, name, _sqlite_columns(database, name), types)
+        database.execute(f"DELETE FROM {name}")
         marks = ", ".join("?" * len(types))
         database.executemany(f"INSERT INTO {name} ({_column_list(types)}) VALUES ({marks})", rows)
         database.execute("COMMIT")
@@ -91,41 +132,62 @@ def replace_postgres_rows(
     url: str, table: str, types: dict[str, str], csv_blocks: Iterable[bytes]
 ) -> None:
     with _postgres(url, OutputError) as connection:
-        name = ".".join(map(identifier, table.split(".", 1)))
-        _empty_table(connection, name, types)
+        name = _postgres_name(table)
+        _ensure_table(connection, name, _postgres_columns(connection, name), types)
+        # Two writers at once would each miss the other's rows, and leave both sets.
+        connection.execute(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
+        connection.execute(f"DELETE FROM {name}")
         statement = f"COPY {name} ({_column_list(types)}) FROM STDIN (FORMAT csv)"
         with connection.cursor().copy(statement) as copy:
             for block in csv_blocks:
                 copy.write(block)
 
 
-def _empty_table(connection: Any, name: str, types: dict[str, str]) -> None:
-    """Rows are deleted, not the table: its indexes, grants and views stay, and readers see the
-    old rows until the transaction commits."""
-    definitions = ", ".join(f"{identifier(column)} {kind}" for column, kind in types.items())
-    connection.execute(f"CREATE TABLE IF NOT EXISTS {name} ({definitions})")
-    if not isinstance(connection, sqlite3.Connection):
-        # Two writers at once would each miss the other's rows, and leave both sets.
-        connection.execute(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
-    found = [
-        column[0] for column in connection.execute(f"SELECT * FROM {name} LIMIT 0").description
-    ]
-    if set(types) != set(found):
+def _postgres_name(table: str) -> str:
+    return ".".join(map(identifier, table.split(".", 1)))
+
+
+def _postgres_columns(connection: Any, name: str) -> list[str] | None:
+    """The table's columns, or None if it is missing. This needs no right on the table."""
+    return connection.execute(
+        "SELECT array_agg(attname::text ORDER BY attnum) FROM pg_attribute "
+        "WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped",
+        [name],
+    ).fetchone()[0]
+
+
+def _sqlite_columns(database: sqlite3.Connection, name: str) -> list[str] | None:
+    return [column[1] for column in database.execute(f"PRAGMA table_info({name})")] or None
+
+
+def _ensure_table(
+    connection: Any, name: str, found: list[str] | None, types: dict[str, str]
+) -> None:
+    """An existing table is kept, and with it its indexes, grants and views."""
+    if found is None:
+        definitions = ", ".join(f"{identifier(column)} {kind}" for column, kind in types.items())
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {name} ({definitions})")
+    elif set(types) != set(found):
         raise OutputError(
             f"The table {name} exists with the columns {', '.join(found)}, not "
             f"{', '.join(types)}. It was left as it is. Choose another --table, or drop it."
         )
-    connection.execute(f"DELETE FROM {name}")
 
 
 def _column_list(names: Iterable[str]) -> str:
     return ", ".join(map(identifier, names))
 
 
+def sqlite_uri(path: PurePath) -> str:
+    """Unlike `as_uri`, this keeps a Windows share's server in the path: SQLite refuses a host."""
+    spelled = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{spelled}" if spelled.startswith("/") else f"file:///{spelled}"
+
+
 @contextmanager
 def _sqlite(path: Path, mode: str, failure: type[GraphCFError]) -> Iterator[sqlite3.Connection]:
     try:
-        uri = f"{path.absolute().as_uri()}?mode={mode}"
+        uri = f"{sqlite_uri(path.absolute())}?mode={mode}"
         with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as database:
             yield database
     except (sqlite3.Error, OverflowError) as error:
@@ -142,6 +204,7 @@ def _postgres(url: str, failure: type[GraphCFError]) -> Iterator[Any]:
     try:
         if re.search("[@/?]", credentials) and ":" in credentials.partition("/")[0]:
             raise psycopg.ProgrammingError
+        _check_parameters(url, psycopg)
         settings: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(url)
     except (psycopg.Error, UnicodeError):
         raise ConfigError(
@@ -156,3 +219,17 @@ def _postgres(url: str, failure: type[GraphCFError]) -> Iterator[Any]:
         raise failure(
             f"PostgreSQL, at {redact(url)}: {first_line(error)}. Nothing was changed."
         ) from None
+
+
+def _check_parameters(url: str, psycopg: Any) -> None:
+    """Name a parameter that only another client knows, such as Prisma's `schema`."""
+    known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()} | {"ssl"}
+    may_be_secret = False  # an unquoted & makes the rest of a password look like a parameter
+    for name in re.findall(r"[?&](\w+)=", "?" + url.partition("?")[2]):
+        if name not in known and (name == "schema" or not may_be_secret):
+            instead = " To choose a schema, write options=-csearch_path%3DNAME, or SCHEMA.TABLE."
+            raise ConfigError(
+                f"PostgreSQL has no URL parameter {name!r}. Remove it from the URL."
+                + instead * ("schema" in name.lower())
+            )
+        may_be_secret |= "password" in name

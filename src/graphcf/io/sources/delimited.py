@@ -75,20 +75,21 @@ def csv_table(
     format: str,
     dialect: str = _CLEAN_DIALECT,
     rewritten: Callable[[], Table] | None = None,
+    types: list[str] | None = None,
 ) -> Table:
-    types = ", ".join(f"c{column}: 'VARCHAR'" for column in range(layout.width))
+    types = types or ["VARCHAR"] * layout.width
+    columns = ", ".join(f"c{column}: '{kind}'" for column, kind in enumerate(types))
     sql = (
-        f"read_csv({file_list(paths)}, {dialect}, columns = {{{types}}}, header = false, "
+        f"read_csv({file_list(paths)}, {dialect}, columns = {{{columns}}}, header = false, "
         "auto_detect = false, compression = 'none', hive_partitioning = false, "
         f"max_line_size = {MAX_LINE_BYTES})"
     )
     notes = (f"Passed over {layout.titles} rows above the table.",) if layout.titles else ()
     header = None if layout.header is None else list(layout.header)
-    all_text = ["VARCHAR"] * layout.width
     row_bytes = sum(len(cell) + 1 for row in layout.rows for cell in row) / max(len(layout.rows), 1)
     rows = int(1.5 * sum(path.stat().st_size for path in paths) / max(row_bytes, 4))
     return Table(
-        label, format, sql, header, all_text, layout.rows, layout.separator, notes, rows, rewritten
+        label, format, sql, header, types, layout.rows, layout.separator, notes, rows, rewritten
     )
 
 

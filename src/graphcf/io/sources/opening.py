@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from graphcf.core.scratch import NO_ROOM, scratch_folder, scratch_problem
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources import databases, paths, text_files
 from graphcf.io.sources.delimited import delimited_table
+from graphcf.io.sources.frames import frame_table
 from graphcf.io.sources.layout import Layout, is_adjacency, text_layout
 from graphcf.io.sources.text_files import TextFile
 from graphcf.io.tables import (
@@ -177,26 +178,8 @@ class Sources:
 
     def _add_frame(self, frame: Any) -> None:
         self.count += 1
-        library = type(frame).__module__.partition(".")[0]
-        if library == "polars" and hasattr(frame, "collect"):
-            frame = frame.collect()
-        if library == "pandas" and hasattr(frame, "columns"):
-            # A groupby leaves the ids in the index.
-            frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
-            unnamed = list(frame.columns) == list(range(frame.shape[1]))
-        elif hasattr(frame, "__arrow_c_stream__"):
-            import nanoarrow
-
-            frame, unnamed = nanoarrow.Array(frame), False  # a stream could be read only once
-        else:
-            raise DataError(
-                f"Cannot read a {type(frame).__name__}. Give a path, a database URL, a pandas, "
-                "Polars or Arrow frame, or a SciPy sparse matrix."
-            )
-        with reading_errors("the frame"):
-            self.connection.register(f"frame{self.count}", frame)
-        table = typed_table(self.connection, f"frame{self.count}", "the frame", f"{library} frame")
-        self.tables.append(replace(table, header=None) if unnamed else table)
+        wide = self.options.format == "wide"
+        self.tables.append(frame_table(self.connection, frame, f"frame{self.count}", wide))
 
 
 @contextmanager
