@@ -39,12 +39,13 @@ class Period(NamedTuple):
         total = ranks.total(len(times))
         sample = np.concatenate(ranks.gather(times[:: 1 + total // _SAMPLED_TIMES]))
         days, counts = np.unique(sample[sample != NO_TIME] // DAY, return_counts=True)
-        first, last = _busy_days(days, counts) if len(days) else (NO_TIME // DAY + 1, 1 << 26)
-        early, late = times < first * DAY, times >= (last + 1) * DAY
+        if not len(days):
+            return cls(0, 0, 0, 0, total, True)
+        first, last = _busy_days(days, counts)
+        # A day that has only just begun has few events, so the next one is believed too.
+        early, late = times < (first - 1) * DAY, times >= (last + 2) * DAY
         start = min(ranks.gather(int(times.min(where=~early, initial=(last + 1) * DAY))))
-        now = max(ranks.gather(int(times.max(where=~late, initial=NO_TIME))))
-        if now < start:  # no event has a time
-            start = now = 0
+        now = max(ranks.gather(int(times.max(where=~late, initial=first * DAY))))
         n_early, n_late = (ranks.total(int(np.count_nonzero(each))) for each in (early, late))
         undated = ranks.total(int(np.count_nonzero(times == NO_TIME))) if n_early else 0
         few = n_late <= max(_FEW_LATE, _FEW_LATE_SHARE * total)
