@@ -122,7 +122,9 @@ def test_a_crawler_is_left_out_and_named(clean, through_update, tmp_path):
 
 
 def test_a_busy_customer_in_a_quiet_hour_is_no_crawler(clean):
-    wide = polars.concat([clean, *(clean.head(1500).with_columns(customer_id=polars.lit(f"w{n}")) for n in range(8))])
+    wide = polars.concat(
+        [clean, *(clean.head(1500).with_columns(customer_id=polars.lit(f"w{n}")) for n in range(8))]
+    )
     hour = rows(["w0"] * 1200 + [f"C{1001 + n}" for n in range(20)], "P101", "2024-12-31T00:00:00")
     model, new = graphcf.Popular().fit(graphcf.read(wide)), graphcf.read(hour)
     assert new.crawlers == ("w0",)

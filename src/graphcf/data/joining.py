@@ -23,7 +23,9 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
     new = new.unscreened or new
     users, old_users, new_users = union(old.all_users, new.all_users)
     items, old_items, new_items = union(old.all_items, new.all_items)
-    before, after = old.events(), new.events().select(unseen_events(old, new))
+    before, after, counts = old.events(), new.events(), _unseen_counts(old, new)
+    after = after if after.repeats is None else replace(after, repeats=counts - 1)
+    after = after.select(counts > 0)
     listed = np.zeros(len(items), bool)
     for data, places in (old, old_items), (new, new_items):
         listed[places[~present(data.events().items, len(places))]] = True
@@ -50,7 +52,12 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
 
 
 def unseen_events(known: Interactions, new: Interactions) -> np.ndarray:
-    """Which of `new.events()` are not in `known`, counting equal events one for one.
+    """Which of `new.events()` are not in `known`."""
+    return _unseen_counts(known, new) > 0
+
+
+def _unseen_counts(known: Interactions, new: Interactions) -> np.ndarray:
+    """For each entry of `new.events()`, how many of its events `known` lacks.
 
     With times, events are equal if their user, item, time and type are. Without, a repeat looks
     just like an event that is given twice. Those count as seen only where `new` holds the whole of
@@ -60,7 +67,7 @@ def unseen_events(known: Interactions, new: Interactions) -> np.ndarray:
     users = known.all_users.translate(new.all_users)[after.users]
     items = known.all_items.translate(new.all_items)[after.items]
     (places,) = ((users >= 0) & (items >= 0)).nonzero()
-    unseen = np.ones(len(after), bool)
+    unseen = after.counts()
     if not len(places):
         return unseen
     after = replace(after, users=users, items=items).select(places)
@@ -84,7 +91,7 @@ def unseen_events(known: Interactions, new: Interactions) -> np.ndarray:
                 seen[groups] = wanted
     order = np.argsort(new_groups, kind="stable")
     nth = new_counts[order].cumsum() - (offered.cumsum() - offered)[new_groups[order]]
-    unseen[places[order]] = nth > seen[new_groups[order]]
+    unseen[places[order]] = np.clip(nth - seen[new_groups[order]], 0, new_counts[order])
     return unseen
 
 
