@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
-from block_data import blocks, quick
+from block_data import blocks, from_matrix, quick
 from devices import TORCH_DEVICES
 from kernel_inputs import assert_close, sparse
 from sharded_steps import RECIPES
@@ -22,9 +23,10 @@ KEY = 2**63 - 12345
 
 @pytest.fixture(params=TORCH_DEVICES)
 def device(request, monkeypatch):
-    monkeypatch.setattr("graphcf.backends.torch.device._VALUES_AT_ONCE", 500)
     monkeypatch.setattr("graphcf.backends.torch.host._SCORES_AT_ONCE", 500)
-    return open_device(request.param)
+    opened = open_device(request.param)
+    opened.values_at_once = 500
+    return opened
 
 
 @pytest.fixture
@@ -132,3 +134,28 @@ def test_the_guards_above_do_catch_a_wait(device):
 def test_an_absent_device_is_an_error_that_says_why():
     with pytest.raises(ConfigError, match=r"cuda:99 is absent: .*PyTorch.* Use --device cpu"):
         open_device("cuda:99")
+
+
+class Largest(TorchDispatchMode):
+    """The bytes of the largest float or int64 tensor that was made."""
+
+    bytes = 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        result = function(*arguments, **keywords or {})
+        for each in tree_leaves(result):
+            if torch.is_tensor(each) and each.dtype != torch.int32 and not each.is_sparse_csr:
+                self.bytes = max(self.bytes, each.numel() * each.element_size())
+        return result
+
+
+@pytest.mark.parametrize(("batching", "negatives"), [("users", 2000), ("pairs", 500)])
+def test_ultragcn_makes_no_array_of_batch_times_negatives(batching, negatives):
+    data, device = from_matrix(scipy.sparse.eye(2000)), open_device("torch-cpu")
+    model = quick("ultragcn", dim=4, batching=batching, batch_size=2000, negatives=negatives)
+    trainer, whole = model.trainer(data, device), model.trainer(data, CPU)
+    with Largest() as largest:
+        loss = float(trainer.step())
+    assert largest.bytes < 4 * 2000 * negatives * 0.6
+    assert loss == pytest.approx(whole.step(), rel=1e-4)
+    assert_close(trainer.state()["items.mean"], whole.state()["items.mean"], 1e-3)

@@ -1,11 +1,19 @@
 """UltraGCN's loss (Mao et al., CIKM 2021)."""
 
+from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from graphcf.backends.protocol import Array, Device, Rows, Sparse, fusable
-from graphcf.backends.rows import multiplied, regular, rescaled, selection
+from graphcf.backends.rows import (
+    in_user_blocks,
+    multiplied,
+    regular,
+    rescaled,
+    row_blocks,
+    selection,
+)
 from graphcf.core.errors import ConfigError
 from graphcf.core.settings import Weight
 from graphcf.graph.graph import ITEMS, USERS, Graph, Sides
@@ -53,12 +61,21 @@ class _Shared(NamedTuple):
     item_weights: Array
 
 
+class _Drawn(NamedTuple):
+    """Σ_{r,j} (plain[r] + by_beta[r] · β) · softplus(s(user of row r, items[r, j]))."""
+
+    items: Array
+    plain: Array
+    by_beta: Array
+
+
 class _Group(NamedTuple):
     """Terms over one list of users."""
 
     users: Array
     terms: list[_Term]
     shared: _Shared | None = None
+    drawn: _Drawn | None = None
 
 
 class UltraGCNLoss(Objective):
@@ -136,8 +153,8 @@ class UltraGCNLoss(Objective):
         users = [Use(batch.users, weights), *(Use(group.users) for group in groups[1:])]
         items = [Use(liked.indices, liked.values)]
         items += [Use(term.pairs.indices) for group in groups for term in group.terms]
-        if own.shared:
-            items.append(Use(own.shared.items))
+        if negatives := own.shared or own.drawn:
+            items.append(Use(negatives.items.reshape(-1)))
 
         def loss(vectors: Sides[Array], gradient: Sides[Array], rows: Sides[Rows]) -> Array:
             return sum(self._loss(group, vectors, gradient) for group in groups if len(group.users))
@@ -151,11 +168,14 @@ class UltraGCNLoss(Objective):
 
     def _with_own(self, batch: Batch, push: Array, key: int) -> _Group:
         backend, settings, n_items = self.backend, self._settings, self.graph.sizes.items
-        count = settings.negatives
-        drawn = backend.sample_absent(key, batch.ids, self._avoided, batch.users, n_items, count)
-        pairs = regular(backend, drawn, backend.xp.ones_like(drawn, dtype=backend.xp.float32))
+        count, xp = settings.negatives, backend.xp
+        drawn = xp.zeros((len(batch.users), count), dtype=xp.int32)
+        for some in row_blocks(backend, *drawn.shape):
+            drawn[some] = backend.sample_absent(
+                key, batch.ids[some], self._avoided, batch.users[some], n_items, count
+            )
         weights = settings.w3 * push / count, settings.w4 * push / count
-        return _Group(batch.users, [_Term(self._constrained(pairs, batch.users, *weights), 1)])
+        return _Group(batch.users, [], drawn=_Drawn(drawn, *weights))
 
     def _with_shared(self, batch: Batch, push: Array, step: int) -> _Group:
         backend, settings, xp = self.backend, self._settings, self.backend.xp
@@ -189,14 +209,28 @@ class UltraGCNLoss(Objective):
             backend.add_transposed(to_items, d_items, gradient.items)
         else:
             loss, d_users = 0.0, backend.zeros(*users.shape)
-        for pairs, sign in group.terms:
-            scores = backend.pair_dots(pairs, users, vectors.items)
+        for (pairs, sign), some in self._terms(group):
+            scores = backend.pair_dots(pairs, users[some], vectors.items)
             value, slopes = weighted_softplus(backend, scores, pairs.values, sign)
-            backend.product(pairs.with_values(slopes), vectors.items, d_users, add=d_users)
-            backend.add_transposed(pairs.with_values(slopes), users, gradient.items)
+            backend.product(
+                pairs.with_values(slopes), vectors.items, d_users[some], add=d_users[some]
+            )
+            backend.add_transposed(pairs.with_values(slopes), users[some], gradient.items)
             loss = loss + value
         backend.add_transposed(to_users, d_users, gradient.users)
         return loss
+
+    def _terms(self, group: _Group) -> Iterator[tuple[_Term, slice]]:
+        """Each term and its rows. Drawn negatives come in blocks, as they can outgrow the model."""
+        if group.drawn:
+            (items, plain, by_beta), xp = group.drawn, self.backend.xp
+            for some in row_blocks(self.backend, *items.shape):
+                pairs = regular(
+                    self.backend, items[some], xp.ones_like(items[some], dtype=xp.float32)
+                )
+                pairs = self._constrained(pairs, group.users[some], plain[some], by_beta[some])
+                yield _Term(pairs, 1), some
+        yield from ((term, slice(None)) for term in group.terms)
 
 
 @fusable
@@ -209,6 +243,7 @@ def weighted_softplus(
 
 
 @fusable
+@in_user_blocks
 def shared_softplus(
     backend: Device, users: Array, items: Array, user_weights: Array, item_weights: Array
 ) -> tuple[Array, Array, Array]:

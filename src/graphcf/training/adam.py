@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from graphcf.backends.protocol import Array, Device, Rows, fusable
-from graphcf.backends.rows import at
+from graphcf.backends.rows import row_blocks
 
 BETA1 = 0.9
 EPSILON = 1e-8
@@ -38,11 +38,13 @@ def adam_update(
 
     `decay` has one entry for each of `rows`. The other rows and their moments stay as they are.
     """
-    (mean, square), chosen = moments, at(rows)
-    pull = decay[:, None] * table[chosen]
-    penalty = (pull * table[chosen]).sum() / 2
-    slope = gradient[chosen] + pull
-    mean[chosen] = rates.beta1 * mean[chosen] + (1 - rates.beta1) * slope
-    square[chosen] = rates.beta2 * square[chosen] + (1 - rates.beta2) * slope * slope
-    table[chosen] -= rates.rate * mean[chosen] / (backend.xp.sqrt(square[chosen]) + rates.epsilon)
+    (mean, square), xp, penalty = moments, backend.xp, 0.0
+    for some in row_blocks(backend, len(decay), table.shape[1]):
+        at = some if rows is None else rows[some]
+        pull = decay[some, None] * table[at]
+        penalty = penalty + (pull * table[at]).sum() / 2
+        slope = gradient[at] + pull
+        mean[at] = rates.beta1 * mean[at] + (1 - rates.beta1) * slope
+        square[at] = rates.beta2 * square[at] + (1 - rates.beta2) * slope * slope
+        table[at] -= rates.rate * mean[at] / (xp.sqrt(square[at]) + rates.epsilon)
     return penalty

@@ -14,12 +14,13 @@ import torch
 from torch import Tensor
 
 from graphcf.backends.protocol import SortedSparse, Sparse
-from graphcf.backends.rows import at, regular
+from graphcf.backends.rows import VALUES_AT_ONCE, at, regular, row_blocks
 from graphcf.backends.torch import draws
 from graphcf.backends.torch.host import TorchHost
 from graphcf.core.errors import ConfigError
 
-_VALUES_AT_ONCE = 1 << 26
+_VALUES_IN_CACHE = 1 << 18
+_TEMPORARY_BYTES = 32  # for each value of a block, while a loss works on it
 
 
 class _Namespace(ModuleType):
@@ -42,6 +43,8 @@ class TorchDevice:
         self.host = TorchHost(self.place, threads)
         self.xp: ModuleType = _Namespace(self.place)
         self.fused: Mapping[str, Callable[..., Any]] = {}
+        # A GPU needs large blocks to be kept busy.
+        self.values_at_once = VALUES_AT_ONCE if self.place.type == "cuda" else _VALUES_IN_CACHE
         self._gaps: tuple[Tensor, Tensor] | None = None
         # torch warns once that CSR is in beta, which a user can do nothing about.
         with warnings.catch_warnings(action="ignore"):
@@ -51,7 +54,8 @@ class TorchDevice:
         if self.place.type != "cuda":
             return None
         cached = torch.cuda.memory_reserved(self.place) - torch.cuda.memory_allocated(self.place)
-        return torch.cuda.mem_get_info(self.place)[0] + cached
+        free = torch.cuda.mem_get_info(self.place)[0] + cached
+        return max(0, free - _TEMPORARY_BYTES * self.values_at_once)
 
     def array(self, host: np.ndarray) -> Tensor:
         return self.host.send(host)
@@ -149,9 +153,7 @@ class TorchDevice:
     def _entries(self, matrix: Sparse, width: int) -> Iterator[tuple[slice, Tensor]]:
         """Runs of entries whose gathered vectors take little memory, with the row of each."""
         rows = self.per_entry(self.xp.arange(len(matrix.indptr) - 1), matrix)
-        step = _VALUES_AT_ONCE // width
-        for start in range(0, len(rows), step):
-            yield slice(start, start + step), rows[start : start + step]
+        return ((some, rows[some]) for some in row_blocks(self, len(rows), width))
 
 
 def _multiplied(matrix: Sparse, table: Tensor) -> Tensor:
