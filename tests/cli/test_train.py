@@ -1,5 +1,7 @@
 import json
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import graphcf
 from graphcf.io.synthetic import shop_log
 from graphcf.io.writing import write_rows
 from graphcf.models import MODELS
+from graphcf.training.checkpoint import Checkpoint
 
 QUICK = "--out shop.graphcf --model lightgcn --set epochs=4 --threads 1"
 
@@ -136,9 +139,10 @@ def test_a_bad_output_is_refused_before_reading(cli, arguments, cause):
 
 
 @pytest.mark.parametrize(
-    ("number", "nth", "status"), [(signal.SIGINT, 2, 130), (signal.SIGKILL, 7, -signal.SIGKILL)]
+    ("number", "nth", "status", "flag"),
+    [(signal.SIGINT, 2, 130, "--resume"), (signal.SIGKILL, 7, -signal.SIGKILL, "")],
 )
-def test_a_stopped_run_resumes_to_the_same_model(cli, spawn, number, nth, status):
+def test_a_stopped_run_resumes_to_the_same_model(cli, spawn, number, nth, status, flag):
     cli(f"train orders.csv {QUICK}")
     Path("shop.graphcf").rename("whole.graphcf")
     Path("shop.graphcf").write_text("an earlier model")
@@ -152,8 +156,65 @@ def test_a_stopped_run_resumes_to_the_same_model(cli, spawn, number, nth, status
     assert Path("shop.graphcf").read_text() == "an earlier model"
 
     assert "seed" in cli(f"train orders.csv {QUICK} --resume --seed 1", 1).stderr
-    assert "Resuming" in cli(f"train orders.csv {QUICK} --resume").stderr
+    assert "Resuming" in cli(f"train orders.csv {QUICK} {flag}").stderr
     resumed, whole = graphcf.load("shop.graphcf"), graphcf.load("whole.graphcf")
     np.testing.assert_equal(resumed.parameters, whole.parameters)
     assert resumed.recipe == whole.recipe
     assert not Path("shop.graphcf.checkpoint").exists()
+
+
+@pytest.fixture
+def interrupt(cli, monkeypatch):
+    """Run a command as far as its first checkpoint."""
+
+    def write_and_stop(*arguments, write=Checkpoint.write):
+        write(*arguments)
+        raise KeyboardInterrupt
+
+    def run(line):
+        with monkeypatch.context() as patch:
+            patch.setattr(Checkpoint, "is_due", lambda _: True)
+            patch.setattr(Checkpoint, "write", write_and_stop)
+            return cli(line, 130).stderr
+
+    return run
+
+
+def checkpoints():
+    return {path.name: path.read_bytes() for path in Path().glob("*.checkpoint*")}
+
+
+@pytest.mark.parametrize("other", ["--seed 1", "--set dim=8", "--min-degree 3"])
+def test_a_different_command_leaves_a_checkpoint_to_its_own_run(cli, interrupt, other):
+    interrupt(line := f"train orders.csv {QUICK}")
+    before = checkpoints()
+    assert "shop.graphcf.checkpoint, which is kept" in interrupt(f"{line} {other}")
+    assert "Resuming" in cli(f"{line} {other}").stderr
+    cli("train orders.csv --out shop.graphcf --model popular")
+    assert checkpoints() == before
+    assert "Resuming" in cli(line).stderr
+    assert not checkpoints()
+
+
+def test_old_checkpoints_neither_block_a_job_nor_pile_up(cli, interrupt):
+    Path("shop.graphcf.checkpoint").write_text("damaged")
+    said = [interrupt(f"train orders.csv {QUICK} --seed {seed}") for seed in range(4)]
+    assert ["gives way" in text for text in said] == [False, False, True, True]
+    assert len(checkpoints()) == 3
+    assert "Resuming" in cli(f"train orders.csv {QUICK} --seed 1 --resume").stderr
+
+
+def test_a_fit_runs_in_a_thread_that_outlives_the_main_one(cli):
+    script = """
+import threading
+def late():
+    threading.main_thread().join()
+    import graphcf
+    from graphcf.backends.cpu import pool
+    pool._WORTH_A_THREAD = 1
+    model = graphcf.LightGCN(epochs=2).fit(graphcf.read("orders.csv"), threads=2)
+    print(len(model.recommend("C1001", 3)))
+threading.Thread(target=late).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "3\n", done.stderr

@@ -137,9 +137,13 @@ def test_a_checkpoint_that_does_not_fit_leaves_the_last_one_to_resume(run, files
     assert status == 0 and "Resuming" in error
 
 
-def test_a_model_that_does_not_fit_says_how_to_resume(run):
-    Path("shop.graphcf.checkpoint").touch()
-    assert "run this again with --resume" in run(TRAIN, disk_full_at(20_000)).stderr
+def test_a_model_that_cannot_be_saved_says_how_to_resume(run, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Checkpoint, "is_due", lambda _: True)
+    monkeypatch.setattr("graphcf.Recommender.save", full)
+    assert "To go on from shop.graphcf.checkpoint, run this again" in run(TRAIN).stderr
 
 
 def test_an_export_that_does_not_fit_leaves_the_earlier_one_whole(run, files):

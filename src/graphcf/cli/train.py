@@ -13,8 +13,6 @@ from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
 from graphcf.core.errors import OutputError, was_interrupted
 from graphcf.core.ranks import LostRankError
 
-_BESIDE = "checkpoint", "curve.csv", "recipe.toml"
-
 
 @click.command("train")
 @click.argument("data", nargs=-1, required=True)
@@ -36,7 +34,9 @@ _BESIDE = "checkpoint", "curve.csv", "recipe.toml"
 @seed_option
 @threads_option
 @device_option
-@click.option("--resume", is_flag=True, help="Go on from MODEL.checkpoint.")
+@click.option(
+    "--resume", is_flag=True, help="Refuse to start afresh beside a checkpoint of another run."
+)
 @click.option("--valid", metavar="FILE", help="Validation data, in place of a part of DATA.")
 @click.option("--catalog", metavar="FILE", help="Item names and attributes, to show in lists.")
 @data_options
@@ -61,15 +61,15 @@ def command(
 
     DATA is one or more files, folders or globs, a database URL, or - for standard input. The
     learning curve goes to MODEL.curve.csv, and the settings that give this model again to
-    MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved. Under torchrun, the ranks
-    share out the users.
+    MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved, and the same command goes
+    on from it. Under torchrun, the ranks share out the users.
     """
     from graphcf.backends import open_device
-    from graphcf.core.files import check_output
+    from graphcf.core.files import check_output, locked
     from graphcf.data.summary import repeats_hint
     from graphcf.models import create, sharded
     from graphcf.models.config_files import write_config
-    from graphcf.training.checkpoint import checkpoint_files, fingerprint
+    from graphcf.training.checkpoint import Reruns, fingerprint
 
     # Whatever can be refused is refused before the data is read.
     flags = [*["repeats=true"] * repeats, *([] if budget is None else [f"budget={budget}"])]
@@ -81,14 +81,12 @@ def command(
     fit = (
         model.fit if ranks.count == 1 else partial(sharded.fit, sharded.checked(model), out.parent)
     )
-    checkpoint, curve, recipe = (Path(f"{out}.{end}") for end in _BESIDE)
-    saved = checkpoint_files(checkpoint, ranks)
+    curve, recipe = Path(f"{out}.curve.csv"), Path(f"{out}.recipe.toml")
+    checkpoints = Reruns(out, ranks)
     inputs = input_files([*data, valid, catalog])
-    for output in (out, *saved, curve):
+    for output in (out, *checkpoints.all_files(), curve):
         check_output(output, [*inputs, *input_files([config])])
     check_output(recipe, inputs)  # a retraining may well take its own recipe as the config
-    if saved[0].exists() and not resume:
-        click.echo(f"Starting afresh. To go on from {saved[0]}, stop and add --resume.", err=True)
 
     train = read_data(data, reading, catalog, ranks)
     validation = read_held_out(valid, reading)
@@ -100,29 +98,23 @@ def command(
         and ranks.is_first
     ):
         click.echo(hint, err=True)
+    say = partial(click.echo, err=True) if ranks.is_first else lambda _: None
     started = time.perf_counter()
     try:
-        trained = fit(
-            train,
-            valid=validation,
-            seed=seed,
-            device=opened,
-            checkpoint=checkpoint,
-            resume=resume,
-            curve=curve,
-            progress=True,
-        )
+        options = {"valid": validation, "seed": seed, "device": opened, "curve": curve}
+        trained = checkpoints.run(partial(fit, train, progress=True, **options), resume, say)
         with ranks.together():  # no rank drops its checkpoint until the model is safe
             if trained:
-                trained.save(out)
                 note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
-                write_config(recipe, model.name, trained.recipe["settings"], note)
+                with locked(out):  # or an update in progress would put the old model back
+                    trained.save(out)
+                    write_config(recipe, model.name, trained.recipe["settings"], note)
     except BaseException as error:
         outside = isinstance(error, OSError | OutputError | LostRankError) or was_interrupted(error)
-        if outside and saved[0].exists():
-            click.echo(f"\nTo go on from {saved[0]}, run this again with --resume.", err=True)
+        if outside and (saved := checkpoints.own_files()[0]).exists():
+            click.echo(f"\nTo go on from {saved}, run this again (--resume is optional).", err=True)
         raise
-    for file in saved:
+    for file in checkpoints.own_files():
         file.unlink(missing_ok=True)
     if trained:
         click.echo(f"Trained in {time.perf_counter() - started:.1f} s and saved {out}.", err=True)

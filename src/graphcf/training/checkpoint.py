@@ -3,10 +3,10 @@
 import json
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,17 @@ from graphcf.core.ranks import ALONE, Ranks
 from graphcf.core.tensorfile import damaged, read_tensors, write_tensors
 from graphcf.data.interactions import Interactions
 
+T = TypeVar("T")
+
 SECONDS_BETWEEN = 5.0
 # A large checkpoint is written less often, so that writing takes at most this part of the time.
 TIME_SHARE = 0.02
+# How many different interrupted runs can wait to be resumed for one model file.
+KEPT_RUNS = 3
+
+
+class OtherRunError(ConfigError):
+    """A checkpoint belongs to a run with other data or settings."""
 
 
 def fingerprint(data: Interactions | None) -> int:
@@ -47,7 +55,14 @@ def checkpoint_files(path: PathLike, ranks: Ranks) -> list[Path]:
 class Checkpoint:
     """`identity` names all that a fit depends on. Only a fit with an equal one may resume."""
 
-    def __init__(self, path: PathLike, identity: Mapping[str, Any], ranks: Ranks = ALONE) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        identity: Mapping[str, Any],
+        ranks: Ranks = ALONE,
+        at_most: int | None = None,
+    ) -> None:
+        self._at_most = at_most
         self._files, self._ranks = checkpoint_files(path, ranks), ranks
         self.path = self._files[0]
         check_output(self.path)
@@ -87,7 +102,7 @@ class Checkpoint:
         with self._ranks.together():
             # An earlier release's checkpoint may name fewer things.
             if changed := [name for name in theirs if theirs[name] != ours.get(name)]:
-                raise ConfigError(
+                raise OtherRunError(
                     f"{file} belongs to a run that differs in: {', '.join(changed)}. "
                     "Resume with the same data and settings, or drop --resume to start afresh."
                 )
@@ -103,3 +118,50 @@ class Checkpoint:
             yield
         except (LookupError, TypeError, ValueError) as error:
             raise damaged(self.path, "its contents do not fit this run") from error
+
+
+class Reruns:
+    """The checkpoints beside one model file, so that a command can simply be run again.
+
+    A run goes on from its own checkpoint. A different run takes the next free name, and only once
+    all are taken that of the oldest.
+    """
+
+    def __init__(self, model: PathLike, ranks: Ranks) -> None:
+        ends = ["", *(f"-{number}" for number in range(2, KEPT_RUNS + 1))]
+        self._paths = [Path(f"{model}.checkpoint{end}") for end in ends]
+        self._ranks, self._own = ranks, self._paths[0]
+
+    def all_files(self) -> list[Path]:
+        return [file for path in self._paths for file in checkpoint_files(path, self._ranks)]
+
+    def own_files(self) -> list[Path]:
+        """Those of the latest `run`."""
+        return checkpoint_files(self._own, self._ranks)
+
+    def run(self, fit: Callable[..., T], must_resume: bool, say: Callable[[str], None]) -> T:
+        """Call `fit(checkpoint=, resume=)`. With `must_resume`, other runs' checkpoints stop it."""
+        written = {path: self._written_at(path) for path in self._paths}
+        refusals = []
+        for path in filter(written.get, self._paths):
+            self._own = path
+            try:
+                return fit(checkpoint=self._own, resume=True)
+            except (OtherRunError, ModelFileError) as error:
+                refusals.append(error.with_traceback(None))
+        if refusals and must_resume:
+            raise refusals[0]
+        self._own = min(self._paths, key=written.__getitem__)
+        if others := [str(path) for path in self._paths if written[path] and path != self._own]:
+            say(
+                f"Starting afresh: this run cannot go on from {' or '.join(others)}, which is "
+                "kept for the run that wrote it. Delete it if that is not wanted any more."
+            )
+        if written[self._own]:
+            say(f"At most {KEPT_RUNS} checkpoints are kept, so the oldest, {self._own}, gives way.")
+        return fit(checkpoint=self._own, resume=must_resume)
+
+    def _written_at(self, path: Path) -> float:
+        """When any rank last wrote it, or 0."""
+        file = checkpoint_files(path, self._ranks)[0]
+        return max(self._ranks.gather(max(file.stat().st_mtime, 1) if file.exists() else 0))
