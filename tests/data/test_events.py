@@ -1,4 +1,4 @@
-"""Events, the pairs and exclusions that follow from them, and joining logs: against plain Python."""
+"""Events, their pairs and exclusions, and joining logs, all held to plain Python."""
 
 from collections import Counter
 from dataclasses import replace
