@@ -30,7 +30,7 @@ from common import RESULTS, K, Row, record
 from fastapi import FastAPI
 
 import graphcf
-from graphcf.server import listening, running
+from graphcf.server import running
 from graphcf.server.access import Access
 
 CONNECTIONS = 8
@@ -60,8 +60,8 @@ def serve_nothing(listener: socket) -> None:
     async def empty():
         return {}
 
-    listening.prepare_process(log_requests=False)
-    listening.run(app, listener)
+    running.prepare_process(log_requests=False)
+    running.run(app, listener)
 
 
 def serve_model(listener: socket, path: Path) -> None:
@@ -70,8 +70,8 @@ def serve_model(listener: socket, path: Path) -> None:
 
 @contextmanager
 def server(target: Callable[..., None], *arguments: Path) -> Iterator[str]:
-    with listening.listen("127.0.0.1", 0, Access()) as listener:
-        url, context = listening.url_of(listener), multiprocessing.get_context("spawn")
+    with running.listen("127.0.0.1", 0, Access()) as listener:
+        url, context = running.url_of(listener), multiprocessing.get_context("spawn")
         process = context.Process(target=target, args=(listener, *arguments))
         process.start()
     try:

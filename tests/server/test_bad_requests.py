@@ -4,7 +4,8 @@ import json
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import pytest
 from fastapi.testclient import TestClient
@@ -137,11 +138,13 @@ def test_a_request_of_http_1_0_needs_no_host(shop_server):
     assert exchange(shop_server, b"GET /healthz HTTP/1.0\r\n\r\n") == b"HTTP/1.1 200"
 
 
-def test_an_offer_of_http_2_keeps_the_body(shop_server):
+def test_an_offer_of_http_2_keeps_the_body_of_any_request(shop_server):
     """Java's client makes one by default."""
-    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
-    content = b'Content-Length: 10\r\n\r\n{"user":1}'
-    assert exchange(shop_server, HEAD + offer + content) == b"HTTP/1.1 200"
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEA"}
+    with closing(HTTPConnection(*shop_server.address, PATIENCE)) as connection:
+        for headers in ({}, offer, offer):
+            connection.request("POST", "/recommend", '{"user": "C1001"}', headers)
+            assert b'"source":"model"' in connection.getresponse().read()
 
 
 def test_a_client_that_leaves_is_no_fault_of_the_server(shop_server):

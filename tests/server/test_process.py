@@ -14,14 +14,14 @@ from fastapi.testclient import TestClient
 from servers import PATIENCE, Server, eventually
 
 from graphcf.cli.main import main
-from graphcf.server import create_app, listening
+from graphcf.server import create_app, running
 
 
 @pytest.fixture
 def refusal(tmp_path, monkeypatch, toy):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(listening, "prepare_process", lambda _: None)
-    monkeypatch.setattr(listening, "run", lambda *_: pytest.fail("It serves."))
+    monkeypatch.setattr(running, "prepare_process", lambda _: None)
+    monkeypatch.setattr(running, "run", lambda *_: pytest.fail("It serves."))
     toy(20).save("model")
 
     def message(line, token=None):

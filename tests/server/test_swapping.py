@@ -11,7 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 from servers import Server, eventually
 
-from graphcf.server import create_app, snapshots
+from graphcf.server import create_app, reloading
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 
@@ -133,7 +133,7 @@ def test_a_full_disk_keeps_the_old_model(toy, tmp_path, monkeypatch, caplog):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(snapshots.shutil, "copyfile", full)
+    monkeypatch.setattr(reloading.shutil, "copyfile", full)
     toy(30, 20).save(tmp_path / "model")
     eventually(lambda: "TMPDIR must have room" in caplog.text)
     assert client.get("/recommend?user=1").json()["items"][0]["item"] == 20

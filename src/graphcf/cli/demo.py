@@ -60,9 +60,8 @@ def command(save_log: Path | None, serve: bool, threads: int | None) -> None:
 def _explore(model: Recommender) -> None:
     from graphcf.server import running
     from graphcf.server.access import Access
-    from graphcf.server.listening import listen
 
-    with listen(LOOPBACK, 0, Access()) as listener:
+    with running.listen(LOOPBACK, 0, Access()) as listener:
         running.serve(model, listener, Access(), open_page=True)
 
 

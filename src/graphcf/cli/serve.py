@@ -52,8 +52,7 @@ def command(
     so any host but loopback needs a token, or --no-token.
     """
     from graphcf.server.access import Access
-    from graphcf.server.listening import listen
-    from graphcf.server.running import serve
+    from graphcf.server.running import listen, serve
 
     access = Access(_token(token_file), public=no_token)
     with listen(host, port, access) as listener:

@@ -1,25 +1,38 @@
 """The ASGI application."""
 
+import logging
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import graphcf
 from graphcf.core.files import PathLike
 from graphcf.recommend.recommender import Recommender
-from graphcf.server import answers, snapshots
+from graphcf.server import answers
 from graphcf.server.access import SCHEMES, Access
 from graphcf.server.api import Api
-from graphcf.server.gate import RequestMiddleware
 from graphcf.server.metrics import Metrics
+from graphcf.server.reloading import LiveModel, serve_copy
 from graphcf.server.served import Served
-from graphcf.server.watching import LiveModel
 
+access_log = logging.getLogger("graphcf.server.requests")
+
+_HEADERS = [
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+    # Otherwise another site could tell a 200 from a 404, and so a user from a stranger.
+    (b"cross-origin-resource-policy", b"same-origin"),
+]
+_FOREIGN_HOST = JSONResponse(
+    {"detail": "Without a token, only localhost is served. Use that name, or set a token."}, 403
+)
 _PAGE = {
     "/": ("index.html", "text/html"),
     "/explorer.js": ("explorer.js", "text/javascript"),
@@ -47,7 +60,7 @@ def create_app(
         served = Served(model)
         metrics.count_load()
         return assemble(lambda: served, access, metrics)
-    live = LiveModel(Path(model).absolute(), snapshots.serve_copy, metrics)
+    live = LiveModel(Path(model).absolute(), serve_copy, metrics)
     app = assemble(live.current, access, metrics)
     weakref.finalize(app, live.stop)  # a mounted app gets no lifespan events
     return app
@@ -62,7 +75,7 @@ def assemble(current: Callable[[], Served], access: Access, metrics: Metrics) ->
         telemetry={"tracing": False, "metrics": False, "logs": False},  # spans would hold ids
     )
     Api(current, access, metrics).add_to(app)
-    app.add_middleware(RequestMiddleware, access=access, metrics=metrics)  # last added, outermost
+    app.add_middleware(RequestMiddleware, access=access, metrics=metrics)
 
     @app.get("/healthz", operation_id="health")
     async def health() -> answers.Health:
@@ -79,13 +92,42 @@ def assemble(current: Callable[[], Served], access: Access, metrics: Metrics) ->
     def prometheus_metrics(request: Request) -> Response:
         """Counts and times of all workers together, in Prometheus's text format."""
         access.check_token(request)
-        return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(metrics.text(), media_type="text/plain; version=0.0.4")
 
     for path, (name, media_type) in _PAGE.items():
         app.add_api_route(path, _page_file(name, media_type), include_in_schema=False)
     if access.token:
         app.openapi()["components"]["securitySchemes"] = SCHEMES
     return app
+
+
+class RequestMiddleware:
+    """Checks the host, adds the common headers, and counts and logs each request."""
+
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
+        self._app, self._access, self._metrics = app, access, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = perf_counter(), 500
+
+        def send_with_headers(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_HEADERS]
+            return send(message)
+
+        try:
+            app = self._app if self._access.admits_host(scope) else _FOREIGN_HOST
+            await app(scope, receive, send_with_headers)
+        finally:
+            # Never the path or the query, which a client fills with ids.
+            route = self._metrics.label(getattr(scope.get("route"), "path", ""))
+            seconds = perf_counter() - started
+            self._metrics.count_request(route, status, seconds)
+            access_log.debug("%s %s %d %.1f ms", scope["method"], route, status, 1000 * seconds)
 
 
 def _page_file(name: str, media_type: str) -> Callable[..., Any]:

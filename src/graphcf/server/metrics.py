@@ -65,8 +65,8 @@ class Metrics:
         self._own[_COLUMN["loads"]] += 1
         self._own[_COLUMN["loaded at"]] = time.time()
 
-    def count_verdict(self, refused: bool) -> None:
-        """On the latest model file."""
+    def count_file(self, refused: bool) -> None:
+        """Note whether the latest model file was taken up."""
         self._own[_COLUMN["refusals"]] += refused
         self._own[_COLUMN["stale"]] = float(refused)
 

@@ -16,6 +16,8 @@ class Route(NamedTuple):
     answer: type
     is_quick: Callable[[Served, Any], bool] | None = None
     """Whether to answer on the event loop. Handing over to a thread would double a small cost."""
+    bulk: bool = False
+    """Whether it can take long, and so must not hold up the other routes."""
 
 
 ROUTES = {
@@ -27,7 +29,7 @@ ROUTES = {
         ranking_routes.is_quick,
     ),
     "/recommend/batch": Route(
-        _POST, questions.Batch, ranking_routes.recommend_batch, answers.Batch
+        _POST, questions.Batch, ranking_routes.recommend_batch, answers.Batch, bulk=True
     ),
     "/similar": Route(
         _BOTH, questions.SimilarItems, ranking_routes.similar_items, answers.ScoredItems

@@ -1,13 +1,23 @@
-"""Following a model file as it is replaced."""
+"""Following a model file as it is replaced.
+
+The server maps a private copy, never the file that it was given: `cp` onto a mapped file changes
+its bytes under the process, or kills it.
+"""
 
 import gc
+import hashlib
 import logging
+import shutil
+import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from graphcf.core.errors import GraphCFError
+from graphcf.core.errors import GraphCFError, ModelFileError
+from graphcf.core.scratch import scratch_folder
 from graphcf.core.text import printable
+from graphcf.recommend.recommender import load
 from graphcf.server.metrics import Metrics
 from graphcf.server.served import Served
 
@@ -24,7 +34,7 @@ class Watcher:
         self._tried = self._seen = _stamp(path)
         self._just_tried = False
         take()
-        metrics.count_verdict(refused=False)
+        metrics.count_file(refused=False)
 
     def poll(self) -> bool:
         """Whether a new version was taken. One that is still being written is left alone."""
@@ -41,9 +51,9 @@ class Watcher:
         except Exception as error:  # whatever went wrong, the old model still works
             reason = printable(str(error) if isinstance(error, GraphCFError) else repr(error))
             log.error("The new model is refused, and the old one keeps serving. %s", reason)
-            self._metrics.count_verdict(refused=True)
+            self._metrics.count_file(refused=True)
             return False
-        self._metrics.count_verdict(refused=False)
+        self._metrics.count_file(refused=False)
         return True
 
 
@@ -79,3 +89,49 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
         return None
     # ctime too: `cp -p` and `rsync --inplace` can keep all of the rest.
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def serve_copy(path: Path) -> Served:
+    """The copy loses its name once it is mapped, so even a killed process leaves nothing behind."""
+    with _copied(path) as copy:
+        sha256, model = _sha256(copy), load(copy)
+    return Served(model, sha256)
+
+
+def publish(path: Path, shared: Path) -> None:
+    """Make a copy the workers' file, if it is sound. `shared` thus always holds a good model."""
+    with _copied(path, shared.parent) as copy:
+        load(copy)
+        copy.replace(shared)
+
+
+def serve_shared(shared: Path) -> Served:
+    while True:
+        before = shared.stat().st_ino
+        model, sha256 = load(shared), _sha256(shared)
+        if shared.stat().st_ino == before:  # or the two might be of different files
+            return Served(model, sha256)
+
+
+@contextmanager
+def _copied(path: Path, parent: Path | None = None) -> Iterator[Path]:
+    if not path.is_file():
+        load(path)  # for its message; a pipe or a device must not be copied
+    with scratch_folder(parent) as folder:
+        copy = folder / "model"
+        try:
+            shutil.copyfile(path, copy)
+        except OSError as error:
+            raise ModelFileError(
+                f"Cannot copy the model {path} to {tempfile.gettempdir()}: {error.strerror}. "
+                "It must be readable, and TMPDIR must have room for it."
+            ) from error
+        try:
+            yield copy
+        except ModelFileError as error:
+            raise ModelFileError(str(error).replace(str(copy), str(path))) from error
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
