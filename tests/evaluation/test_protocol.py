@@ -8,7 +8,7 @@ import graphcf
 from graphcf.backends import open_backend
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.evaluation.evaluator import Evaluator
-from graphcf.scoring import scorers
+from graphcf.scoring import users as batches
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_a_sample_of_users_is_fixed_and_chunks_change_nothing(monkeypatch):
     train, test = interactions({u: rng.choice(50, 10, replace=False) for u in range(200)}).split()
     scorer, backend = with_random_vectors(train).scorer, open_backend()
     first = Evaluator(train, test, max_users=60).measure(scorer, backend, [5, 20])
-    monkeypatch.setattr(scorers, "_CHUNK_USERS", 7)
+    monkeypatch.setattr(batches, "_CHUNK_USERS", 7)
     again = Evaluator(train, test, max_users=60)
     assert (again.n_users, Evaluator(train, test).n_users) == (60, 200)
     assert again.measure(scorer, backend, [5, 20]) == pytest.approx(first)

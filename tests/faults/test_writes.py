@@ -117,7 +117,7 @@ def test_a_full_disk_is_named_and_changes_nothing(run, files, line, room, place)
 )
 def test_an_output_that_outgrows_its_disk_is_named(run, files, monkeypatch, line, name):
     """Each chunk fits in the temporary folder."""
-    monkeypatch.setattr("graphcf.scoring.scorers._CHUNK_USERS", 8)
+    monkeypatch.setattr("graphcf.scoring.users._CHUNK_USERS", 8)
     monkeypatch.setattr("graphcf.cli.split._CHUNK_ROWS", 50)
     Path(name).write_text("earlier")
     before = files()
@@ -179,7 +179,7 @@ def test_an_unwritable_output_is_refused_before_the_work(run, files, monkeypatch
     for work in (
         "graphcf.io.reading.read_shard",
         "graphcf.read",
-        "graphcf.recommend.recommender.Ranker",
+        "graphcf.recommend.pipeline.Pipeline.rank",
     ):
         monkeypatch.setattr(work, None)
     before = files()

@@ -16,7 +16,7 @@ from graphcf.core.errors import ConfigError, ModelFileError
 from graphcf.core.tensorfile import read_tensors, write_tensors
 from graphcf.data.catalog import Catalog
 from graphcf.recommend.index_building import trial_users
-from graphcf.scoring.scorers import VectorScorer
+from graphcf.scoring import Vectors
 
 USERS, ITEMS, GROUPS = 2400, 20_000, 100
 HEAVY = 0
@@ -35,7 +35,7 @@ OPTIONS = {
 def short_first_round():
     """Or so small a catalogue would take one round, and under a filter none."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("graphcf.recommend.index_search._FIRST_CELLS", 3)
+        patch.setattr("graphcf.scoring.index._FIRST_CELLS", 3)
         yield
 
 
@@ -154,7 +154,7 @@ def test_tiny_and_flat_models_still_give_whole_lists(histories, scale):
 
 @pytest.mark.parametrize("kind", ["filter", "popular", "blend", "repeats"])
 def test_only_an_inner_product_takes_an_index(kind):
-    assert not isinstance(trained(kind).scorer, VectorScorer)
+    assert not isinstance(trained(kind).scorer, Vectors)
     with pytest.raises(ConfigError, match="inner product alone"):
         trained(kind).with_index()
 

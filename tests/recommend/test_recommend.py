@@ -17,7 +17,7 @@ from toy_models import (
 )
 
 from graphcf.core.errors import ConfigError, DataError, TrainingError
-from graphcf.scoring import scorers
+from graphcf.scoring import users as batches
 
 HISTORIES = {"ann": "ab", "bob": "bc", "cy": "bcdefg"}
 
@@ -112,7 +112,7 @@ def test_an_impossible_k_is_refused_before_streaming(model, k):
 
 def test_chunks_add_up_to_the_whole(model, monkeypatch):
     whole = model.recommend(["cy", "ann", "bob"], 3)
-    monkeypatch.setattr(scorers, "_CHUNK_ENTRIES", 6)
+    monkeypatch.setattr(batches, "_CHUNK_ENTRIES", 6)
     assert [len(chunk) for chunk in model.stream(k=3)] == [4, 3]
     assert model.recommend_all(3) == whole
 

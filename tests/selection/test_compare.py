@@ -10,7 +10,7 @@ from toy_models import all_ids, interactions
 
 import graphcf
 from graphcf.models.model import Model
-from graphcf.scoring import scorers
+from graphcf.scoring import users as batches
 from graphcf.selection.als import ALS
 
 
@@ -41,7 +41,7 @@ def fits(monkeypatch):
 
 @pytest.mark.parametrize("repeats", [False, True])
 def test_every_figure_equals_a_plain_count(shop, fits, monkeypatch, repeats):
-    monkeypatch.setattr(scorers, "_CHUNK_USERS", 7)
+    monkeypatch.setattr(batches, "_CHUNK_USERS", 7)
     k, (train, test) = 5, shop.split()
     result = compare(shop, {"mf": graphcf.MF(dim=8, epochs=9, stop_at=1)}, k=k, repeats=repeats)
     figures, model, had = result.to_dict()["models"]["mf"], fits[-1], sets(train)

@@ -9,7 +9,7 @@ from graphcf import Interactions, Recommender
 from graphcf.data.catalog import Catalog
 from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
-from graphcf.scoring.scorers import VectorScorer
+from graphcf.scoring import Vectors
 
 
 def interactions(histories, names=None):
@@ -30,7 +30,7 @@ def all_ids(ids):
 
 
 def with_vectors(data, users, items):
-    scorer = VectorScorer(users, items)
+    scorer = Vectors(users, items)
     parameters = {"users": scorer.user_vectors, "items": scorer.item_vectors}
     return Recommender.from_training(data, scorer, parameters, {"model": "toy", "seed": 0})
 

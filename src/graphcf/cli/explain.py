@@ -40,7 +40,7 @@ def command(
     model = load(model_path)
     reasons = model.explain(user, item, k, history=history or None)
     outcome = "The history alone decides." if history else "They get popular items."
-    report_unknown(None if user is None else [user], model.data.users, "users", outcome)
+    report_unknown(None if user is None else [user], model.data.all_users, "users", outcome)
     report_unknown(history, model.data.items, "items in --history")
     click.echo(reasons.summary(), err=True)
     output.write([reasons])

@@ -22,6 +22,9 @@ def command(model_path: Path, out: Path) -> None:
     check_folder(out, FILES, [model_path])
     facts = load(model_path).export(out)
     click.echo(f"Wrote vectors of {facts['width']} numbers to {out}.", err=True)
+    for name in facts["user_ids"], facts["item_ids"]:
+        if not name.endswith(".npy"):
+            click.echo(f"A few ids are very long, so they are all in {name}, not .npy.", err=True)
     if facts["left_out"]:
         click.echo(
             f"This model is more than its vectors: it also has {' and '.join(facts['left_out'])}. "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import click
 
 from graphcf.cli.options import FILE
 from graphcf.core.errors import DataError
+from graphcf.recommend.request import OPTIONS
 
 if TYPE_CHECKING:
     from graphcf.data.ids import IdMap
@@ -22,24 +23,36 @@ history_option = click.option(
     "--history",
     multiple=True,
     metavar="ITEM",
-    help="An item of a new user, or a fresh one of --user. Repeat it for several.",
+    help="An item of a new user, or a fresh one of --user. Repeat it, oldest first.",
 )
 
 
-def item_filters(function: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        click.option(
-            "--filter",
-            "filters",
-            multiple=True,
-            metavar="RULE",
-            help="A condition on the catalogue, such as genres=Comedy or 'price<20'.",
-        ),
-        click.option("--deny", type=FILE, help="Never offer these items, one id a line."),
-        click.option("--allow", type=FILE, help="Offer only these items, one id a line."),
-    ):
-        option(function)
-    return function
+_FLAGS: dict[str, dict[str, Any]] = {
+    "length": {"type": int, "metavar": "N"},
+    "items": {"type": FILE},
+    "candidates": {"type": FILE},
+    "rules": {"multiple": True, "metavar": "RULE"},
+    "choice": {},
+    "weight": {"metavar": "X"},
+    "switch": {"is_flag": True},
+}
+_SPELLINGS = {"k": "-k", "filters": "--filter"}
+FILE_OPTIONS = [name for name, option in OPTIONS.items() if option.kind in ("items", "candidates")]
+
+
+def request_options(names: Iterable[str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A flag for each of these options of a `Request`. A list of ids is a file."""
+
+    def add_flags(function: Callable[..., Any]) -> Callable[..., Any]:
+        for name in reversed(list(names)):
+            kind, default, text = OPTIONS[name]
+            flag = _SPELLINGS.get(name, f"--{name.replace('_', '-')}")
+            flag += f"/--no-{flag[2:]}" * (kind == "choice")
+            text += " One id a line." * (name in FILE_OPTIONS) + " Repeat it." * (kind == "rules")
+            click.option(flag, name, default=default, help=text, **_FLAGS[kind])(function)
+        return function
+
+    return add_flags
 
 
 def check_text(*arguments: str | None) -> None:

@@ -29,12 +29,13 @@ def command(model_path: Path, out: Path, recall: float, remove: bool, threads: i
     `recommend` and `serve` then use it with no further flag. It needs graphcf[ann].
     """
     from graphcf import load
-    from graphcf.core.files import check_output
+    from graphcf.core.files import check_output, locked
 
     check_output(out)
-    model, started = load(model_path), time.perf_counter()
-    model = model.without_index() if remove else model.with_index(recall, threads=threads)
-    model.save(out)
+    with locked(out):  # or an update that ran meanwhile would be lost
+        model, started = load(model_path), time.perf_counter()
+        model = model.without_index() if remove else model.with_index(recall, threads=threads)
+        model.save(out)
     if (index := model.index) is None:
         click.echo(f"Saved {out} without an index.", err=True)
         return

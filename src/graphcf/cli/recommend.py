@@ -1,26 +1,23 @@
 """`graphcf recommend`"""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from graphcf.cli.id_inputs import (
+    FILE_OPTIONS,
     check_text,
     history_option,
-    item_filters,
     read_id_files,
     report_unknown,
+    request_options,
 )
 from graphcf.cli.options import FILE, device_option, model_argument, threads_option
 from graphcf.cli.output import Output, output_options
 from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
-
-if TYPE_CHECKING:
-    from graphcf.recommend.recommender import ListOptions
+from graphcf.recommend.request import OPTIONS, Request
 
 
 @click.command("recommend")
@@ -29,14 +26,7 @@ if TYPE_CHECKING:
 @click.option("--users", type=FILE, metavar="FILE", help="Users, one id a line; - reads stdin.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
 @history_option
-@click.option("-k", type=int, metavar="N", help="Items per user.  [default: 10]")
-@item_filters
-@click.option(
-    "--candidates", type=FILE, metavar="FILE", help="Rank all of these items, seen or not."
-)
-@click.option("--seen/--no-seen", default=None, help="Whether to offer the user's own items too.")
-@click.option("--popularity", default=0.0, metavar="X", help="Below 0 for less popular items.")
-@click.option("--exact", is_flag=True, help="Score every item, even if the model has an index.")
+@request_options(OPTIONS)
 @output_options
 @threads_option
 @device_option
@@ -46,14 +36,6 @@ def command(
     users: Path | None,
     everyone: bool,
     history: tuple[str, ...],
-    k: int | None,
-    allow: Path | None,
-    deny: Path | None,
-    filters: tuple[str, ...],
-    candidates: Path | None,
-    seen: bool | None,
-    popularity: float,
-    exact: bool,
     threads: int | None,
     device: str,
     **destination: Any,
@@ -61,56 +43,44 @@ def command(
     """List the best items for users, or for a history.
 
     Rows are user, item, rank, score and source, plus name with a catalogue: a table on a terminal
-    and CSV otherwise. An unknown user gets the most popular items, with the source "popular".
+    and CSV otherwise. An unknown user gets what is popular now, with the source "popular".
     Under torchrun, the ranks share out the users and the first one writes.
     """
+    options = {name: destination.pop(name) for name in OPTIONS}
     given = bool(named) + (users is not None) + everyone
     if given > 1 or not (given or history):
         raise click.UsageError("Give exactly one of --user, --users and --all, or a --history.")
     if history and (users or everyone or len(named) > 1):
         raise click.UsageError("A --history is one user's. Give it alone, or with one --user.")
-    if candidates and (allow or k is not None):
+    if options["candidates"] and (options["allow"] or options["k"] is not None):
         raise click.UsageError("--candidates ranks them all, so it takes neither --allow nor -k.")
-    check_text(*named, *history, *filters)
+    check_text(*named, *history, *options["filters"])
 
     from graphcf import load
     from graphcf.core.tensorfile import header_checksum
-    from graphcf.recommend.arguments import for_candidates
 
-    output = Output(**destination, inputs=[model_path, users, allow, deny, candidates])
+    files = [users, *(options[name] for name in FILE_OPTIONS)]
+    output = Output(**destination, inputs=[model_path, *files])
     ranks, device, threads = join_ranks(device, threads)
-    if ranks.count > 1 and "-" in map(str, (users, allow, deny, candidates)):
+    if ranks.count > 1 and "-" in map(str, files):
         raise click.UsageError("Each rank reads the ids for itself, so give a file in place of -.")
     model = load(model_path)
-    wanted, allowed, denied = read_id_files(users, allow or candidates, deny)
-    wanted = list(named) or wanted
-    options: ListOptions = {
-        "history": history or None,
-        "filters": filters or None,
-        "seen": seen,
-        "popularity": popularity,
-        "exact": exact,
-        "threads": threads,
-        "device": device,
-        "ranks": ranks,
-    }
-    if candidates and allowed is not None:
-        k, options["seen"] = for_candidates(allowed, seen)
+    wanted, *lists = read_id_files(*files)
+    wanted, options = list(named) or wanted, options | dict(zip(FILE_OPTIONS, lists, strict=True))
+    request = Request(wanted, history=history or None, threads=threads, device=device, **options)
     with warnings.catch_warnings(record=True) as notices:
-        chunks = model.stream(wanted, 10 if k is None else k, allowed, denied, **options)
+        chunks = model.chunks(request, ranks)
     if ranks.count > 1:
-        files = header_checksum(model_path, "model"), wanted, allowed, denied
-        flags = k, history, filters, options["seen"], popularity, exact
-        ranks.require_same((files, flags), DIFFERENT_COMMANDS)
+        asked = header_checksum(model_path, "model"), wanted, history, options
+        ranks.require_same(asked, DIFFERENT_COMMANDS)
     if not ranks.is_first:
         list(chunks)
         return
     for notice in notices:
         click.echo(notice.message, err=True)
-    items = model.data.items
     outcome = "The history alone decides." if history else "They get popular items."
-    report_unknown(wanted, model.data.users, "users", outcome)
-    report_unknown(history, items, "items in --history")
-    report_unknown(allowed, items, f"items in --{'candidates' if candidates else 'allow'}")
-    report_unknown(denied, items, "items in --deny")
+    report_unknown(wanted, model.data.all_users, "users", outcome)
+    report_unknown(history, model.data.items, "items in --history")
+    for name in FILE_OPTIONS:
+        report_unknown(options[name], model.data.items, f"items in --{name}")
     output.write(chunks)

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from graphcf.cli.id_inputs import check_text, item_filters, read_id_files
+from graphcf.cli.id_inputs import check_text, read_id_files, request_options
 from graphcf.cli.options import model_argument
 from graphcf.cli.output import Output, output_options
+from graphcf.recommend.request import ITEM_OPTIONS
 
 
 @click.command("similar")
@@ -15,7 +16,7 @@ from graphcf.cli.output import Output, output_options
 @click.argument("item", required=False)
 @click.option("--user", metavar="ID", help="List the users who are like this one instead.")
 @click.option("-k", type=int, default=10, show_default=True, metavar="N", help="How many.")
-@item_filters
+@request_options(ITEM_OPTIONS)
 @output_options
 def command(
     model_path: Path,

@@ -3,6 +3,7 @@
 import json
 import math
 import mmap
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from zlib_ng.zlib_ng import crc32  # zlib's own is a sixth as fast, and would be
 from graphcf.core.errors import ModelFileError, OutputError
 from graphcf.core.files import PathLike, atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 100_000_000  # the limit of safetensors itself
 
 # One metadata key: safetensors writes several in a random order, and equal models should give
@@ -31,9 +32,16 @@ _FIX = "Restore it from a copy, or train again."
 
 
 def write_tensors(
-    path: PathLike, kind: str, tensors: Mapping[str, np.ndarray], meta: Mapping[str, Any]
+    path: PathLike,
+    kind: str,
+    tensors: Mapping[str, np.ndarray],
+    meta: Mapping[str, Any],
+    at_most: int | None = None,
 ) -> None:
-    """Write arrays and JSON-able `meta` atomically. Equal arrays are stored once."""
+    """Write arrays and JSON-able `meta` atomically. Equal arrays are stored once.
+
+    `at_most` bounds the permissions of a new file.
+    """
     stored: dict[str, np.ndarray] = {}
     checksums: dict[str, int] = {}
     aliases: dict[str, str] = {}
@@ -48,7 +56,7 @@ def write_tensors(
             stored[name], checksums[name] = array, checksum
     body = {"kind": kind, "meta": meta, "checksums": checksums, "aliases": aliases}
     manifest = {"format": FORMAT_VERSION, "checksum": _json_checksum(body), "body": body}
-    with atomic_path(path) as temporary:
+    with atomic_path(path, at_most=at_most) as temporary:
         try:
             save_file(stored, temporary, metadata={_KEY: json.dumps(manifest)})
         except SafetensorError as error:
@@ -95,12 +103,21 @@ def pick_group(tensors: Mapping[str, np.ndarray], group: str) -> dict[str, np.nd
     }
 
 
+def check_array(name: str, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    """Raise ValueError unless the array has that shape and only finite values."""
+    if array.shape != shape:
+        raise ValueError(f"the {name} have shape {array.shape}, where {shape} is needed")
+    # One quick pass settles it, unless the sum of finite numbers has overflowed.
+    if not (np.isfinite(np.einsum("i->", array.ravel())) or np.isfinite(array).all()):
+        raise ValueError(f"the {name} are not all finite")
+
+
 def damaged(path: PathLike, cause: str) -> ModelFileError:
     """The error for one of our files that no longer holds what was written."""
     return ModelFileError(f"{path} is damaged: {cause}. {_FIX}")
 
 
-def _map(path: PathLike, kind: str) -> mmap.mmap:
+def _map(path: PathLike, kind: str) -> mmap.mmap | bytes:
     file = Path(path)
     try:
         if file.exists() and not file.is_file():  # opening a pipe would wait for ever
@@ -108,12 +125,16 @@ def _map(path: PathLike, kind: str) -> mmap.mmap:
         if file.stat().st_size == 0:
             raise ModelFileError(f"{path} is empty, so it is not a graphcf {kind}. {_FIX}")
         with file.open("rb") as opened:
+            if sys.platform == "win32":  # where a mapped file can be neither replaced nor deleted
+                return opened.read()
             return mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise ModelFileError(f"Cannot open the {kind} {path}: {error.strerror}.") from error
 
 
-def _split(mapped: mmap.mmap, path: PathLike, kind: str) -> tuple[dict[str, Any], memoryview]:
+def _split(
+    mapped: mmap.mmap | bytes, path: PathLike, kind: str
+) -> tuple[dict[str, Any], memoryview]:
     """The JSON header of a safetensors file, and the bytes after it."""
     length = int.from_bytes(mapped[:_LENGTH_BYTES], "little")
     if length > MAX_HEADER_BYTES or mapped[_LENGTH_BYTES : _LENGTH_BYTES + 1] != b"{":

@@ -10,13 +10,13 @@ import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.evaluation.metrics import MetricTotals
-from graphcf.recommend.arguments import as_list, checked_k
-from graphcf.scoring.scorers import Scorer, user_chunks
+from graphcf.recommend.pipeline import Pipeline
+from graphcf.recommend.request import Request, as_list, checked_k
+from graphcf.scoring import Signal, UserBatch
 
 if TYPE_CHECKING:
     from graphcf.backends import Backend
     from graphcf.data.interactions import Interactions
-    from graphcf.data.pairs import Pairs
 
 MAX_CUTOFFS = 1000
 
@@ -36,10 +36,11 @@ class PairCounts:
 
 
 class Evaluator:
-    """Scores rankings against a test set, whose ids it aligns with the training set's once.
+    """Scores lists against a test set, whose ids it aligns with the training set's once.
 
-    - A user who is not in `train` is left out: their list would say nothing about the model.
-    - A pair that is also in `train` is left out, unless lists may hold `repeats`.
+    - It scores the users who have pairs in `train`, or with `new_users` all the others.
+    - A pair that is also in `train` is left out, unless lists may hold `repeats`. So is one that
+      is true in `seen`, which has a value for each of `test.pairs`.
     - An item that is not in `train` stays, as a miss: the model could not offer what was wanted.
     - A user with no test pair left is left out of the means.
 
@@ -52,21 +53,31 @@ class Evaluator:
         test: Interactions,
         max_users: int | None = None,
         repeats: bool = False,
+        *,
+        new_users: bool = False,
+        seen: np.ndarray | None = None,
+        may_be_empty: bool = False,
     ) -> None:
-        self.history = history = train.pairs
-        self.repeats, self._ranks = repeats, train.ranks
-        user_of = train.users.translate(test.users)
+        self.train, self.history, self.repeats = train, train.pairs, repeats
+        history, user_of = train.pairs, train.all_users.translate(test.users)
+        is_new = (user_of < 0) | (user_of >= history.n_users)
+        if new_users:  # they keep their numbers in the test set
+            self._numbers = user_of
+            user_of = np.where(is_new, np.arange(len(user_of)), -1)
+        else:
+            self._numbers = np.arange(history.n_users, dtype=np.int32)
+            user_of = np.where(is_new, -1, user_of)
         users = user_of[test.pairs.user_indices()]
         items = train.items.translate(test.items)[test.pairs.indices]
 
         known = (users >= 0) & (items >= 0)
-        keys = np.sort(users[known] * np.int64(history.n_items) + items[known])
+        keys = users.astype(np.int64) << 32 | items
+        keys = np.sort(keys[known if seen is None else known & ~seen])
         keys = keys[np.diff(keys, prepend=-1) > 0]  # two spellings may name one id
-        self._truth = keys if repeats else keys[~_contains(_pair_keys(history), keys)]
+        self._truth = keys if repeats or new_users else keys[~_contains(history.keys(), keys)]
         missed = users[(users >= 0) & (items < 0)]
-        self.n_relevant = np.bincount(
-            np.concatenate([self._truth // history.n_items, missed]), minlength=history.n_users
-        )
+        scored = np.concatenate([self._truth >> 32, missed])
+        self.n_relevant = np.bincount(scored, minlength=len(self._numbers))
         self.rows = np.flatnonzero(self.n_relevant).astype(np.int32)
 
         self.counts = PairCounts(
@@ -79,8 +90,8 @@ class Evaluator:
             seen_pairs=int(np.count_nonzero(known)) - len(self._truth),
             unknown_user_pairs=int(np.count_nonzero(users < 0)),
         )
-        if not self._ranks.total(self.counts.scored_pairs):
-            raise _nothing_to_score(self.counts)
+        if not (may_be_empty or train.ranks.total(self.counts.scored_pairs)):
+            raise nothing_to_score(self.counts)
         if max_users is not None and len(self.rows) > max_users:
             sample = np.random.default_rng(0).choice(self.rows, max_users, replace=False)
             self.rows = np.sort(sample)
@@ -92,32 +103,37 @@ class Evaluator:
 
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
         """The user and the item of each scored pair."""
-        return np.divmod(self._truth, self.history.n_items)
+        return np.divmod(self._truth, 1 << 32)
 
     def measure(
-        self, scorer: Scorer, backend: Backend, ks: int | Iterable[int]
+        self, scorer: Signal | Pipeline, backend: Backend, ks: int | Iterable[int]
     ) -> dict[str, float]:
-        """Every metric at every k, from one ranking of each user of every rank."""
+        """Every metric at every k, from one list for each user of every process."""
         cutoffs = checked_cutoffs(ks)
         totals = MetricTotals(cutoffs, self.history.n_items)
         for rows, top in self.lists(scorer, backend, cutoffs[-1]):
             totals.add(top, self.hits(rows, top), self.n_relevant[rows])
-        first, *others = self._ranks.gather(totals)
+        first, *others = self.train.ranks.gather(totals)
         return sum(others, first).means()
 
     def lists(
-        self, scorer: Scorer, backend: Backend, k: int
+        self, scorer: Signal | Pipeline, backend: Backend, k: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some of `rows` at a time, with their k best items. -1 is an empty place."""
-        history, depth = self.history, min(k, self.history.n_items)
-        for chunk in user_chunks(self.n_users, history.n_items, depth):
-            rows = self.rows[chunk]
-            yield rows, scorer.top_k(backend, history, rows, depth, repeats=self.repeats)[0]
+        """Some of `rows` at a time, with their lists. -1 is an empty place."""
+        for some in UserBatch(self.train, self.rows).chunks(min(k, self.history.n_items)):
+            rows = self.rows[some]
+            yield rows, self.lists_of(rows, scorer, backend, Request(k=k, seen=self.repeats))
+
+    def lists_of(
+        self, rows: np.ndarray, scorer: Signal | Pipeline, backend: Backend, request: Request
+    ) -> np.ndarray:
+        """What a caller would get from a trained model's pipeline, or from one signal."""
+        pipeline = Pipeline(self.train, scorer) if isinstance(scorer, Signal) else scorer
+        return pipeline.rank(backend, request, UserBatch(self.train, self._numbers[rows]))[1][0]
 
     def hits(self, rows: np.ndarray, top: np.ndarray) -> np.ndarray:
         """Whether top[n, r] is a test item of the user rows[n]."""
-        keys = rows[:, None] * np.int64(self.history.n_items) + top
-        return _contains(self._truth, keys) & (top >= 0)
+        return _contains(self._truth, rows[:, None].astype(np.int64) << 32 | top)
 
 
 def checked_cutoffs(ks: int | Iterable[int]) -> list[int]:
@@ -128,18 +144,13 @@ def checked_cutoffs(ks: int | Iterable[int]) -> list[int]:
     return cutoffs
 
 
-def _pair_keys(pairs: Pairs) -> np.ndarray:
-    """One rising 64-bit number per pair."""
-    return pairs.user_indices() * np.int64(pairs.n_items) + pairs.indices
-
-
 def _contains(rising: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    if not len(rising):  # a rank may have no test pair
+    if not len(rising):  # a process may have no test pair
         return np.zeros(keys.shape, bool)
     return rising.take(np.searchsorted(rising, keys), mode="clip") == keys
 
 
-def _nothing_to_score(counts: PairCounts) -> DataError:
+def nothing_to_score(counts: PairCounts) -> DataError:
     return DataError(
         f"None of the {counts.test_pairs:,} held-out pairs can be scored: "
         f"{counts.seen_pairs:,} are in the training data, "

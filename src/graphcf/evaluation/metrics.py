@@ -79,8 +79,11 @@ class MetricTotals:
         return both
 
     def means(self) -> dict[str, float]:
-        means = {name: total / self._n_users for name, total in self._sums.items()}
-        return means | {f"coverage@{k}": float(np.mean(self._best_rank <= k)) for k in self._ks}
+        """With no users, every one is NaN."""
+        coverage = {f"coverage@{k}": float(np.mean(self._best_rank <= k)) for k in self._ks}
+        if not self._n_users:
+            return dict.fromkeys(self._sums | coverage, np.nan)
+        return {name: total / self._n_users for name, total in self._sums.items()} | coverage
 
 
 def _discount(rank: np.ndarray) -> np.ndarray:

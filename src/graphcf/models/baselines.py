@@ -12,7 +12,7 @@ from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights, latest_time, span_in_days
 from graphcf.models import groups, validation
 from graphcf.models.model import Fitted, Job, Model
-from graphcf.scoring import blend_scorer
+from graphcf.scoring import Blend, Repeats, Weighted
 from graphcf.scoring.scorers import PopularityScorer, StoredScorer
 from graphcf.scoring.signals import RepeatSettings
 
@@ -69,11 +69,11 @@ class BuyAgain(Popular):
     name = "buy-again"
 
     def scorer_for(self, data: Interactions) -> StoredScorer:
-        pairs, counts = data.pairs, _popularity(data).counts
-        popular = PopularityScorer(0.01 * counts / counts.max()).as_vectors(pairs.n_users)
+        pairs, counts = data.pairs, _popularity(data).scores
+        popular = PopularityScorer(0.01 * counts / counts.max())
         now = 0.0 if pairs.times is None else float(pairs.times.max())
-        again = blend_scorer.BuyAgain(1, 100, 1, span_in_days(data) or 1, now)
-        return blend_scorer.BlendScorer(popular, None, again)
+        again = Repeats(1, 100, 1, span_in_days(data) or 1, now)
+        return Blend([Weighted(popular), Weighted(again)])
 
     def _defaults(self, data: Interactions | None) -> dict[str, Any]:
         return {"repeats": True}
@@ -93,4 +93,4 @@ def best_half_life(held_out: validation.HeldOut, backend: Backend) -> float:
 
 def _popularity(data: Interactions, half_life: float = 0) -> PopularityScorer:
     weights = EdgeWeights.fit(data, half_life=half_life)._replace(fresh=1.0)
-    return PopularityScorer.from_pairs(data.pairs, weights.of(data.pairs))
+    return PopularityScorer.popularity(data.pairs, weights.of(data.pairs))

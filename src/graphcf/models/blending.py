@@ -13,6 +13,7 @@ from graphcf.backends import Backend
 from graphcf.backends.blas import one_blas_thread
 from graphcf.evaluation.metrics import ideal_gain
 from graphcf.models.validation import HeldOut
+from graphcf.scoring import UserBatch
 from graphcf.scoring.signals import (
     ITEM_SIGNALS,
     REPEAT_SIGNALS,
@@ -21,7 +22,6 @@ from graphcf.scoring.signals import (
     blended,
     buy_again,
     item_signal,
-    on_one_scale,
 )
 from graphcf.training.loop import K
 
@@ -60,7 +60,8 @@ def reweighed(start: Blend, names: Sequence[str], held_out: HeldOut, backend: Ba
     if not useful.any():
         return start
     rows, items, hits = rows[useful], items[useful], hits[useful]
-    parts = [on_one_scale(part.scorer).at(backend, history, rows, items) for part in start.parts]
+    users, scaled = UserBatch(held_out.train, rows), [p.signal.standardized() for p in start.parts]
+    parts = [weight * signal.scores_at(backend, users, items) for signal, weight in scaled]
     signals = _signals_at(held_out, start.signals, rows, items)
     # A signal that stays as it is must keep its proportion to the parts.
     fixed = sum(getattr(start.signals, n) * x for n, x in signals.items() if n not in names)
@@ -74,7 +75,7 @@ def reweighed(start: Blend, names: Sequence[str], held_out: HeldOut, backend: Ba
     weights[: len(parts)] /= weights[: len(parts)].sum()
     rounded = [round(weight, 3) for weight in weights.tolist()]
     return Blend(
-        [Weighted(part.scorer, weight) for part, weight in zip(start.parts, rounded, strict=False)],
+        [Weighted(part.signal, weight) for part, weight in zip(start.parts, rounded, strict=False)],
         start.signals.model_copy(update=dict(zip(names, rounded[len(parts) :], strict=True))),
     )
 

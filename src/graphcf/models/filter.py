@@ -10,7 +10,6 @@ from graphcf.backends import Backend
 from graphcf.backends.protocol import RankingBackend
 from graphcf.core.settings import EdgeSettings
 from graphcf.data.interactions import Interactions
-from graphcf.data.pairs import Pairs
 from graphcf.graph.edge_weights import EdgeWeights, span_in_days
 from graphcf.graph.graph import Graph
 from graphcf.graph.ordering import arranged
@@ -19,9 +18,10 @@ from graphcf.graph.spectral_filter import FilterSettings, GraphFilter
 from graphcf.models import groups, single, validation, work
 from graphcf.models.defaults import Shape
 from graphcf.models.model import Fitted, Job, Model
+from graphcf.scoring import ItemTable, UserBatch
 from graphcf.scoring.scorers import Scorer
 from graphcf.scoring.signals import SignalSettings, Weighted, blended
-from graphcf.scoring.table_scorer import TableScorer, queries
+from graphcf.scoring.table import history_matrix
 from graphcf.training.loop import METRIC
 from graphcf.training.progress import Progress
 
@@ -60,14 +60,14 @@ class Filter(Model):
 
     def table_scorer(
         self, data: Interactions, backend: Backend, progress: Progress | None = None
-    ) -> TableScorer:
+    ) -> ItemTable:
         settings, table, _ = self._groups(Shape.of(data))
         weights = EdgeWeights.fit(data, table.weighting, table.half_life)
         graph = arranged(Graph(backend, data.pairs, weights.of(data.pairs)))
         with (progress or Progress(False)).track("filter", 0, len(data.items)) as report:
             pruned = pruned_table(GraphFilter(settings, graph), table.neighbours, report)
         counts = data.pairs.item_degrees().astype(np.float32)
-        return TableScorer(pruned, weights, counts)
+        return ItemTable(pruned, weights, counts)
 
     def trial_scorer(self, held_out: validation.HeldOut, backend: Backend) -> Scorer:
         scorer = self.table_scorer if self.tries_its_table(held_out) else self.exact_scorer
@@ -149,7 +149,9 @@ class _ExactScorer(Scorer):
     def __init__(self, graph_filter: GraphFilter, weights: EdgeWeights) -> None:
         self._filter, self._weights = graph_filter, weights
 
-    def fill(
-        self, backend: RankingBackend, history: Pairs, rows: np.ndarray, out: np.ndarray
+    add_scores = Scorer.add_through_scratch
+
+    def write_scores(
+        self, backend: RankingBackend, users: UserBatch, weight: float, out: np.ndarray
     ) -> None:
-        self._filter.apply(queries(history.take(rows), self._weights), out)
+        self._filter.apply(history_matrix(users.pairs, self._weights, weight), out)

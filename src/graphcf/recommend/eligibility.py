@@ -7,37 +7,20 @@ import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.interactions import Interactions
-from graphcf.recommend.arguments import as_list, id_list
+from graphcf.recommend.request import as_list, id_list
+from graphcf.scoring.users import ItemSet
 
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]{1,2}")
-_NARROW = 64  # under one item in this many, picking them out is quicker than passing over all
 _CHOICES_KEPT = 8
 _MOST_IDS_KEPT = 1 << 17
-
-
-class Choice:
-    """Some of the items. Requests share it, so nothing may write to its arrays."""
-
-    def __init__(self, mask: np.ndarray) -> None:
-        self.mask, self.count = mask, int(np.count_nonzero(mask))
-        self.is_narrow = 0 < self.count <= len(mask) // _NARROW
-
-    @cached_property
-    def indices(self) -> np.ndarray:
-        return self.mask.nonzero()[0].astype(np.int32)
-
-    @cached_property
-    def bits(self) -> np.ndarray:
-        return np.packbits(self.mask, bitorder="little")
 
 
 class Eligibility:
@@ -47,20 +30,22 @@ class Eligibility:
         self._items, self._catalog = data.items, data.catalog
         self._labels: dict[str, dict[str, np.ndarray]] = {}
         self._numbers: dict[str, np.ndarray] = {}
-        self._latest: dict[Any, Choice] = {}
+        self._latest: dict[Any, ItemSet] = {}
 
-    def choice(self, allow: Any = None, deny: Any = None, filters: Any = None) -> Choice | None:
+    def allowed(self, allow: Any = None, deny: Any = None, filters: Any = None) -> ItemSet | None:
         """The items that meet everything given; None if nothing is."""
         if allow is None and deny is None and filters is None:
             return None
         allow, deny = (None if ids is None else tuple(id_list(ids)) for ids in (allow, deny))
         asked = allow, deny, tuple(_conditions(filters))
+        if asked == (None, None, ()):
+            return None
         if len(allow or ()) + len(deny or ()) > _MOST_IDS_KEPT:
-            return Choice(self._mask(*asked))
+            return ItemSet(self._mask(*asked))
         if (choice := self._latest.get(asked)) is None:
             if len(self._latest) >= _CHOICES_KEPT:
                 self._latest = {}
-            choice = self._latest[asked] = Choice(self._mask(*asked))
+            choice = self._latest[asked] = ItemSet(self._mask(*asked))
         return choice
 
     def _mask(self, allow: Any, deny: Any, conditions: Iterable[tuple[str, ...]]) -> np.ndarray:

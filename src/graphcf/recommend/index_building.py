@@ -1,4 +1,4 @@
-"""Building an index: cells by k-means, then the optimism that reaches a recall."""
+"""Building an index: cells by k-means, then the least search that reaches a recall."""
 
 from __future__ import annotations
 
@@ -14,43 +14,50 @@ from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.protocol import RankingBackend
 from graphcf.core.errors import ConfigError
 from graphcf.core.extras import require
-from graphcf.data.pairs import Pairs
-from graphcf.recommend.eligibility import Choice
-from graphcf.recommend.index_search import IndexSearch
-from graphcf.recommend.model_file import MODEL, ModelContents
-from graphcf.scoring.index import DEPTH, MAX_CELLS, Calibration, ItemIndex
-from graphcf.scoring.scorers import Ranked, VectorScorer
+from graphcf.recommend.pipeline import Pipeline
+from graphcf.scoring.index import (
+    DEPTH,
+    MAX_CELLS,
+    Calibration,
+    IndexSearch,
+    ItemIndex,
+    indexed_part,
+)
+from graphcf.scoring.users import ItemSet, UserBatch
 
 LEAST_RECALL, MOST_RECALL = 0.5, 0.999
 _CELLS_PER_ROOT = 4
 _ITEMS_PER_CELL, _ROUNDS = 32, 8  # of k-means
 _TRIAL_USERS = 1024
+_CANDIDATES = 128, 512, 2048, 8192, 2**31
 _SAMPLE = 8192
 _BLOCK = 32_768
 _TINY = 1e-30
 
 
-def build_index(contents: ModelContents, recall: float, threads: int | None) -> ItemIndex:
-    scorer = contents.scorers[MODEL]
-    if not isinstance(scorer, VectorScorer):
-        raise ConfigError(
-            f"This {contents.recipe.get('model')} model does not rank by an inner product alone, "
-            "which an index needs. Train lightgcn, ultragcn, ngcf or mf, without --repeats."
-        )
+def build_index(pipeline: Pipeline, recall: float, threads: int | None) -> ItemIndex:
     if not (isinstance(recall, Real) and LEAST_RECALL <= recall <= MOST_RECALL):
         raise ConfigError(
             f"recall is {recall!r:.60}, but must be from {LEAST_RECALL} to {MOST_RECALL}. Try 0.95."
         )
     require("faiss", "ann")
     backend, rng = open_backend(threads=threads), np.random.default_rng(0)
-    users, items = scorer.user_vectors, scorer.item_vectors
-    sample = users[:: 1 + len(users) // _SAMPLE].astype(np.float64)
-    degrees = np.maximum(contents.degrees, 1)
+    data, degrees = pipeline.data, np.maximum(pipeline.degrees, 1).astype(np.float32)
+    product, rows = indexed_part(pipeline.scorer, len(degrees)), trial_users(len(data.users))
+    spaced = np.arange(0, len(data.users), 1 + len(data.users) // _SAMPLE)
+    items, sample = product.item_vectors, product.queries(backend, UserBatch(data, spaced))
+    sample = sample.astype(np.float64)
     with one_blas_thread():
         index = _described(items, _cells(backend, items, sample, degrees, rng), sample, degrees)
-        trials = _Trials(backend, scorer, contents.data.pairs, contents.repeats)
-        choices = [None, *_hard_filters(scorer, degrees, rng)]
-        return trials.calibrated(index, float(recall), trial_users(len(users)), choices)
+        filters = [None, *_hard_filters(sample, items, degrees, rng)]
+        fitting, checking = (
+            [_Trial(pipeline, backend, half, allowed) for allowed in filters]
+            for half in (rows[::2], rows[1::2] if len(rows) > 1 else rows)
+        )
+        index = _calibrated(index, float(recall), fitting)
+        (reached, work), *filtered = (trial.measured(index) for trial in checking)
+    found = {"recall": reached, "filtered_recall": min(filtered)[0], "work": work}
+    return replace(index, calibration=index.calibration._replace(**found))
 
 
 def trial_users(n_users: int) -> np.ndarray:
@@ -100,69 +107,63 @@ def _described(
 
 
 def _hard_filters(
-    scorer: VectorScorer, degrees: np.ndarray, rng: np.random.Generator
-) -> Iterator[Choice]:
+    users: np.ndarray, items: np.ndarray, degrees: np.ndarray, rng: np.random.Generator
+) -> Iterator[ItemSet]:
     """A random tenth; all but the most popular tenth; and a tenth that follows taste."""
-    users, items = scorer.user_vectors, scorer.item_vectors
-    one, other = users[rng.integers(len(users), size=2)]
+    one, other = users[rng.integers(len(users), size=2)].astype(np.float32)
     tenth = -(-len(items) // 10)
     for values, wanted in (rng.random(len(items)), 1), (degrees, 0), (items @ (one - other), 1):
         highest = np.zeros(len(items), bool)
         highest[np.argpartition(values, -tenth)[-tenth:]] = True
-        yield Choice(highest == wanted)
+        yield ItemSet(highest == wanted)
 
 
-class _Trials:
-    """Sets an index's lists beside exact ones."""
+def _calibrated(index: ItemIndex, target: float, trials: list[_Trial]) -> ItemIndex:
+    """The fewest candidates, and for those the least optimism, that reach the target."""
+    for count in _CANDIDATES if trials[0].scorer.beside_product else (0,):
+        index = replace(index, calibration=Calibration(0, target, 0, 0, 0, count))
+        optimism = max(trial.optimism(index) for trial in trials)
+        index = replace(index, calibration=index.calibration._replace(optimism=optimism))
+        # A little more than the target, because other users will differ from these.
+        if not count or all(each.measured(index)[0] >= (1 + 4 * target) / 5 for each in trials):
+            break
+    return index
+
+
+class _Trial:
+    """Some users' exact lists under one filter, to set beside those of an index."""
 
     def __init__(
-        self, backend: RankingBackend, scorer: VectorScorer, history: Pairs, repeats: bool
+        self, pipeline: Pipeline, backend: RankingBackend, rows: np.ndarray, allowed: ItemSet | None
     ) -> None:
-        self._scorer, self._asked, self._repeats = scorer, (backend, history), repeats
+        self.scorer, users = pipeline.scorer, UserBatch(pipeline.data, rows)
+        self._asked = backend, users, DEPTH, users.excluded(pipeline.repeats), allowed
+        self._top, self._scores = self.scorer.top_k(*self._asked)
 
-    def calibrated(
-        self, index: ItemIndex, target: float, rows: np.ndarray, choices: list[Choice | None]
-    ) -> ItemIndex:
-        fitting, checking = rows[::2], rows[1::2] if len(rows) > 1 else rows
-        optimism = max(self._optimism(index, target, fitting, each) for each in choices)
-        search = IndexSearch(replace(index, calibration=Calibration(optimism, target, 0, 0, 0)))
-        (recall, work), *filtered = (self._measured(search, checking, each) for each in choices)
-        return replace(
-            index, calibration=Calibration(optimism, target, recall, min(filtered)[0], work)
-        )
-
-    def _optimism(
-        self, index: ItemIndex, target: float, rows: np.ndarray, choice: Choice | None
-    ) -> float:
-        """The least with which enough of the exact lists are in cells that a search must visit."""
-        top, scores = self._exact(rows, choice)
+    def optimism(self, index: ItemIndex) -> float:
+        """The least with which enough of the exact lists are candidates or in visited cells."""
+        backend, users, _, excluded, allowed = self._asked
         # A list that is short is ranked exactly in any case.
-        top, scores, rows = (each[top[:, -1] >= 0] for each in (top, scores, rows))
-        if not len(rows):
+        if not len(full := (self._top[:, -1] >= 0).nonzero()[0]):
             return 0.0
-        users, cells = self._scorer.user_vectors[rows], index.cells[top]
-        gaps = scores[:, -1:] - np.einsum("ud,ukd->uk", users, index.centres[cells])
-        reaches = index.spreads(users)[:, None] * index.radii[cells].astype(np.float64)
-        needs = np.divide(gaps, reaches, out=np.zeros_like(reaches), where=reaches > 0)
+        queries = indexed_part(self.scorer, len(index.items)).queries(backend, users[full])
+        cells, target = index.cells[self._top[full]], index.calibration.target
+        gaps = self._scores[full, -1:] - np.einsum("ud,ukd->uk", queries, index.centres[cells])
+        reaches = index.spreads(queries)[:, None] * index.radii[cells].astype(np.float64)
+        needs = np.divide(gaps, reaches, out=np.zeros_like(reaches), where=reaches > _TINY)
+        search = IndexSearch(index, self.scorer)
+        for row, at in enumerate(full[:, None] if self.scorer.beside_product else ()):
+            (items, _), _ = search.candidates(users[at], excluded.take(at).indices, allowed)
+            needs[row, np.isin(self._top[at[0]], items)] = 0
         # Two standard errors more, because other users will differ from these.
-        error = (needs <= np.quantile(needs, target)).mean(1).std() / len(rows) ** 0.5
+        error = (needs <= np.quantile(needs, target)).mean(1).std() / len(full) ** 0.5
         return max(0.0, float(np.quantile(needs, min(target + 2 * error, (1 + target) / 2))))
 
-    def _measured(
-        self, search: IndexSearch, rows: np.ndarray, choice: Choice | None
-    ) -> tuple[float, float]:
-        exact, _ = self._exact(rows, choice)
-        asked = *self._asked, rows, DEPTH, choice, self._repeats
-        (top, _), work = search.top_k(self._scorer, *asked)
-        found = (exact[:, :, None] == top[:, None]).any(2)[exact >= 0]
-        share = work.mean() / len(self._scorer.item_vectors)
-        return float(found.mean()) if found.size else 1.0, float(share)
-
-    def _exact(self, rows: np.ndarray, choice: Choice | None) -> Ranked:
-        asked = *self._asked, rows, DEPTH
-        if choice and choice.count:
-            return self._scorer.top_among(*asked, choice.indices, self._repeats)
-        return self._scorer.top_k(*asked, choice.mask if choice else None, self._repeats)
+    def measured(self, index: ItemIndex) -> tuple[float, float]:
+        """The share of the exact lists that the index finds, and of the items that it scores."""
+        (top, _), work = IndexSearch(index, self.scorer).top_k(*self._asked)
+        found = (self._top[:, :, None] == top[:, None]).any(2)[self._top >= 0]
+        return float(found.mean()) if found.size else 1.0, float(work.mean() / len(index.items))
 
 
 def _nearest(backend: RankingBackend, points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import reduce
-from itertools import chain
 from operator import iadd
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
@@ -16,6 +15,11 @@ from graphcf.core.text import format_table
 if TYPE_CHECKING:
     import pandas
     import polars
+
+    from graphcf.data.catalog import Catalog
+    from graphcf.data.ids import IdMap
+    from graphcf.data.interactions import Interactions
+    from graphcf.scoring.base import Ranked
 
 _SHOWN_ROWS = 100
 
@@ -105,14 +109,49 @@ class Recommendations(Rows[Row]):
 
     _row = Row
 
-    def __init__(self, columns: dict[str, Any], unknown_items: Iterable[Any] = ()) -> None:
-        super().__init__(columns)
+    def __init__(
+        self, columns: dict[str, Any], unknown_items: list[Any], lists: list[tuple[str, int]]
+    ) -> None:
+        self.columns, self.lists = columns, lists
+        """The source and the length of each list of the request, the empty ones too."""
         self.unknown_items = list(dict.fromkeys(unknown_items))
-        """The ids among the histories or candidates that the model lacks, and has ignored."""
+        """The ids among the histories or candidates that the model lacks, and has ignored.
+        In a stream, the first chunk has them all."""
+
+    @classmethod
+    def of(
+        cls,
+        data: Interactions,
+        users: list[Any],
+        sources: list[str],
+        lists: Ranked,
+        unknown_items: list[Any],
+    ) -> Recommendations:
+        """From each user's id, source and list of item indices."""
+        top, scores = lists
+        filled = top >= 0
+        items, (row, position) = top[filled], filled.nonzero()
+        if len(users) == 1:
+            who, kinds, sizes = users * len(items), sources * len(items), [len(items)]
+        else:
+            who, kinds, sizes = [], [], np.bincount(row, minlength=len(top)).tolist()
+            for user, source, size in zip(users, sources, sizes, strict=True):
+                who += [user] * size
+                kinds += [source] * size
+        columns = {
+            "user": who,
+            "item": data.items.decode(items),
+            "rank": position + 1,
+            "score": scores[filled],
+            "source": kinds,
+        }
+        if data.catalog is not None:
+            columns["name"] = data.catalog.names(items)
+        return cls(columns, unknown_items, list(zip(sources, sizes, strict=True)))
 
     @classmethod
     def join(cls, chunks: Iterable[Recommendations]) -> Recommendations:
-        """One or more chunks end to end."""
+        """The chunks of one request, end to end."""
         parts = list(chunks)
         if len(parts) == 1:
             return parts[0]
@@ -121,7 +160,7 @@ class Recommendations(Rows[Row]):
             pieces = [part.columns[name] for part in parts]
             is_array = isinstance(first, np.ndarray)
             columns[name] = np.concatenate(pieces) if is_array else reduce(iadd, pieces, [])
-        return cls(columns, chain(*(part.unknown_items for part in parts)))
+        return cls(columns, parts[0].unknown_items, [x for part in parts for x in part.lists])
 
 
 class Entries(Rows[Entry]):
@@ -144,3 +183,12 @@ class Explanation(Entries):
 
     def __repr__(self) -> str:
         return f"{self.summary()}\n{super().__repr__()}"
+
+
+def entry_columns(
+    ids: IdMap, indices: np.ndarray, scores: np.ndarray, catalog: Catalog | None = None
+) -> dict[str, Any]:
+    columns = {"id": ids.decode(indices), "rank": np.arange(1, len(indices) + 1), "score": scores}
+    if catalog is not None:
+        columns["name"] = catalog.names(indices)
+    return columns

@@ -1,72 +1,58 @@
-"""A trained model: the one ranker behind the library and the command line."""
+"""A trained model, as Python, the command line and the server ask it: in the caller's own ids."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from graphcf.backends import open_backend
-from graphcf.backends.protocol import Device, RankingBackend
+from graphcf.backends.protocol import RankingBackend
 from graphcf.core.errors import DataError, TrainingError, UnknownIdError
 from graphcf.core.files import PathLike
 from graphcf.core.ranks import ALONE, Ranks
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
-from graphcf.recommend import explaining, labelling
-from graphcf.recommend.arguments import (
-    checked_id,
-    checked_k,
-    checked_popularity,
-    for_candidates,
-    id_list,
-)
-from graphcf.recommend.askers import UserBatch
 from graphcf.recommend.eligibility import Eligibility
-from graphcf.recommend.histories import Histories
-from graphcf.recommend.index_search import IndexSearch, search_if_installed
-from graphcf.recommend.model_file import MODEL, POPULAR, ModelContents, read_model, write_model
-from graphcf.recommend.ranker import Ranker
-from graphcf.recommend.recommendations import Entries, Explanation, Recommendations
-from graphcf.scoring.blend_scorer import BlendScorer
-from graphcf.scoring.fold_in_fitting import fit_fold_in
+from graphcf.recommend.model_file import read_model, write_model
+from graphcf.recommend.pipeline import Pipeline
+from graphcf.recommend.recommendations import Entries, Explanation, Recommendations, entry_columns
+from graphcf.recommend.request import Keywords, Request, checked_k, id_list, with_keywords
+from graphcf.scoring import ItemBias, Signal, UserBatch
 from graphcf.scoring.index import DEFAULT_RECALL, ItemIndex
 from graphcf.scoring.one_user import OneUserRanker
-from graphcf.scoring.scorers import PopularityScorer, StoredScorer, user_chunks
 from graphcf.scoring.similarity import Similarity, similarity_of
 
 
-class ListOptions(TypedDict, total=False):
-    """The keywords of `Recommender.stream`."""
-
-    history: Any
-    filters: Any
-    seen: bool | None
-    popularity: float
-    exact: bool
-    threads: int | None
-    device: str | Device
-    ranks: Ranks
-
-
 class Recommender:
-    """Ranks items for users, in their own ids. `fit` and `graphcf.load` return one."""
+    """Ranks items for users. `fit` and `graphcf.load` return one.
 
-    def __init__(self, contents: ModelContents) -> None:
-        self._contents, self._histories = contents, Histories(contents)
-        self._eligibility = Eligibility(contents.data)
-        vectors = self.scorer.vectors
+    - `data`: the training data, with its ids, histories and catalogue.
+    - `scorer`: the signal that ranks for users who have a history.
+    - `parameters`: the trained arrays by name.
+    - `recipe`: the model's name, its full settings and the seed.
+    - `repeats`: whether lists may hold items that the user already has.
+    - `index`: what `with_index` made. Printing it says what it reached.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, parameters: dict[str, np.ndarray], recipe: dict[str, Any]
+    ) -> None:
+        self.pipeline, self.parameters, self.recipe = pipeline, parameters, recipe
+        self.data, self.scorer, self.repeats = pipeline.data, pipeline.scorer, pipeline.repeats
+        self.index: ItemIndex | None = pipeline.index
+        self._eligibility, vectors = Eligibility(self.data), self.scorer.vectors
         self._one_user = OneUserRanker(vectors.item_vectors if vectors else None)
 
     @classmethod
     def from_training(
         cls,
         data: Interactions,
-        scorer: StoredScorer,
+        scorer: Signal,
         parameters: Mapping[str, np.ndarray],
         recipe: Mapping[str, Any],
         repeats: bool = False,
@@ -77,48 +63,15 @@ class Recommender:
 
         `edges` is how training weighed the pairs, which the fold-in then does too.
         """
+        from graphcf.scoring.newcomers import popular_now
+
         try:
             scorer.check(data.pairs)
         except ValueError as error:
             raise TrainingError(f"Training gave no usable model: {error}.") from error
-        scorers = {MODEL: scorer, POPULAR: PopularityScorer.from_pairs(data.pairs)}
-        fold_in = None
-        if scorer.vectors:
-            # A filter makes up for what the start misses, and steps would double a request's cost.
-            steps = 0 if isinstance(scorer, BlendScorer) and scorer.evened else 2
-            backend, edges = backend or open_backend(), edges or EdgeWeights()
-            fold_in = fit_fold_in(backend, scorer.vectors, data.pairs, edges, steps)
-        return cls(ModelContents(data, scorers, dict(parameters), dict(recipe), repeats, fold_in))
-
-    @property
-    def data(self) -> Interactions:
-        """The training data: ids, each user's history, and the catalogue."""
-        return self._contents.data
-
-    @property
-    def scorer(self) -> StoredScorer:
-        """What ranks for known users."""
-        return self._contents.scorers[MODEL]
-
-    @property
-    def parameters(self) -> dict[str, np.ndarray]:
-        """The trained arrays by name."""
-        return self._contents.parameters
-
-    @property
-    def recipe(self) -> dict[str, Any]:
-        """The model's name, its full settings and the seed."""
-        return self._contents.recipe
-
-    @property
-    def repeats(self) -> bool:
-        """Whether lists may hold items that the user already has."""
-        return self._contents.repeats
-
-    @property
-    def index(self) -> ItemIndex | None:
-        """What `with_index` made. Printing it says what it reached."""
-        return self._contents.index
+        scorer = scorer.with_fold_in(backend or open_backend(), data.pairs, edges or EdgeWeights())
+        pipeline = Pipeline(data, scorer, repeats, ItemBias(popular_now(data)))
+        return cls(pipeline, dict(parameters), dict(recipe))
 
     def with_index(
         self, recall: float = DEFAULT_RECALL, *, threads: int | None = None
@@ -129,18 +82,21 @@ class Recommender:
         """
         from graphcf.recommend.index_building import build_index
 
-        index = build_index(self._contents, recall, threads)
-        return Recommender(replace(self._contents, index=index))
+        return self._with(index=build_index(self.pipeline, recall, threads))
 
     def without_index(self) -> Recommender:
-        return Recommender(replace(self._contents, index=None))
+        return self._with(index=None)
+
+    def with_data(self, data: Interactions) -> Recommender:
+        """The same model for a log with the same pairs, such as one with a newer catalogue."""
+        return self._with(data=data)
 
     def __repr__(self) -> str:
         return f"Recommender({self.recipe.get('model')!r}, {self.data!r})"
 
     def save(self, path: PathLike) -> None:
         """Write one file that needs nothing else. A failure leaves an earlier file whole."""
-        write_model(path, self._contents)
+        write_model(path, (self.pipeline, self.parameters, self.recipe))
 
     def export(self, folder: PathLike) -> dict[str, Any]:
         """Write the vectors and ids as Parquet and .npy.
@@ -149,147 +105,171 @@ class Recommender:
         """
         from graphcf.recommend.exporting import export
 
-        return export(self._contents, folder)
+        return export(self.pipeline, self.recipe.get("model"), folder)
 
+    @with_keywords
     def recommend(
         self,
         users: Any = None,
         k: int = 10,
         allow: Any = None,
         deny: Any = None,
-        **options: Unpack[ListOptions],
+        **options: Unpack[Keywords],
     ) -> Recommendations:
         """The k best items for one user id, for each of several, or for a `history` alone.
 
-        An unknown user with no history gets the most popular items, with the source "popular".
-        A list is shorter than k only when too few items qualify. `stream` has the options.
+        An unknown user with no history gets what is popular now, with the source "popular".
+        A list is shorter than k only when too few items qualify.
         """
-        if users is None and options.get("history") is None:
-            raise DataError("There is nobody to recommend for. Give user ids, or a history.")
-        return Recommendations.join(self.stream(users, k, allow, deny, **options))
+        return self.answer(Request(users, checked_k(k), allow, deny, **options))
 
+    @with_keywords
     def recommend_all(
-        self, k: int = 10, allow: Any = None, deny: Any = None, **options: Unpack[ListOptions]
+        self, k: int = 10, allow: Any = None, deny: Any = None, **options: Unpack[Keywords]
     ) -> Recommendations:
         """`recommend` for every user of the model."""
         return Recommendations.join(self.stream(None, k, allow, deny, **options))
 
+    @with_keywords
     def rank(
-        self, users: Any, candidates: Any, deny: Any = None, **options: Unpack[ListOptions]
+        self, users: Any, candidates: Any, deny: Any = None, **options: Unpack[Keywords]
     ) -> Recommendations:
-        """All of the `candidates` in order, seen ones too. `users` may be None with a history."""
-        ids = id_list(candidates)
-        k, options["seen"] = for_candidates(ids, options.get("seen"))
-        lists = self.recommend(users, k, ids, deny, **options)
-        unknown = [ids[at] for at in (self.data.items.encode(ids) < 0).nonzero()[0]]
-        return Recommendations(lists.columns, [*lists.unknown_items, *unknown])
+        """All of the `candidates` in order: seen ones too, and those that the user avoids last.
 
+        `users` may be None with a history.
+        """
+        return self.answer(Request(users, deny=deny, candidates=id_list(candidates), **options))
+
+    @with_keywords
     def stream(
         self,
         users: Any = None,
         k: int = 10,
         allow: Any = None,
         deny: Any = None,
-        *,
-        history: Any = None,
-        filters: Any = None,
-        seen: bool | None = None,
-        popularity: float = 0.0,
-        exact: bool = False,
-        threads: int | None = None,
-        device: str | Device = "cpu",
-        ranks: Ranks = ALONE,
+        **options: Unpack[Keywords],
     ) -> Iterator[Recommendations]:
         """The rows of `recommend` in chunks of bounded size, by default for every user.
 
         A user's list is never split. There is always a first chunk, so that writers see columns.
-
-        - `history`: one user's items, or a mapping from users to theirs. A known user's are added
-          to what the model has.
-        - `allow`, `deny`: only these items, and never those.
-        - `filters`: conditions on the catalogue, such as ["genres=Comedy", "price<20"].
-        - `seen`: whether a list may hold the user's own items. By default, as it was trained.
-        - `popularity`: above 0 for more popular items, and below 0 for less popular ones.
-        - `exact`: score every item, even if the model has an index.
-        - `device`: where inner products are ranked.
-        - `ranks`: processes that share out the chunks. The first of them gets them all.
         """
+        return self.chunks(Request(users, checked_k(k), allow, deny, **options))
+
+    def answer(self, request: Request) -> Recommendations:
+        """All the rows of a request that names users or has a history."""
+        if request.users is None:
+            raise DataError("There is nobody to recommend for. Give user ids, or a history.")
+        return Recommendations.join(self.chunks(request))
+
+    def chunks(
+        self, request: Request, ranks: Ranks = ALONE, most_users: int | None = None
+    ) -> Iterator[Recommendations]:
+        """The rows of a request, ranked as they are read. The first of `ranks` gets them all."""
         # Not a generator itself: bad arguments are refused here, before any output is opened.
-        n_items = len(self.data.items)
-        k = min(checked_k(k), n_items)
-        if choice := self._eligibility.choice(allow, deny, filters):
-            k = min(k, max(1, choice.count))
-        askers = UserBatch.find(self.data, users, history)
-        alone = (
-            len(askers.rows) <= 1 and threads in (None, 1) and device == "cpu" and ranks is ALONE
-        )
-        backend = self._one_user if alone else open_backend(device, threads)
-        options = choice, self.repeats if seen is None else seen, checked_popularity(popularity)
-        search = None if exact else self._search
-        ranker = Ranker(self._contents, self._histories, backend, k, *options, search)
+        allowed = self._eligibility.allowed(request.allow, request.deny, request.filters)
+        users, labels, unknown = self._find(request)
+        if self.index and not request.exact:
+            _ = self.pipeline.search  # it warns if FAISS is missing
+        on_one_core = request.threads in (None, 1) and request.device == "cpu" and ranks is ALONE
+        alone = on_one_core and len(users.rows) <= 1
+        backend = self._one_user if alone else open_backend(request.device, request.threads)
+
+        def rows(some: slice) -> Recommendations:
+            part = users[some]
+            sources, lists = self.pipeline.rank(backend, request, part, allowed)
+            ids = self.data.all_users.decode(part.rows) if labels is None else labels[some]
+            return Recommendations.of(self.data, ids, sources, lists, [] if some.start else unknown)
+
         if alone:
-            return iter([labelling.lists(ranker, askers)])
-        chunks = list(user_chunks(len(askers.rows), n_items, k)) or [slice(0)]
-        return ranks.in_turns(lambda chunk: labelling.lists(ranker, askers.part(chunk)), chunks)
+            return iter([rows(slice(0, len(users.rows)))])
+        pieces = users.chunks(self.pipeline.length(request, allowed), most_users)
+        return ranks.in_turns(rows, list(pieces) or [slice(0)])
 
     def similar_items(
         self, item: Any, k: int = 10, allow: Any = None, deny: Any = None, *, filters: Any = None
     ) -> Entries:
         """The k items that the same users go for. Scores run from -1 to 1."""
-        data = self._contents.data
-        index = _index_of(data.items, item, "item")
-        choice = self._eligibility.choice(allow, deny, filters)
-        closest = self._item_similarity.closest(
-            index, checked_k(k), choice.mask if choice else None
-        )
-        return Entries(labelling.entries(data, data.items, *closest))
+        data, allowed = self.data, self._eligibility.allowed(allow, deny, filters)
+        index, mask = _index_of(data.items, item, "item"), allowed.mask if allowed else None
+        closest = self._item_similarity.closest(index, checked_k(k), mask)
+        return Entries(entry_columns(data.items, *closest, data.catalog))
 
     def similar_users(self, user: Any, k: int = 10) -> Entries:
         """The k users who go for the same items. Scores run from -1 to 1."""
         index = _index_of(self.data.users, user, "user")
         closest = self._user_similarity.closest(index, checked_k(k))
-        return Entries(labelling.entries(self.data, self.data.users, *closest))
+        return Entries(entry_columns(self.data.users, *closest))
 
     def explain(self, user: Any, item: Any, k: int = 5, *, history: Any = None) -> Explanation:
         """The k items of the user's history that added most to the score of `item`.
 
         `user` may be None with a `history`. The result states its method, and whether it is exact.
         """
-        index, k = _index_of(self.data.items, item, "item"), checked_k(k)
-        askers = UserBatch.find(
-            self.data, [] if user is None and history is None else user, history
-        )
-        if len(askers.rows) != 1:
+        index, request = _index_of(self.data.items, item, "item"), Request(user, history=history)
+        if len(request.users or ()) != 1:
             raise DataError("An explanation is for one list. Give one user id, or a history.")
-        own = self._histories.joined(askers.rows, askers.baskets or [np.zeros(0, np.int32)])
-        scorer = self._contents.scorers[POPULAR]
-        if len(own):
-            scorer = self._histories.scorer(self._one_user, askers.rows, own)
-        values, method, exact = explaining.shares(scorer, self._contents.fold_in, own, index)
-        best = np.argsort(-values, kind="stable")[: min(k, np.count_nonzero(values > 0))]
-        reasons = own.indices[best], values[best].astype("f4")
-        columns = labelling.entries(self.data, self.data.items, *reasons)
-        return Explanation(columns, explaining.score(scorer, own, 0, index), method, exact)
+        users = self._find(request)[0]
+        scorer, users = self.pipeline.scorer_for(users, *self.pipeline.sources(users))
+        values, method, exact = scorer.explain(users, index)
+        best = np.argsort(-values, kind="stable")[: min(checked_k(k), np.count_nonzero(values > 0))]
+        reasons = users.pairs.indices[best], values[best].astype("f4")
+        columns = entry_columns(self.data.items, *reasons, self.data.catalog)
+        return Explanation(columns, scorer.score(users, index), method, exact)
 
-    @cached_property
-    def _search(self) -> IndexSearch | None:
-        return search_if_installed(self.index) if self.index else None
+    def _find(self, request: Request) -> tuple[UserBatch, list[Any] | None, list[Any]]:
+        """The request's users, their ids for the rows unless it is everyone, and unknown items."""
+        data = self.data
+        if request.users is None:
+            return UserBatch(data, np.arange(len(data.all_users), dtype=np.int32)), None, []
+        rows, labels = _find_users(data.all_users, request.users)
+        unknown: list[Any] = []
+
+        def known(ids: Sequence[Any]) -> np.ndarray:
+            indices = data.items.encode(ids)
+            unknown.extend(ids[at] for at in (indices < 0).nonzero()[0])
+            return indices[indices >= 0]
+
+        fresh = request.history and list(map(known, request.history))
+        if request.candidates is not None:
+            known(request.candidates)
+        return UserBatch(data, rows, fresh), labels, unknown
+
+    def _with(self, **changes: Any) -> Recommender:
+        return Recommender(replace(self.pipeline, **changes), self.parameters, self.recipe)
 
     @cached_property
     def _item_similarity(self) -> Similarity:
-        return similarity_of(self.scorer, self.data.pairs, items=True)
+        return similarity_of(self.scorer.vectors, self.data.pairs, items=True)
 
     @cached_property
     def _user_similarity(self) -> Similarity:
-        return similarity_of(self.scorer, self.data.pairs, items=False)
+        return similarity_of(self.scorer.vectors, self.data.pairs, items=False)
 
 
 def load(path: PathLike) -> Recommender:
     """Open a model file: verified, memory-mapped, and with no code in it to run."""
-    return Recommender(read_model(path))
+    return Recommender(*read_model(path))
 
 
 def _index_of(ids: IdMap, one: Any, kind: str) -> int:
-    if (index := ids.index(checked_id(one))) < 0:
+    if (index := ids.index(one if type(one) in (str, int) else id_list([one])[0])) < 0:
         raise UnknownIdError(f"The model has no {kind} {one!r:.60}. Check the id, or update it.")
     return index
+
+
+def _find_users(users: IdMap, ids: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Their rows, and their ids as the model spells them, or else as given."""
+    if len(ids) == 1 and (row := users.index(ids[0])) >= 0:
+        rows = np.array([row], np.int32)
+        return rows, users.decode(rows)
+    rows = users.encode(ids)
+    labels = users.decode(np.maximum(rows, 0))
+    if unknown := (rows < 0).nonzero()[0].tolist():
+        # A column holds one type, so integers turn to text beside an id that is text.
+        as_integers = isinstance(labels[0], int) and all(
+            isinstance(ids[at], int | np.integer) and -(2**63) <= ids[at] < 2**63 for at in unknown
+        )
+        for at in unknown:
+            labels[at] = ids[at]
+        labels = list(map(int if as_integers else str, labels))
+    return rows, labels

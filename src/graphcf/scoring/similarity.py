@@ -9,7 +9,7 @@ import numpy as np
 from graphcf.backends.blas import one_blas_thread
 from graphcf.data.pairs import Pairs, entries_of
 from graphcf.scoring.one_user import BARRED, LateSketch, best_of, inner_products, likely_among
-from graphcf.scoring.scorers import StoredScorer
+from graphcf.scoring.vectors import Vectors
 
 Closest = tuple[np.ndarray, np.ndarray]
 
@@ -26,8 +26,8 @@ class Similarity(ABC):
         """The k others that are most like `index`, and their scores from -1 to 1."""
 
 
-def similarity_of(scorer: StoredScorer, pairs: Pairs, items: bool) -> Similarity:
-    if (vectors := scorer.learned_vectors) is None:
+def similarity_of(vectors: Vectors | None, pairs: Pairs, items: bool) -> Similarity:
+    if vectors is None:
         return _Cosine(pairs, items)
     tables = vectors.item_vectors, vectors.user_vectors
     return _Correlation(*(tables if items else reversed(tables)))

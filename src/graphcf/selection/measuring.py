@@ -8,7 +8,9 @@ import numpy as np
 from graphcf.backends import Backend
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.evaluation.metrics import user_metrics
-from graphcf.scoring.scorers import Scorer
+from graphcf.recommend.pipeline import Pipeline
+from graphcf.recommend.request import Request
+from graphcf.scoring import Signal
 from graphcf.selection import segments
 from graphcf.selection.statistics import Estimate, estimate
 
@@ -52,7 +54,7 @@ class Yardstick:
         """Recall where a segment cuts through a user's items: the others take ranks from it."""
         return self.metric if breakdown == "user_activity" else f"recall@{self.k}"
 
-    def measure(self, scorer: Scorer, backend: Backend) -> Measures:
+    def measure(self, scorer: Signal | Pipeline, backend: Backend) -> Measures:
         evaluator, history = self.evaluator, self.evaluator.history
         chunks: dict[str | tuple[str, str], list[np.ndarray]] = defaultdict(list)
         exposure, seen_places, examples = np.zeros(history.n_items), 0, {}
@@ -65,7 +67,9 @@ class Yardstick:
                     n_relevant = part.n_relevant[rows]
                     found = hits & part.holds(top, seen)
                     if part.barred:
-                        fresh, _ = scorer.top_k(backend, history, rows, top.shape[1])
+                        fresh = evaluator.lists_of(
+                            rows, scorer, backend, Request(k=self.k, seen=False)
+                        )
                         found = evaluator.hits(rows, fresh)
                     some = n_relevant > 0
                     metrics = dict(user_metrics(found[some], n_relevant[some], [self.k]))

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphcf.core.errors import UnknownIdError
 from graphcf.data.interactions import Interactions
+from graphcf.scoring import UserBatch
 from graphcf.server import questions
 from graphcf.server.served import Served
 
@@ -47,9 +48,9 @@ def users(served: Served, asked: questions.Page) -> dict[str, Any]:
 def history(served: Served, asked: questions.AboutUser) -> dict[str, Any]:
     """A user's stored items, the latest first if the log had times."""
     data = served.model.data
-    if (rows := data.users.encode([asked.user]))[0] < 0:
+    if (rows := data.all_users.encode([asked.user]))[0] < 0:
         raise UnknownIdError(f"The model has no user {asked.user!r:.60}. Check the id.")
-    own = data.pairs.take(rows)
+    own = UserBatch(data, rows).pairs
     items = own.indices if own.times is None else own.indices[np.argsort(-own.times, kind="stable")]
     return {"items": _named(data, items[: asked.k].tolist()), "total": len(items)}
 

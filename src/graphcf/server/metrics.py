@@ -17,7 +17,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
-from graphcf.recommend.ranker import SOURCES
+from graphcf.recommend.pipeline import SOURCES
 from graphcf.server import routes
 from graphcf.server.ranking_routes import EMPTY
 

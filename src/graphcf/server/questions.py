@@ -1,14 +1,13 @@
 """What a request may hold. A GET's query and a POST's body have the same fields."""
 
-from typing import Annotated, Any, Self
+from collections.abc import Iterable
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
 from pydantic_core import core_schema
 
-from graphcf.recommend.arguments import MAX_POPULARITY
+from graphcf.recommend.request import DEFAULT_K, ITEM_OPTIONS, MAX_POPULARITY, OPTIONS
 from graphcf.server import limits
-
-DEFAULT_K = 10
 
 
 def _id_schema(*_: Any) -> core_schema.CoreSchema:
@@ -38,55 +37,49 @@ class Question(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class _ItemChoice(Question):
-    allow: Items | None = None
-    """Offer only these items."""
-    deny: Items | None = None
-    """Never offer these items."""
-    filters: Filters | None = None
-    """Conditions on the catalogue, such as `genres=Comedy` or `price<20`."""
+_TYPES: dict[str, Any] = {
+    "length": K | None,
+    "items": Items | None,
+    "candidates": Candidates | None,
+    "rules": Filters | None,
+    "choice": bool | None,
+    "weight": Annotated[float, Field(ge=-MAX_POPULARITY, le=MAX_POPULARITY)],
+    "switch": bool,
+}
 
 
-class ListOptions(_ItemChoice):
-    k: K | None = None
-    """The length of a list: 10 by default."""
-    candidates: Candidates | None = None
-    """Rank all of these items, seen or not, in place of `k` and `allow`."""
-    seen: bool | None = None
-    """Whether a list may hold the user's own items. By default, as the model was trained."""
-    popularity: Annotated[float, Field(ge=-MAX_POPULARITY, le=MAX_POPULARITY)] = 0.0
-    """Above 0 for more popular items, and below 0 for less popular ones."""
+def _with_options(names: Iterable[str]) -> Any:
+    """A question with these options of a `Request`, each within the server's limits."""
+    fields: Any = {
+        name: (_TYPES[kind], Field(default, description=text))
+        for name, (kind, default, text) in OPTIONS.items()
+        if name in names
+    }
+    return create_model("Options", __base__=Question, **fields)
 
-    @model_validator(mode="after")
-    def _candidates_stand_alone(self) -> Self:
-        if self.candidates is not None and (self.k or self.allow is not None):
-            raise ValueError("All candidates are ranked, so they take neither k nor allow")
-        return self
 
-    @property
-    def length(self) -> int:
-        return (self.k or DEFAULT_K) if self.candidates is None else len(self.candidates)
+_ListOptions, _ItemOptions = _with_options(OPTIONS), _with_options(ITEM_OPTIONS)
 
 
 class _Asker(Question):
     user: Id | None = None
-    """An unknown user with no history gets popular items."""
+    """An unknown user with no history gets what is popular now."""
     history: History | None = None
-    """The items of a new user, or the fresh ones of `user`."""
+    """The items of a new user, or the fresh ones of `user`, oldest first."""
 
 
-class Recommend(ListOptions, _Asker):
+class Recommend(_ListOptions, _Asker):  # type: ignore[misc]
     pass
 
 
-class Batch(ListOptions):
+class Batch(_ListOptions):  # type: ignore[misc]
     users: Users | None = None
     """By default, those of `history`."""
     history: Histories | None = None
     """For some or all of the users, their new or fresh items."""
 
 
-class SimilarItems(_ItemChoice):
+class SimilarItems(_ItemOptions):  # type: ignore[misc]
     item: Id
     k: K = DEFAULT_K
 

@@ -4,7 +4,7 @@ A function's docstring is its description in OpenAPI.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,18 +12,19 @@ from pydantic_core import to_json
 
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.interactions import Interactions
-from graphcf.recommend.askers import UserBatch
 from graphcf.recommend.recommendations import Recommendations, Rows
-from graphcf.recommend.recommender import ListOptions, Recommender
+from graphcf.recommend.request import DEFAULT_K, OPTIONS, Request
 from graphcf.server import limits, questions
 from graphcf.server.served import Served
 
 EMPTY = "empty"
 _QUICK_K = 1000
+# A batch is answered in pieces of at most this much, so that it can be dropped in between.
+_PIECE_ROWS, _PIECE_SCORES = 10_000, 50_000_000
 
 
 class Lists(NamedTuple):
-    """An answer, and the number of its lists from each source. Those with no item are EMPTY."""
+    """An answer or a piece of one, and its number of lists by source. One with no item is EMPTY."""
 
     json: bytes
     sources: Mapping[str, int]
@@ -31,39 +32,44 @@ class Lists(NamedTuple):
 
 def recommend(served: Served, asked: questions.Recommend) -> Lists:
     """The best items for a user, for a history, or for a user with fresh items."""
-    rows = _ranked(served.model, asked.user, asked.history, asked)
-    answer = _one_list(served.model, asked.user, asked.history, rows)
-    answer["unknown_items"] = rows.unknown_items
+    rows = served.model.answer(_request(asked.user, asked.history, asked))
+    answer = _one_list(rows, 0, 0, len(rows)) | {"unknown_items": rows.unknown_items}
     return Lists(as_json(answer), {answer["source"] if answer["items"] else EMPTY: 1})
 
 
 def is_quick(served: Served, asked: questions.Recommend) -> bool:
     """A filter is slow the first time, when it indexes the catalogue."""
-    return not asked.filters and asked.length <= _QUICK_K and served.is_quick_for(asked.user)
+    length = len(asked.candidates) if asked.candidates else asked.k or DEFAULT_K
+    return not asked.filters and length <= _QUICK_K and served.is_quick_for(asked.user)
 
 
 def recommend_batch(served: Served, asked: questions.Batch) -> Lists:
     """A list for each of several users, with the same options."""
+    pieces = list(_pieces(served, asked))
+    sources = sum((Counter(piece.sources) for piece in pieces), Counter[str]())
+    return Lists(b"".join(piece.json for piece in pieces), sources)
+
+
+def _pieces(served: Served, asked: questions.Batch) -> Iterator[Lists]:
     if asked.users is None and asked.history is None:
         raise DataError("There is nobody to recommend for. Give users, or a history for each.")
     given = list(asked.history or ()) if asked.users is None else asked.users
-    users = list(map(str, given))  # to match the keys of `history`, which JSON makes text
-    askers = UserBatch.find(served.model.data, users, None)
-    _check_work(served.model, askers.rows, asked)
-    rows = _ranked(served.model, users, asked.history, asked)
-
-    starts = [*(rows.columns["rank"] == 1).nonzero()[0].tolist(), len(rows)]
-    parts, sources, at, histories = [], Counter[str](), 0, asked.history or {}
-    for user, label in zip(given, askers.labels or (), strict=True):
-        own = rows[:0]  # a user for whom nothing qualifies has no rows
-        if starts[at] < len(rows) and rows.columns["user"][starts[at]] == label:
-            own, at = rows[starts[at] : starts[at + 1]], at + 1
-        answer = _one_list(served.model, user, histories.get(str(user)), own)
-        sources[answer["source"] if answer["items"] else EMPTY] += 1
-        # One at a time: the encoder holds the interpreter's lock, and other requests are waiting.
-        parts.append(as_json({"user": user} | answer))
-    unknown = as_json(rows.unknown_items)
-    return Lists(b'{"lists":[%b],"unknown_items":%b}' % (b",".join(parts), unknown), sources)
+    # As text, to match the keys of `history`, which JSON makes text.
+    request, data = _request(list(map(str, given)), asked.history, asked), served.model.data
+    _check_work(data, request)
+    most = min(_PIECE_ROWS // min(request.k, len(data.items)), _PIECE_SCORES // len(data.items))
+    chunks = served.model.chunks(request, most_users=max(most, 1))
+    users, opening, unknown = iter(given), b'{"lists":[', []
+    for rows in chunks:
+        parts, sources, start = [], Counter[str](), 0
+        for at, (_, size) in enumerate(rows.lists):
+            answer = {"user": next(users)} | _one_list(rows, at, start, start := start + size)
+            sources[answer["source"] if size else EMPTY] += 1
+            # One at a time: the encoder holds the interpreter's lock, and others are waiting.
+            parts.append(as_json(answer))
+        yield Lists(opening + b",".join(parts), sources)
+        opening, unknown = b",", unknown + rows.unknown_items
+    yield Lists(b'],"unknown_items":%b}' % as_json(unknown), {})
 
 
 def similar_items(served: Served, asked: questions.SimilarItems) -> dict[str, Any]:
@@ -90,28 +96,17 @@ def as_json(answer: Any) -> bytes:
     return to_json(answer, inf_nan_mode="null")
 
 
-def _ranked(
-    model: Recommender, users: Any, history: Any, asked: questions.ListOptions
-) -> Recommendations:
-    options: ListOptions = {
-        "history": history,
-        "filters": asked.filters or None,
-        "seen": asked.seen,
-        "popularity": asked.popularity,
-        "threads": 1,
-    }
-    if asked.candidates is not None:
-        return model.rank(users, asked.candidates, asked.deny, **options)
-    return model.recommend(users, asked.length, asked.allow, asked.deny, **options)
+def _request(users: Any, history: Any, asked: questions.Question) -> Request:
+    options = {name: getattr(asked, name) for name in OPTIONS}
+    return Request(users, history=history, threads=1, **options)
 
 
-def _check_work(model: Recommender, rows: np.ndarray, asked: questions.Batch) -> None:
-    indptr, known, n_items = model.data.pairs.indptr, rows[rows >= 0], len(model.data.items)
-    pairs = int((indptr[known + 1] - indptr[known]).sum())
-    if history := asked.history:  # a user who is named twice is ranked twice
-        pairs += sum(len(history.get(str(user), ())) for user in asked.users or history)
+def _check_work(data: Interactions, request: Request) -> None:
+    rows, indptr, n_items = data.users.encode(request.users), data.pairs.indptr, len(data.items)
+    known = rows[rows >= 0]
+    pairs = int(np.sum(indptr[known + 1] - indptr[known])) + sum(map(len, request.history or ()))
     for amount, most, what in (
-        (len(rows) * min(asked.length, n_items), limits.BATCH_ROWS, "rows (users × k)"),
+        (len(rows) * min(request.k, n_items), limits.BATCH_ROWS, "rows (users × k)"),
         (pairs, limits.BATCH_PAIRS, "items in its users' histories"),
         (len(rows) * n_items, limits.BATCH_SCORES, "scores (users × the model's items)"),
     ):
@@ -119,17 +114,9 @@ def _check_work(model: Recommender, rows: np.ndarray, asked: questions.Batch) ->
             raise ConfigError(f"The batch has {amount:,} {what}; the most is {most:,}. Split it.")
 
 
-def _one_list(model: Recommender, user: Any, history: Any, rows: Recommendations) -> dict[str, Any]:
-    sources = rows.columns["source"]
-    source = sources[0] if sources else _source_for(model.data, user, history)
-    return {"items": _scored(rows, "item"), "source": source}
-
-
-def _source_for(data: Interactions, user: Any, history: Any) -> str:
-    """An empty list has no row to say it."""
-    if history and data.items.encode(history).max() >= 0:
-        return "history"
-    return "model" if user is not None and data.users.encode([user])[0] >= 0 else "popular"
+def _one_list(rows: Recommendations, user: int, start: int, stop: int) -> dict[str, Any]:
+    own = rows if stop - start == len(rows) else rows[start:stop]
+    return {"items": _scored(own, "item"), "source": rows.lists[user][0]}
 
 
 def _scored(rows: Rows[Any], id_column: str) -> list[dict[str, Any]]:

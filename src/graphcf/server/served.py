@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from graphcf.recommend.askers import ANONYMOUS
 from graphcf.recommend.recommender import Recommender
+from graphcf.recommend.request import ANONYMOUS
 from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
 
 # Up to these sizes, one user's list takes a few milliseconds.
@@ -31,7 +31,7 @@ class Served:
     def search_index(self) -> list[tuple[int, str]]:
         """Each item's index, and its id and name without letter case. The popular come first."""
         data = self.model.data
-        order = np.argsort(-data.pairs.item_degrees(), kind="stable")
+        order = np.argsort(-self.model.pipeline.degrees, kind="stable")
         names = data.catalog.names(order) if data.catalog else [""] * len(order)
         entries = zip(order.tolist(), data.items.decode(order), names, strict=True)
         return [(index, f"{item} {name}".casefold()) for index, item, name in entries]
