@@ -56,3 +56,58 @@ def test_split_does_not_replace_its_input(log):
     result = run("split", log.parent / "*.csv", "--out", log.parent)
     assert (result.exit_code, log.read_bytes()) == (1, before)
     assert "also an input" in result.stderr
+
+
+TYPED = """user,item,rating,event,order_id,date
+u,a,5,view,o1,2024-01-01
+u,b,1,view,o1,2024-01-01
+v,a,4,=buy,o2,
+v,c,-1,,,2024-01-02
+w,c,5,dislike,o3,2024-01-02
+w,d,5,cart,o3,2024-01-02
+w,a,5,impression,o3,2024-01-02
+u,c,4.5,=buy,o4,2024-01-03
+v,b,0,view,o5,2024-01-03
+"""
+
+
+def rows_of(data):
+    events = data.events()
+    ids = data.all_users.decode(events.users), data.all_items.decode(events.items)
+    types = [events.type_names[each] for each in events.types]
+    baskets = [-1 if each < 0 else events.baskets.tolist().index(each) for each in events.baskets]
+    return list(
+        zip(*ids, types, baskets, events.times, events.weights, events.avoided, strict=True)
+    )
+
+
+def test_split_writes_files_that_read_back_as_the_same_events(tmp_path):
+    (path := tmp_path / "log.csv").write_text(TYPED)
+    path.chmod(0o600)
+    flags = ["--min-rating", 4, "--avoid", "cart", "--at", "2024-01-03"]
+    assert run("split", path, "--out", tmp_path / "out", *flags).exit_code == 0
+    halves = read(path, min_rating=4, avoid="cart").split(at="2024-01-03")
+    for name, half in zip(("train", "test"), halves, strict=True):
+        assert rows_of(read(written := tmp_path / "out" / f"{name}.csv")) == rows_of(half)
+        assert written.stat().st_mode & 0o077 == 0
+
+
+def test_inspect_counts_the_types_and_only_what_is_learned_from():
+    result = run("inspect", "-", "--json", "--min-rating", 4, input=TYPED)
+    summary = json.loads(result.stdout)
+    assert [summary[key] for key in ("rows", "users", "items", "pairs")] == [9, 3, 3, 4]
+    assert summary["events"] == {
+        "view": 3,
+        "=buy": 2,
+        "": 1,
+        "cart": 1,
+        "dislike": 1,
+        "impression": 1,
+    }
+    assert (summary["first_time"], sum(summary["skipped"].values())) == ("2024-01-01 00:00:00", 5)
+    assert "Event types: 3 view, 2 =buy" in result.stderr
+
+
+def test_inspect_describes_a_log_of_dislikes_alone():
+    result = run("inspect", "-", input="user,item,event\nu,a,dislike\n")
+    assert (result.exit_code, "pairs    0" in result.stdout) == (0, True)

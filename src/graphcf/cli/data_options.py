@@ -3,57 +3,47 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from graphcf.core.ranks import ALONE, Ranks
+from graphcf.io.options import ReadOptions, descriptions, flag
 
 if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
 
-_FLAGS: dict[str, dict[str, Any]] = {
-    "user_col": {"metavar": "COL", "help": "The user column: a name, or a position from 1."},
-    "item_col": {"metavar": "COL", "help": "The item column."},
-    "time_col": {"metavar": "COL", "help": "The time column, or 'none' to ignore times."},
-    "weight_col": {
-        "metavar": "COL",
-        "help": "Weight the pairs by this column of counts or ratings; 'none' ignores them.",
-    },
-    "header": {"default": None, "help": "Whether the first row names the columns."},
-    "time_format": {"metavar": "HOW", "help": "day-first, month-first, or such as %d/%m/%Y."},
-    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark in weights."},
-    "where": {"metavar": "SQL", "help": "Keep the rows that meet this SQL condition."},
-    "min_rating": {"type": float, "metavar": "X", "help": "Keep the rows rated X or more."},
-    "min_degree": {
-        "type": click.IntRange(min=1),
-        "metavar": "K",
-        "help": "Keep the k-core: users and items with at least K pairs.",
-    },
-    "format": {
-        "metavar": "NAME",
-        "help": "csv, tsv, adjacency, baskets, wide, parquet, jsonl, xlsx or sqlite.",
-    },
-    "encoding": {"metavar": "NAME", "help": "The text encoding, such as cp1252."},
-    "sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
-    "query": {"metavar": "SQL", "help": "The SELECT to run when DATA is a database."},
+# How the command line takes each type that an option of `read` has.
+_BY_TYPE: dict[str, dict[str, Any]] = {
+    "str | int | None": {"metavar": "COL"},
+    "str | Sequence[str]": {"metavar": "TYPE", "multiple": True},
+    "str | None": {"metavar": "TEXT"},
+    "float | None": {"metavar": "X", "type": float},
+    "int | None": {"metavar": "K", "type": click.IntRange(min=1)},
+    "bool | None": {"default": None},
+    "bool": {"is_flag": True, "default": None},
 }
+_DESCRIPTIONS = descriptions()
 
 
 def data_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the reading flags to a command, which gets those that were given as `reading`."""
+    """Add a flag for each option of `read`. The command gets those that were given as `reading`."""
 
     @functools.wraps(function)
     def collect(*args: Any, **kwargs: Any) -> Any:
-        values = {name: kwargs.pop(f"reading_{name}") for name in _FLAGS}
-        reading = {name: value for name, value in values.items() if value is not None}
+        values = {name: kwargs.pop(f"reading_{name}") for name in _DESCRIPTIONS}
+        reading = {name: value for name, value in values.items() if value not in (None, ())}
         return function(*args, reading=reading, **kwargs)
 
-    for name, settings in reversed(_FLAGS.items()):
-        flag = "--header/--no-header" if name == "header" else f"--{name.replace('_', '-')}"
-        click.option(flag, f"reading_{name}", **settings)(collect)
+    for option in reversed(fields(ReadOptions)):
+        name, kind = option.name, str(option.type)
+        spelled = f"{flag(name)}/{flag(f'no_{name}')}" if kind == "bool | None" else flag(name)
+        click.option(spelled, f"reading_{name}", help=_DESCRIPTIONS[name], **_BY_TYPE[kind])(
+            collect
+        )
     return collect
 
 
@@ -62,11 +52,12 @@ def read_data(
     reading: dict[str, Any],
     catalog: str | Path | None = None,
     ranks: Ranks = ALONE,
+    rules: Mapping[str, Any] | None = None,
 ) -> Interactions:
-    """Read `sources`, and say on standard error what was understood and skipped."""
+    """Read `sources`, by a model's `rules` if any, and report on standard error."""
     from graphcf.io.reading import read_shard
 
-    data = read_shard(ranks, list(sources), catalog=catalog, **reading)
+    data = read_shard(ranks, list(sources), rules, catalog=catalog, **reading)
     users, pairs = data.shard.n_users, data.shard.n_pairs
     kept = f"Kept {users:,} users, {len(data.items):,} items and {pairs:,} pairs."
     if ranks.is_first:
@@ -82,7 +73,6 @@ def read_held_out(source: str | None, reading: dict[str, Any]) -> Interactions |
 
 def input_files(sources: Iterable[str | Path | None]) -> list[Path]:
     """The files that `sources` stand for, which no output may replace."""
-    from graphcf.io.sources.paths import SQLITE_SCHEME, expand, is_path
+    from graphcf.io.reading import local_files
 
-    names = (str(source).removeprefix(SQLITE_SCHEME) for source in sources if source)
-    return [file for name in names if is_path(name) for file in expand(name)]
+    return local_files(filter(None, sources))

@@ -39,8 +39,13 @@ def _lines(summary: dict[str, Any]) -> list[str]:
     lines.append(f"repeats  {summary['repeat_share']:.1%} of the kept rows")
     if summary["first_time"]:
         lines.append(f"times    {summary['first_time']} to {summary['last_time']} UTC")
+    if summary["events"]:
+        lines += ["", "Event types"]
+        lines += [f"{rows:>12,}  {name or '(blank)'}" for name, rows in summary["events"].items()]
     lines += ["", "Skipped rows" if summary["skipped"] else "No rows were skipped."]
     lines += [f"{rows:>12,}  {reason}" for reason, rows in summary["skipped"].items()]
+    if not summary["pairs"]:
+        return lines
     for key, title in (
         ("user_degrees", "Users, by their number of items"),
         ("item_degrees", "Items, by their number of users"),

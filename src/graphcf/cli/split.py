@@ -58,7 +58,10 @@ def command(
     train, test = whole.split(method, test_share=test_share, at=at, seed=seed)
     make_folder(out)
     # Neither file is replaced until both are written: halves of different splits would overlap.
-    with atomic_path(train_path) as new_train, atomic_path(test_path) as new_test:
+    with (
+        atomic_path(train_path, whole.mode) as new_train,
+        atomic_path(test_path, whole.mode) as new_test,
+    ):
         write_rows(_chunks(train), new_train, raw=raw)
         write_rows(_chunks(test), new_test, raw=raw)
 
@@ -79,6 +82,8 @@ def command(
     for key, count in split_summary(train, test).items():
         if count:
             click.echo(f"{count:,} test pairs {_UNREACHABLE[key]}.")
+    if whole.events().ordered:
+        click.echo("The rows are oldest first, so read them with --in-order.")
     if whole.weights_requested:
         click.echo(f"To train on the weights, add --weight-col {_weight_name(whole)}.")
 
@@ -88,17 +93,30 @@ def _weight_name(data: Interactions) -> str:
 
 
 def _chunks(data: Interactions) -> Iterator[dict[str, Any]]:
-    events = data.events()
-    for start in range(0, len(events), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
+    """The events, under column names that `read` recognises."""
+    import numpy as np
+
+    from graphcf.data.events import NO_TIME
+
+    everything = data.events()
+    for start in range(0, len(everything), _CHUNK_ROWS):
+        events = everything.select(slice(start, start + _CHUNK_ROWS))
         chunk: dict[str, Any] = {
-            "user": data.users.decode(events.users[rows]),
-            "item": data.items.decode(events.items[rows]),
+            "user": data.all_users.decode(events.users),
+            "item": data.all_items.decode(events.items),
         }
         if events.times is not None:
-            chunk["timestamp"] = events.times[rows].view("datetime64[us]")
+            chunk["timestamp"] = np.ma.array(
+                events.times.view("M8[us]"), mask=events.times == NO_TIME
+            )
         if events.weights is not None:
-            chunk[_weight_name(data)] = events.weights[rows]
+            chunk[_weight_name(data)] = events.weights
+        if events.types is not None:
+            chunk["event_type"] = np.array(events.type_names, dtype=object)[events.types]
+        if events.avoided is not None:
+            chunk["avoided"] = events.avoided
+        if events.baskets is not None:
+            chunk["basket"] = np.ma.array(events.baskets, mask=events.baskets < 0)
         if data.catalog is not None:
-            chunk["item_name"] = data.catalog.names(events.items[rows])
+            chunk["item_name"] = data.catalog.names(events.items)
         yield chunk

@@ -19,6 +19,8 @@ class ReadReport:
     skipped: dict[str, int] = field(default_factory=dict)
     """Rows left out, by reason. A row counts under its first reason only."""
     notes: list[str] = field(default_factory=list)
+    events: dict[str, int] = field(default_factory=dict)
+    """The rows of each event type, from the most frequent down."""
 
     def skip(self, reason: str, rows: SupportsInt) -> None:
         if int(rows):
@@ -42,5 +44,10 @@ class ReadReport:
         if self.columns:
             chosen = ", ".join(f"{role} = {name}" for role, name in self.columns.items())
             lines.append(f"Columns: {chosen}.")
+        if self.events:
+            counts = ", ".join(
+                f"{n:,} {name:.40}" if name else f"{n:,} blank" for name, n in self.events.items()
+            )
+            lines.append(f"Event types: {counts}.")
         lines += [f"Skipped {rows:,}: {reason}." for reason, rows in self.skipped.items()]
         return [printable(line) for line in (*lines, *self.notes)]

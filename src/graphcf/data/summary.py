@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphcf.data.events import format_time
+from graphcf.data.events import NO_TIME, format_time
 from graphcf.data.interactions import Interactions
 
 _MANY_REPEATS = 0.1
@@ -15,7 +15,7 @@ _MANY_REPEATS = 0.1
 def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     pairs, report = data.pairs, data.report
-    kept = report.rows - sum(report.skipped.values())
+    repeats = 0 if pairs.repeats is None else int(pairs.repeats.sum())
     item_degrees = pairs.item_degrees()
     popular = np.argsort(-item_degrees, kind="stable")[:top]
     rows = [
@@ -27,17 +27,19 @@ def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
     if data.catalog is not None:
         for row, name in zip(rows, data.catalog.names(popular), strict=True):
             row["name"] = name
-    times = None if pairs.times is None else data.events().times
+    times = data.events().times
+    times = np.zeros(0, np.int64) if times is None else times[times != NO_TIME]
     return {
         "rows": report.rows,
         "users": pairs.n_users,
         "items": pairs.n_items,
         "pairs": len(pairs),
-        "density": len(pairs) / (pairs.n_users * pairs.n_items),
-        "repeat_share": 1 - len(pairs) / max(kept, len(pairs)),
-        "first_time": None if times is None else format_time(times.min()),
-        "last_time": None if times is None else format_time(times.max()),
+        "density": len(pairs) / max(pairs.n_users * pairs.n_items, 1),
+        "repeat_share": repeats / max(repeats + len(pairs), 1),
+        "first_time": format_time(times.min()) if len(times) else None,
+        "last_time": format_time(times.max()) if len(times) else None,
         "columns": report.columns,
+        "events": report.events,
         "skipped": report.skipped,
         "user_degrees": _histogram(np.diff(pairs.indptr)),
         "item_degrees": _histogram(item_degrees),
@@ -49,7 +51,7 @@ def repeats_hint(data: Interactions) -> str | None:
     """A pointer to `--repeats`, if users often come back to an item."""
     repeats = 0 if data.pairs.repeats is None else int(data.pairs.repeats.sum())
     repeats, pairs = data.ranks.total(repeats), data.ranks.total(len(data))
-    share = repeats / (repeats + pairs)
+    share = repeats / max(repeats + pairs, 1)
     if share < _MANY_REPEATS:
         return None
     return (

@@ -11,7 +11,6 @@ from graphcf.core.errors import DataError
 from graphcf.data.catalog import Catalog
 from graphcf.data.interactions import Interactions
 from graphcf.io.columns.roles import CATALOG_ID, CATALOG_NAME, NUMBER, matching, mostly, plain
-from graphcf.io.columns.scanning import id_sql
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources.opening import open_sources
 from graphcf.io.tables import Table, reading_errors, shorten
@@ -40,7 +39,7 @@ def with_catalog(data: Interactions, source: Any, options: ReadOptions) -> Inter
             targets = {n: attributes.setdefault(table.name(n), [""] * size) for n in others}
             if name is not None:
                 targets[name] = names
-            cells = [id_sql(table, key), *(f"c{column}::VARCHAR" for column in targets)]
+            cells = [table.id_sql(key), *(f"c{column}::VARCHAR" for column in targets)]
             with reading_errors(table.label):
                 result = opened.connection.execute(f"SELECT {', '.join(cells)} FROM {table.sql}")
                 while rows := result.fetchmany(50_000):

@@ -1,106 +1,173 @@
-"""Turn any source into Interactions."""
+"""Turn any source into Interactions, by the caller's options and by a model's remembered rules."""
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, ParamSpec
 
 import numpy as np
 
-from graphcf.core.errors import ConfigError, DataError
+from graphcf.core.errors import ConfigError, DataError, NoEventsError
+from graphcf.core.files import shared_mode
 from graphcf.core.ranks import ALONE, Ranks
 from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.report import ReadReport
-from graphcf.io.options import NO_COLUMN, ReadOptions
+from graphcf.io.options import NO_COLUMN, ConditionError, ReadOptions, descriptions
+from graphcf.io.rules import Found, Rules
 from graphcf.io.sources import paths
 
-if TYPE_CHECKING:
-    from graphcf.io.sources.opening import Sources
+_Arguments = ParamSpec("_Arguments")
+_OVERRIDE = "Give another --where, or --where true to keep every row."
 
 
-def read(source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
-    """Read a log of who interacted with what. The result's `report` says what was understood.
-
-    `source` is a file, folder or glob; "-" for standard input; an open file; a database URL; a
-    pandas, Polars or Arrow frame; a list of those; or a SciPy matrix of users × items.
-
-    Args:
-        catalog: A second file or frame, of item ids with names and attributes.
-        user_col, item_col, time_col: A name, or a position from 1. By default the usual names are
-            recognised. `time_col="none"` ignores times.
-        weight_col: Counts or ratings that models should weight the pairs by, or "none".
-        header: Whether the first row names the columns, where that is unclear.
-        time_format: "day-first", "month-first", "year-first" or a strptime pattern.
-        decimal: "." or ",", where a weight such as 1,234 is unclear.
-        where: An SQL condition on the source's own columns.
-        min_rating: Keep the rows rated this or more.
-        min_degree: Keep the k-core: users and items with at least this many pairs.
-        format: "csv", "tsv", "adjacency", "parquet", "jsonl", "xlsx" or "sqlite".
-        encoding: The text encoding.
-        sheet: The sheet of a workbook.
-        query: The SELECT to run on a database.
-    """
-    return read_shard(ALONE, source, catalog=catalog, **options)
+@dataclass(frozen=True)
+class _ReadArguments(ReadOptions):
+    source: Any
+    """A file, folder or glob; "-" for standard input; an open file; a database URL; a pandas,
+    Polars or Arrow frame; a list of those; or a SciPy matrix of users × items."""
+    catalog: Any = field(default=None, kw_only=True)
+    """A second file or frame, of item ids with names and attributes."""
 
 
-def read_shard(ranks: Ranks, source: Any, *, catalog: Any = None, **options: Any) -> Interactions:
-    """`read`, of which each of the ranks keeps some users."""
-    known = [field.name for field in fields(ReadOptions)]
-    if unknown := sorted(set(options) - set(known)):
-        raise ConfigError(
-            f"read has no option {unknown[0]!r}. Choose from catalog, {', '.join(known)}."
+def _taking(
+    arguments: Callable[_Arguments, object],
+) -> Callable[[Callable[..., Interactions]], Callable[_Arguments, Interactions]]:
+    """Give a function the signature of the dataclass `arguments`, and its fields' descriptions."""
+
+    def declare(function: Any) -> Any:
+        lines = descriptions(__file__) | descriptions()
+        listed = "".join(
+            f"        {name}: {' '.join(line.split())}\n" for name, line in lines.items()
         )
-    settings = ReadOptions(**options)
+        function.__doc__ = f"{function.__doc__}\n\n    Args:\n{listed}    "
+        function.__signature__ = inspect.signature(arguments).replace(
+            return_annotation="Interactions"
+        )
+        return function
+
+    return declare
+
+
+@_taking(_ReadArguments)
+def read(source: Any, **options: Any) -> Interactions:
+    """Read a log of who interacted with what. The result's `report` says what was understood."""
+    return read_shard(ALONE, source, **options)
+
+
+def read_like(rules: Mapping[str, Any], source: Any, **given: Any) -> Interactions:
+    """Read later events by a model's `data.rules`, as far as they apply. Given options win."""
+    return read_shard(ALONE, source, rules, **given)
+
+
+def read_shard(
+    ranks: Ranks,
+    source: Any,
+    rules: Mapping[str, Any] | None = None,
+    /,
+    *,
+    catalog: Any = None,
+    **given: Any,
+) -> Interactions:
+    """`read` or `read_like`, of which each of the ranks keeps some users."""
+    earlier = Rules.of(rules or {})
+    given = {name: value for name, value in given.items() if value is not None}
+    options = ReadOptions.of(earlier.for_any_source() | given)
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if ranks.count > 1 and not all(isinstance(s, str | PathLike) and s != "-" for s in sources):
         raise ConfigError("Each rank reads the data for itself, so give files or a database.")
-    if len(sources) == 1 and hasattr(sources[0], "tocoo"):
-        data = _read_matrix(sources[0], settings)
-    else:
-        from graphcf.io.sources.opening import open_sources
-
-        leave_out = paths.expand(catalog) if paths.is_path(catalog) else []
-        with open_sources(sources, settings, leave_out=leave_out) as opened:
-            data = (_read_lists if opened.adjacency else _read_tables)(opened, ranks)
-    if settings.min_degree is not None:
-        data = _keep_core(data, settings.min_degree)
+    try:
+        if len(sources) == 1 and hasattr(sources[0], "tocoo"):
+            data, found = _read_matrix(sources[0], options, earlier), Found()
+        else:
+            data, found = _read_sources(sources, catalog, options, earlier, ranks)
+    except ConditionError as error:
+        if "where" in given:
+            raise
+        raise ConditionError(f"{error} The model remembers this condition. {_OVERRIDE}") from None
+    data = replace(
+        data,
+        rules=earlier.followed_by(options, given, found),
+        mode=shared_mode(local_files(sources)),
+        source=_Source.of(sources, catalog, given, dict(rules or {})),
+    )
+    data = data.screened(keep_crawlers=options.keep_crawlers)
+    if options.min_degree is not None:
+        data = _keep_core(data, options.min_degree)
     if catalog is not None:
         from graphcf.io.catalog import with_catalog
 
-        data = with_catalog(data, catalog, settings)
+        data = with_catalog(data, catalog, options)
     return data
 
 
-def _read_lists(opened: Sources, ranks: Ranks) -> Interactions:
+def local_files(sources: Iterable[Any]) -> list[Path]:
+    """The files that `sources` stand for."""
+    names = (s.removeprefix(paths.SQLITE_SCHEME) if isinstance(s, str) else s for s in sources)
+    return [file for name in names if paths.is_path(name) for file in paths.expand(name)]
+
+
+def _read_sources(
+    sources: list[Any], catalog: Any, options: ReadOptions, earlier: Rules, ranks: Ranks
+) -> tuple[Interactions, Found]:
+    from graphcf.io.columns.reading import read_tables
     from graphcf.io.sources.adjacency import read_adjacency
+    from graphcf.io.sources.opening import open_sources
 
-    opened.options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
-    return read_adjacency(opened.adjacency, opened.options.format is None, ranks)
+    leave_out = paths.expand(catalog) if paths.is_path(catalog) else []
+    # A header is found by the names in it, so the unusual ones of the first log are passed on.
+    hinted = replace(options, **earlier.unusual_names(options))
+    hinted = replace(hinted, **_remembered_layout(sources, hinted, earlier))
+    with open_sources(sources, hinted, leave_out=leave_out) as opened:
+        if not opened.adjacency:
+            return read_tables(opened, options, earlier, ranks)
+        options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
+        guessed = hinted.format is None
+        return read_adjacency(opened.adjacency, guessed, ranks), Found()
 
 
-def _read_tables(opened: Sources, ranks: Ranks) -> Interactions:
-    from graphcf.io.columns.cleaning import to_interactions
-    from graphcf.io.columns.roles import choose_columns
-    from graphcf.io.columns.rows import Rows
-    from graphcf.io.columns.scanning import scan
-    from graphcf.io.tables import IrregularTextError
+def _remembered_layout(sources: list[Any], options: ReadOptions, earlier: Rules) -> dict[str, Any]:
+    """A remembered format, header, encoding or sheet is only for files that leave it open."""
+    from graphcf.io.columns.roles import VOCABULARY, matching, plain
+    from graphcf.io.sources.opening import open_sources
+    from graphcf.io.sources.text_files import TextFile
 
-    options = opened.options
-    tables = [(table, choose_columns(table, options)) for table in opened.tables]
+    names = [n for n in ("format", "header", "encoding", "sheet") if getattr(options, n) is None]
+    layout = earlier.among(*names)
+    if not layout or not all(map(_can_be_read_again, sources)):
+        return {}
+    if all(TextFile(path, "", None).starts_as_utf8 for path in local_files(sources)):
+        layout.pop("encoding", None)
     try:
-        rows = Rows(scan(opened.connection, tables, options, ranks), tables, options)
-    except IrregularTextError:
-        tables = [
-            (table.rewritten() if table.rewritten else table, chosen) for table, chosen in tables
-        ]
-        rows = Rows(scan(opened.connection, tables, options, ranks), tables, options)
-    return to_interactions(rows, several_files=opened.count > 1)
+        with open_sources(sources, options) as opened:
+            tables = opened.tables
+    except DataError:
+        return layout
+    layout.pop("sheet", None)
+    known = [
+        [*VOCABULARY[role], set(map(plain, earlier.found.columns.get(role, ())))]
+        for role in ("user", "item")
+    ]
+    is_named = tables and all(matching(t.header or (), tiers) for t in tables for tiers in known)
+    if is_named or layout.get("header"):
+        layout.pop("header", None)
+    is_spaced = all(table.separator.isspace() for table in tables)
+    if is_named or layout.get("format") not in (
+        "csv",
+        "baskets",
+        "wide",
+        *["adjacency"] * is_spaced,
+    ):
+        layout.pop("format", None)
+    return layout
 
 
-def _read_matrix(matrix: Any, options: ReadOptions) -> Interactions:
+def _read_matrix(matrix: Any, options: ReadOptions, earlier: Rules) -> Interactions:
     """Rows are users and columns are items; their numbers are the ids."""
     replace(options, min_rating=None).refuse_column_options("this is a matrix")
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
@@ -114,29 +181,115 @@ def _read_matrix(matrix: Any, options: ReadOptions) -> Interactions:
     if not np.isfinite(values).all():
         raise DataError("The matrix holds NaN, infinity or a value over 1e38. Remove those cells.")
     report = ReadReport(rows=len(values), formats=["sparse matrix"])
-    keep = values > 0
-    report.skip("zero or negative value", np.count_nonzero(~keep))
-    if options.min_rating is not None:
-        low = keep & (values < np.float32(options.min_rating))
-        report.skip(f"rated below {options.min_rating:g}", np.count_nonzero(low))
-        keep &= ~low
+    keep = values != 0
     if not keep.any():
-        raise DataError("The matrix has no interactions to use: it needs a positive value.")
+        raise NoEventsError("The matrix has no interactions to use: it needs a positive value.")
+    report.skip("zero or negative value", np.count_nonzero(values <= 0))
+    values, least = values[keep], options.min_rating
+    if least is None and (values != 1).any():
+        least = earlier.options.get("min_rating")
+    avoided = values < np.float32(max(least or 0, 0))
+    report.skip(f"rated below {least or 0:g}", np.count_nonzero(avoided & (values > 0)))
     users, user_indices = IdMap.factorize(cells.row[keep])
     items, item_indices = IdMap.factorize(cells.col[keep])
-    events = Events(user_indices, item_indices, values[keep])
+    events = Events(user_indices, item_indices, values, avoided=avoided if avoided.any() else None)
     data = Interactions.from_events(users, items, events, report=report)
     weights = data.pairs.weights
-    if weights is None or weights.min() == weights.max() or options.weight_col == NO_COLUMN:
-        return replace(data, pairs=replace(data.pairs, weights=None))
-    return replace(data, weights_requested=True)
+    if weights is not None and (weights != weights[:1]).any() and options.weight_col != NO_COLUMN:
+        return replace(data, weights_requested=True)
+    log = None if events.avoided is None else replace(data.events(), weights=None)
+    return replace(data, pairs=replace(data.pairs, weights=None), log=log)
 
 
 def _keep_core(data: Interactions, min_degree: int) -> Interactions:
     """The k-core. Rows that were merged into a pair go with it."""
     core, report = data.core(min_degree), data.report
-    reason = f"outside the {min_degree}-core"
-    before, after = (data.ranks.total(len(each.events())) for each in (data, core))
-    merged = report.rows - sum(report.skipped.values()) - before
-    report.skip(f"{reason} (repeats not counted)" if merged else reason, before - after)
-    return replace(core, report=report)
+    before, after = (
+        data.ranks.total(int(each.events().liked().counts().sum())) for each in (data, core)
+    )
+    report.skip(f"outside the {min_degree}-core", before - after)
+    return replace(core, report=report, source=data.source)
+
+
+@dataclass(frozen=True, repr=False)
+class _Source:
+    """`Interactions.source`: what it takes to read the same data by other rules."""
+
+    sources: list[Any] | None
+    """None if one is a stream."""
+    given: dict[str, Any]
+    rules: dict[str, Any]
+    """Those that it was read by."""
+
+    @classmethod
+    def of(
+        cls, sources: list[Any], catalog: Any, given: dict[str, Any], rules: dict[str, Any]
+    ) -> _Source:
+        if not all(map(_can_be_read_again, [*sources, catalog])):
+            return cls(None, given, rules)
+        catalog, *sources = (
+            Path(each).expanduser().absolute() if paths.is_path(each) else each
+            for each in (catalog, *sources)
+        )
+        return cls(sources, given | {"catalog": catalog}, rules)
+
+
+def _can_be_read_again(source: Any) -> bool:
+    if paths.is_path(source):
+        path = Path(source).expanduser()
+        return path.is_file() or path.is_dir() or not path.exists()  # not a pipe
+    if isinstance(source, str):
+        return source != paths.STANDARD_INPUT
+    return not any(hasattr(type(source), method) for method in ("read", "read_next_batch"))
+
+
+def conformed(data: Interactions, rules: Mapping[str, Any]) -> Interactions:
+    """`data` as `read_like` would have given it, for a caller who read it without the `rules`."""
+    source = data.source if isinstance(data.source, _Source) else _Source(None, {}, {})
+    if not rules or rules in (data.rules, source.rules):
+        return data
+    wanted, had = Rules.of(rules), Rules.of(data.rules)
+    missing = {name: value for name, value in wanted.options.items() if name not in had.options}
+    where = ReadOptions(where=missing.get("where")).condition
+    alike = (wanted.found.columns, wanted.found.scale) == (had.found.columns, had.found.scale)
+    cause = "it came from a stream or is a part of a log"
+    if source.sources and (not alike or missing.keys() - {"min_rating", "avoid", "keep_crawlers"}):
+        try:
+            return read_like(rules, source.sources, **source.given)
+        except NoEventsError:
+            raise
+        except DataError as error:
+            cause = str(error).rstrip(".")
+    if where is not None:
+        raise ConditionError(
+            f"The model's log was read with where={where!r}, and the new data was not. It cannot "
+            f"be read again: {cause}. Give `read` that condition, or where='true' for every row."
+        )
+    return _with_options(data, missing)
+
+
+def _with_options(data: Interactions, options: dict[str, Any]) -> Interactions:
+    """Apply the options that need no more than the events."""
+    from graphcf.io.columns.feedback import is_named
+
+    events = data.events()
+    avoided = np.zeros(len(events), bool) if events.avoided is None else events.avoided.copy()
+    if "min_rating" in options and events.rated and events.weights is not None:
+        avoided |= events.weights < np.float32(options["min_rating"])
+    if events.types is not None:
+        avoided |= np.array([is_named(n, options.get("avoid", ())) for n in events.type_names])[
+            events.types
+        ]
+    events = replace(events, avoided=avoided if avoided.any() else None)
+    if options.get("time_col") == NO_COLUMN:
+        events = replace(events, times=None)
+    if options.get("in_order") and events.times is None:
+        events = replace(events, ordered=True)
+    weighted = options.get("weight_col", NO_COLUMN) != NO_COLUMN and events.weights is not None
+    return replace(
+        data.with_events(events),
+        weights_requested=data.weights_requested or weighted,
+        rules=data.rules | options,
+        report=data.report,
+        unscreened=None if data.unscreened is None else _with_options(data.unscreened, options),
+    )

@@ -2,59 +2,86 @@
 
 from __future__ import annotations
 
+import re
 from unicodedata import normalize
 
 import numpy as np
 
-from graphcf.core.errors import DataError
+from graphcf.core.errors import DataError, NoEventsError
 from graphcf.data.catalog import Catalog
-from graphcf.data.events import Events
+from graphcf.data.events import NO_TIME, Events
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.merging import in_parallel, row_blocks
 from graphcf.data.report import ReadReport
 from graphcf.data.shards import dealt_by_user
 from graphcf.data.texts import Texts
+from graphcf.io.columns import feedback
 from graphcf.io.columns import times as time_column
-from graphcf.io.columns.ids import clean_ids, unescape
+from graphcf.io.columns.ids import EMPTY_MARKS, EMPTY_WORDS, ROUNDED, clean_ids
 from graphcf.io.columns.rows import Rows
-from graphcf.io.columns.scanning import FLOAT_TYPE, INTEGER_TYPE
-from graphcf.io.columns.weights import clean_weights
+
+_INTEGER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+,0\)")
+_FEW_ROUNDED = 0.05  # of the rows
 
 
 def to_interactions(rows: Rows, several_files: bool) -> Interactions:
+    report, ranks = rows.report, rows.ranks
     _skip_non_rows(rows)
     if "keep" in rows.parts:
         rows.skip("did not meet --where", rows.parts.pop("keep") == 0)
-    _skip_missing_ids(rows)
-    used = {role: _used(rows, role) for role in ("user", "item")}
-    (users, user_notes), (items, item_notes) = in_parallel(
-        lambda role: _renumber(rows, role, used[role], several_files), used
-    )
-    rows.report.notes += user_notes + item_notes
-    _skip_missing_ids(rows)  # again, for blanks and marks such as NULL
-    weights = clean_weights(rows)
-    rows.report.add_up(rows.ranks)
-    if not rows.ranks.anywhere(rows.keep.any()):
-        why = "; ".join(f"{n:,} skipped: {reason}" for reason, n in rows.report.skipped.items())
-        raise DataError(
+    users, items = _ids(rows, several_files)
+    types, type_names = feedback.clean_types(rows)
+    feedback.apply_answers(rows)
+    weights = feedback.clean_weights(rows)
+    report.add_up(ranks)
+    if not ranks.anywhere(rows.keep.any()):
+        why = "; ".join(f"{n:,} skipped: {reason}" for reason, n in report.skipped.items())
+        raise NoEventsError(
             f"{rows.tables[0][0].label} has no interactions to use "
-            f"({why or 'it has no rows of data'}). At least one row needs a user and an item."
+            f"({why or 'it has no rows of data'}). {' '.join(report.lines()[1:2])} "
+            "At least one row needs a user and an item."
         )
-    events = Events(rows.parts["user"], rows.parts["item"], weights, _times(rows), rows.rated)
+    if n_avoided := ranks.total(np.count_nonzero(rows.avoided)):
+        report.note(
+            f"{n_avoided:,} of the skipped rows count against their item, "
+            "which is never recommended to that user."
+        )
+    times = _times(rows)
+    events = Events(
+        rows.parts["user"],
+        rows.parts["item"],
+        weights,
+        times,
+        rows.rated,
+        avoided=rows.avoided if n_avoided else None,
+        types=types,
+        type_names=type_names,
+        baskets=_baskets(rows),
+        ordered=rows.options.in_order and times is None,
+    )
     catalog = _names(rows, len(items))
-    del weights, rows.parts  # so that the full columns are freed once the kept rows are copied
-    events = events if rows.keep.all() else events.select(rows.keep)
-    events = dealt_by_user(rows.ranks, events)
+    # So that the full columns are freed once the kept rows are copied:
+    del weights, times, types, rows.parts, rows.avoided
+    events = _own_events(rows, events if rows.keep.all() else events.select(rows.keep))
     return Interactions.from_events(
         users,
         items,
         events,
         catalog=catalog,
         weights_requested=rows.options.weights_requested,
-        report=rows.report,
-        ranks=rows.ranks,
+        report=report,
+        ranks=ranks,
     )
+
+
+def _own_events(rows: Rows, events: Events) -> Events:
+    """Those of this process's users, in the log's order if that matters."""
+    ranks, own = rows.ranks, dealt_by_user(rows.ranks, events)
+    if not events.ordered or ranks.count == 1:
+        return own
+    places = np.flatnonzero(rows.keep) * ranks.count + ranks.own
+    return own.select(dealt_by_user(ranks, Events(events.users, places)).items.argsort())
 
 
 def _skip_non_rows(rows: Rows) -> None:
@@ -73,9 +100,33 @@ def _skip_non_rows(rows: Rows) -> None:
                 rows.skip("the header again", repeated & rows.having("user", user, f"\ufeff{user}"))
 
 
-def _skip_missing_ids(rows: Rows) -> None:
-    for role in ("user", "item"):
+def _ids(rows: Rows, several_files: bool) -> tuple[IdMap, IdMap]:
+    """The users and the items. Rows that lack one are skipped."""
+    roles = "user", "item"
+    for role in roles:
         rows.skip(f"no {role}", rows.parts[role] < 0)
+    used = {role: _used(rows, role) for role in roles}
+    (users, user_notes), (items, item_notes) = in_parallel(
+        lambda role: _renumber(rows, role, used[role], several_files), used
+    )
+    rows.report.notes += user_notes + item_notes
+    for role in roles:
+        if rows.ranks.anywhere(rows.parts[role].min(initial=0) < 0):
+            _skip_rounded(rows, role)
+            rows.skip(f"no {role}", rows.parts[role] < 0)  # blanks and marks such as NULL
+    return users, items
+
+
+def _skip_rounded(rows: Rows, role: str) -> None:
+    rounded = (rows.parts[role] == ROUNDED) & rows.keep
+    count, total = (rows.ranks.total(np.count_nonzero(each)) for each in (rounded, rows.keep))
+    if count > _FEW_ROUNDED * total:
+        raise DataError(
+            f"In {count:,} of {total:,} rows, {rows.report.columns[role]!r} is a rounded number "
+            f"like 9.78031E+12, which different {role}s may share. "
+            "Export the data again with that column formatted as text."
+        )
+    rows.skip(f"the {role} id is a rounded number like 9.78031E+12", rounded)
 
 
 def _used(rows: Rows, role: str) -> np.ndarray:
@@ -91,7 +142,7 @@ def _renumber(
     rows: Rows, role: str, used: np.ndarray, several_files: bool
 ) -> tuple[IdMap, list[str]]:
     """Turn the rows' dictionary numbers into indices of clean ids, in place."""
-    numbers, texts = rows.parts[role], _written(rows, role)
+    numbers, texts = rows.parts[role], rows.texts(role)
     indices, report = np.full(len(texts) + 1, -1, dtype=np.int32), ReadReport()
     types = {table.types[getattr(columns, role)] for table, columns in rows.tables}
     integers = all(_holds_integers(kind, texts) for kind in types)
@@ -101,22 +152,11 @@ def _renumber(
     return ids, report.notes
 
 
-def _written(rows: Rows, role: str) -> Texts:
-    """The distinct texts of a role, as they were before our own CSV output escaped them."""
-    texts = rows.dictionaries[role].texts()
-    del rows.dictionaries[role]  # its hash table is large
-    is_ours = all(
-        table.separator == "," and (table.header or [])[:2] == ["user", "item"]
-        for table, _ in rows.tables
-    )
-    return unescape(texts) if is_ours else texts
-
-
 def _holds_integers(kind: str, texts: Texts) -> bool:
-    if FLOAT_TYPE.fullmatch(kind):  # a frame's integers turn to floats when some are missing
+    if kind in ("FLOAT", "DOUBLE"):  # a frame's integers turn to floats when some are missing
         is_whole = (texts.byte(-2) == ord(".")) & (texts.byte(-1) == ord("0"))
         return bool((is_whole & (texts.byte(0) != ord("-"))).all())
-    return INTEGER_TYPE.fullmatch(kind) is not None
+    return _INTEGER_TYPE.fullmatch(kind) is not None
 
 
 def _times(rows: Rows) -> np.ndarray | None:
@@ -125,7 +165,9 @@ def _times(rows: Rows) -> np.ndarray | None:
         return None
     name, times = report.columns["time"], rows.parts.pop("time", None)
     where, texts, inverse = rows.unusual("time_text")
-    days = time_column.parse_days(texts, name, rows.options.time_format)
+    days, rows.found.time_format = time_column.parse_days(
+        texts, name, rows.options.time_format, rows.earlier.time_format
+    )
     if times is not None:
         times[where] += days[inverse]
     time_column.refuse_unless_empty(rows.unusual("epoch_text")[1], name)
@@ -138,21 +180,32 @@ def _times(rows: Rows) -> np.ndarray | None:
         del report.columns["time"]
         report.note(f"The column {name!r} is empty, so there are no times.")
         return None
-    if rows.ranks.anywhere(not dated.all()):
-        times[~dated] = min(rows.ranks.gather(times.min(where=dated, initial=np.inf)))
-        if undated := rows.ranks.total(np.count_nonzero(rows.keep & ~dated)):
-            report.note(f"{undated:,} rows have no time, and count as the earliest.")
+    if undated := rows.ranks.total(np.count_nonzero(rows.keep) - np.count_nonzero(dated)):
+        report.note(f"{undated:,} rows have no time, and count as the earliest.")
+    if not dated.all():
+        times[~dated] = NO_TIME
     whole = times.view(np.int64)
     for block in row_blocks(len(times)):
         whole[block] = np.rint(times[block])
     return whole
 
 
+def _baskets(rows: Rows) -> np.ndarray | None:
+    if "basket" not in rows.parts:
+        rows.report.columns.pop("basket", None)
+        return None
+    blank = rows.having("basket", *EMPTY_MARKS, *EMPTY_WORDS)
+    baskets = rows.parts.pop("basket")
+    baskets[blank] = -1
+    del rows.dictionaries["basket"]
+    return baskets
+
+
 def _names(rows: Rows, n_items: int) -> Catalog | None:
     """Each item's most frequent name; of equally frequent ones, the first in the alphabet."""
     if "name" not in rows.parts:
         return None
-    written = [normalize("NFC", " ".join(name.split())) for name in _written(rows, "name").decode()]
+    written = [normalize("NFC", " ".join(name.split())) for name in rows.texts("name").decode()]
     names, ranks = np.unique(np.array([*written, ""], dtype=object), return_inverse=True)
     ranks = ranks[rows.parts.pop("name")]
     named = rows.keep & (ranks > 0)

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 import duckdb
 
-from graphcf.core.errors import ConfigError
 from graphcf.io.columns.ids import EMPTY_MARKS, EMPTY_WORDS
 from graphcf.io.columns.roles import Columns, looks_like_time, mostly
-from graphcf.io.columns.times import ORDERS
-from graphcf.io.options import ReadOptions
+from graphcf.io.columns.times import ORDERS, iso_sql, strptime_sql
+from graphcf.io.options import ConditionError, ReadOptions
 from graphcf.io.tables import Table, first_line, identifier, literal, reading_errors
 
 KEEP = "graphcf_keeps_row"
+# DuckDB reaches files only through table functions, which need a subquery. These are the other
+# functions that see more than their arguments and the clock, or that run or plan a query.
+_OUTSIDE = re.compile(
+    r"(pg|has|duckdb|inet|read|txid)_.*|current_(?!date|time|local).*|get(env|variable|_block_size)"
+    r"|json_((de)?serialize|execute).*|in_search_path|format_type|(next|curr|set)val|setseed|stats"
+    r"|sleep_ms|write_log|version|which_secret|(session_)?user"
+)
 
 
 def with_condition(
@@ -25,33 +34,88 @@ def with_condition(
     The condition sees a column as numbers if all its values are, and as text otherwise. Ids stay
     text, so that '007' is not '7', unless the condition only makes sense on numbers.
     """
-    where = options.where or ""
+    where, every = options.where or "", range(len(table.types))
     mentioned: dict[str, int] = {}
-    for column in reversed(range(len(table.types))):
+    for column in reversed(every):
         name = identifier(table.name(column))[1:-1].casefold()
         if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", where.casefold()):
             mentioned[name] = column
+    try:
+        condition = _one_expression(connection, where)
+    except duckdb.Error as error:
+        raise _not_a_condition(where, table, error) from None
     # For each column, the types to offer it in, from the likeliest.
     views = {n: _views(connection, table, n, columns, options) for n in mentioned.values()}
     flexible = [column for column, offered in views.items() if len(offered) > 1]
-    attempts = (swap for count in range(4) for swap in combinations(flexible, count))
-    problem = ""
-    for swapped in attempts:
-        named = [f"{views[n][n in swapped]} AS {identifier(table.name(n))}" for n in views]
-        hidden = [f"c{n} AS graphcf_{n}" for n in range(len(table.types))]
-        restored = [f"graphcf_{n} AS c{n}" for n in range(len(table.types))]
+    with reading_errors(table.label):  # so that a fault of the file is not blamed on the condition
+        connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {table.sql} LIMIT 1").fetchall()
+    errors = []
+    for swapped in (swap for count in range(4) for swap in combinations(flexible, count)):
+        named = _named({table.name(n): views[n][n in swapped] for n in views})
+        inner = f"SELECT {', '.join([f'c{n} AS graphcf_{n}' for n in every] + named)}"
+        restored = ", ".join(f"graphcf_{n} AS c{n}" for n in every)
+        outer = f"SELECT {restored}, coalesce(({condition})::BOOLEAN, false) AS {KEEP}"
         try:
-            # Parsed alone first, so that it can be nothing but one expression.
-            condition = f"coalesce(({duckdb.SQLExpression(where)})::BOOLEAN, false) AS {KEEP}"
-            inner = f"SELECT {', '.join(hidden + named)} FROM {table.sql}"
-            sql = f"(SELECT {', '.join(restored)}, {condition} FROM ({inner}))"
-            connection.sql(f"FROM {sql}")
-            return sql
+            # Run on one row, since code <> 'POST' fails only then if every code is a number.
+            first = f"{outer} FROM ({inner} FROM (FROM {table.sql} LIMIT 1))"
+            connection.sql(f"SELECT {KEEP} FROM ({first})").fetchall()
         except duckdb.Error as error:
-            problem = problem or first_line(error)
+            errors.append(error)
+            continue
+        return f"({outer} FROM ({inner} FROM {table.sql}))"
+    raise _not_a_condition(where, table, errors[0])
+
+
+def _one_expression(connection: duckdb.DuckDBPyConnection, where: str) -> str:
+    """`where` as DuckDB parses it. It may come from a model file, so it may see only its row."""
+    condition = str(duckdb.SQLExpression(where))
+    ((tree,),) = connection.execute(
+        "SELECT json_serialize_sql(?)", [f"SELECT ({condition})"]
+    ).fetchall()
+    for node in _nodes(json.loads(tree)):
+        function = str(node.get("function_name", "")).lower()
+        if node.get("error") or node.get("class") == "SUBQUERY" or _OUTSIDE.fullmatch(function):
+            raise ConditionError(
+                f"--where {where!r} uses {f'{function}()' if function else 'a subquery'}. A model "
+                "stores its condition, so that may look only at the row. List the values, as in "
+                "item NOT IN ('a', 'b'), or select the rows beforehand or with --query."
+            )
+    return condition
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict):
+            yield node
+            waiting += node.values()
+        elif isinstance(node, list):
+            waiting += node
+
+
+def _named(views: dict[str, str]) -> list[str]:
+    """The views under their names. One named `a.b` is also the field `b` of a record `a`."""
+
+    def fields(paths: dict[str, str]) -> dict[str, str]:
+        records: dict[str, dict[str, str]] = {}
+        for path, view in paths.items():
+            first, _, rest = path.partition(".")
+            if first and rest and first not in paths:
+                records.setdefault(first, {})[rest] = view
+        return paths | {name: record(inner) for name, inner in records.items()}
+
+    def record(paths: dict[str, str]) -> str:
+        entries = (f"{identifier(name)}: {view}" for name, view in fields(paths).items())
+        return "{" + ", ".join(entries) + "}"
+
+    return [f"{view} AS {identifier(name)}" for name, view in fields(views).items()]
+
+
+def _not_a_condition(where: str, table: Table, error: Exception) -> ConditionError:
     names = ", ".join(identifier(table.name(column)) for column in range(len(table.types)))
-    raise ConfigError(
-        f"--where {where!r} is not a condition on {table.label}: {problem} "
+    return ConditionError(
+        f"--where {where!r} is not a condition on {table.label}: {first_line(error)} "
         f"Put text in 'single quotes'. The columns are {names}."
     )
 
@@ -68,7 +132,7 @@ def _views(
     text = f"nullif(trim(c{column}), '')"
     pattern = options.time_format
     if column == columns.time and pattern and pattern not in ORDERS:
-        return [f"try_strptime({text}, {literal(pattern)})"]
+        return [strptime_sql(text, pattern)]
     if options.decimal == ",":
         number = f"TRY_CAST(replace(replace({text}, '.', ''), ',', '.') AS DOUBLE)"
     elif options.decimal == ".":
@@ -88,9 +152,9 @@ def _views(
     if not mostly(looks_like_time, values):
         return [text]
     if not mostly(re.compile(r"\d{4}[-/]").match, values):
-        raise ConfigError(
+        raise ConditionError(
             f"--where would compare dates such as {values[0]!r} as text. Make "
             f"{table.name(column)!r} the --time-col and give its spelling, such as "
             "--time-format '%d/%m/%Y %H:%M'."
         )
-    return [f"TRY_CAST({text} AS TIMESTAMPTZ)", text]
+    return [iso_sql(text), text]

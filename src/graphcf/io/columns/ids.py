@@ -17,6 +17,8 @@ MAX_ID_BYTES = 10_000
 EMPTY_MARKS = ("\\N", "#N/A", "<NA>", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!")
 # These can be real ids, so they mean "empty" only among numbers.
 EMPTY_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "NaT", "-", "?")
+ROUNDED = -2
+"""The index of an id such as 9.78292E+12, of which a spreadsheet has dropped the last digits."""
 _ESCAPED_FORMULA = re.compile(r"'+[-=+@]")
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?[Ee]\+\d\d")
 
@@ -38,10 +40,28 @@ def unescape(texts: Texts) -> Texts:
 def clean_ids(
     texts: Texts, role: str, report: ReadReport, integers: bool, several_files: bool
 ) -> tuple[IdMap, np.ndarray]:
-    """The ids that `texts` spell, and the index of each text: -1 if it is no id."""
+    """The ids that `texts` spell, and the index of each text: -1 if it is no id, or ROUNDED."""
     texts = _strip(texts)
-    _refuse_damaged(texts, role)
+    _refuse_long(texts, role)
+    rounded = np.flatnonzero(texts.byte(-3) == ord("+"))
+    rounded = rounded[
+        [bool(_SCIENTIFIC.fullmatch(text)) for text in texts.select(rounded).decode()]
+    ]
     present = texts.widths() > 0
+    present[rounded] = False
+    ids, indices = _clean(texts, present, role, report, integers, several_files)
+    indices[rounded] = ROUNDED
+    return ids, indices
+
+
+def _clean(
+    texts: Texts,
+    present: np.ndarray,
+    role: str,
+    report: ReadReport,
+    integers: bool,
+    several_files: bool,
+) -> tuple[IdMap, np.ndarray]:
     ids, indices = _factorize(texts, present, integers)
 
     marks, words = ids.encode(EMPTY_MARKS), ids.encode(EMPTY_WORDS)
@@ -51,7 +71,7 @@ def clean_ids(
         return ids, indices
     present &= ~is_mark
     bare = Texts(texts.text, texts.starts, texts.ends - 2 * pointed)
-    if (others := present & ~is_word).any() and _all_digits(bare.select(others)):
+    if _all_digits(bare.select(others := present & ~is_word)):
         present = others
         # A frame adds ".0" only to the files in which the column has a gap.
         if several_files or pointed[others].all():
@@ -84,16 +104,11 @@ def _strip(texts: Texts) -> Texts:
     return Texts(texts.text, starts, ends)
 
 
-def _refuse_damaged(texts: Texts, role: str) -> None:
+def _refuse_long(texts: Texts, role: str) -> None:
     for text in texts.select(texts.widths() > MAX_ID_BYTES).decode()[:1]:
         raise DataError(
             f"The {role} id {shorten(text)} is longer than {MAX_ID_BYTES:,} bytes. "
             f"Check that --{role}-col is the column of ids."
-        )
-    for text in filter(_SCIENTIFIC.fullmatch, texts.select(texts.byte(-3) == ord("+")).decode()):
-        raise DataError(
-            f"The {role} id {text!r} is a rounded number, so different {role}s may share it. "
-            "Export the data again with that column formatted as text."
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphcf.core.errors import DataError
 from graphcf.io.columns.ids import is_empty
+from graphcf.io.columns.meanings import NO, YES
 from graphcf.io.tables import Table, shorten
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -32,11 +33,11 @@ def number_sql(table: Table, column: int) -> tuple[str, str]:
 
 def parse_numbers(
     texts: list[str], name: str, mark: str | None, separator: str, has_fractions: bool
-) -> np.ndarray:
-    """The value of each of a column's unusual `texts`; NaN for an empty cell.
+) -> tuple[np.ndarray, str | None]:
+    """The value of each of a column's unusual `texts`, and the decimal mark if they settle it.
 
-    `mark` is the decimal mark if the user gave it. Otherwise the column as a whole decides, and
-    `has_fractions` says that its other cells use a decimal point.
+    An empty cell is NaN. `mark` is the decimal mark if the user gave it. Otherwise the column as
+    a whole decides, and `has_fractions` says that its other cells use a decimal point.
     """
     cleaned = [_normalize(text) for text in texts]
     readings = {m: [_value(text, m) for text in cleaned] for m in ([mark] if mark else ".,")}
@@ -51,9 +52,12 @@ def parse_numbers(
             f"{shorten(texts[closest.index(None)])} in the column {name!r} is not a number like "
             "the others. Correct it, drop its row with --where, or use --weight-col none."
         )
+    if len(complete) == 1:
+        ((mark, values),) = complete.items()
+        return values, mark
     # Beside separating commas, and in JSON or a database, the decimal mark is a point.
-    if len(complete) == 1 or separator in (",", ""):
-        return next(iter(complete.values()))
+    if separator in (",", ""):
+        return complete["."], None
     differing = np.flatnonzero(np.nan_to_num(complete["."]) != np.nan_to_num(complete[","]))
     if len(differing):
         at = differing[0]
@@ -61,7 +65,7 @@ def parse_numbers(
             f"{shorten(texts[at])} in the column {name!r} could be {complete['.'][at]:g} or "
             f"{complete[','][at]:g}. Give the decimal mark with --decimal . or --decimal ,"
         )
-    return complete["."]
+    return complete["."], None
 
 
 def parse_signs(texts: list[str]) -> np.ndarray:
@@ -81,7 +85,7 @@ def _normalize(text: str) -> str:
     text = re.sub(r"[$€£¥]|(?<=\d)[ '’](?=\d{3})", "", text.lower().replace("−", "-")).strip()
     # Accountants write -5 as (5), and some ledgers as 5-.
     text = re.sub(r"^\((.*)\)$|^(.+)-$", r"-\1\2", text)
-    return {"true": "1", "false": "0"}.get(text, text)
+    return "1" if text in YES else "0" if text in NO else text
 
 
 def _value(text: str, mark: str) -> float | None:

@@ -1,14 +1,10 @@
-"""Which column is the user, the item, the time and the weight."""
+"""The roles that a column can have, and how names and values suggest them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-
-from graphcf.core.errors import DataError
-from graphcf.io.options import NO_COLUMN, ReadOptions
-from graphcf.io.tables import Table, shorten
 
 
 def _names(stems: str, endings: str = "", beginnings: str = "") -> set[str]:
@@ -26,6 +22,8 @@ _EVENTS = "event order invoice purchase transaction review rating interaction cl
 _EVENTS += "sale sales play watch checkin unixreview"
 _DURATIONS = _names("play watch view visit", "time")
 _WHEN = "timestamp datetime date time ts dt"
+_TYPES = "event action behavior behaviour interaction activity feedback reaction"
+_BASKETS = "basket order invoice receipt transaction cart"
 
 # For each role, sets of names from the surest down. The first set with a match decides.
 VOCABULARY = {
@@ -35,11 +33,13 @@ VOCABULARY = {
         _names("account profile person author contact", _KEYS),
         _names(_USERS, "name email") | _names("email account person"),
         _names("session", _KEYS) | _names("session"),
+        _names("anonymous userpseudo cookie fullvisitor", _KEYS) | _names("profilename"),
     ],
     "item": [
         _names(_ITEMS, _KEYS, "id") | _names("iid sku skuid asin isbn productsku lineitemsku"),
         _names(_ITEMS) - {"stock", "content"} | _names("items parentasin ean upc gtin barcode"),
         _names(_ITEMS, _NAMED) | _names("lineitemname"),
+        _names("aid"),
     ],
     "time": [
         _names("timestamp datetime unixtime unixtimestamp timestampms timestamputc epoch"),
@@ -48,6 +48,7 @@ VOCABULARY = {
         _names("date ts dt"),
         _names("created", "at on date time utc") | _names("created"),
         _names("time"),
+        _names("start", _WHEN) | _names("startedat"),
     ],
     "quantity": [
         _names("quantity qty", "", "order item product lineitem sales")
@@ -58,8 +59,11 @@ VOCABULARY = {
         _names("rating ratings", "", "user book movie review"),
         _names("stars starrating overall"),
         _names("score label liked clicked"),
+        _names("feedback eventvalue"),
     ],
     "count": [_names("weight"), _names("count plays", "", "play view click listen purchase")],
+    "event": [_names(_TYPES, "type kind"), _names(_TYPES), _names(_TYPES, "name")],
+    "basket": [_names(_BASKETS, _KEYS) | _names("basket invoice receipt transaction")],
     "name": [
         _names(_ITEMS, "name title"),
         _names(_ITEMS, "description") | _names("description title"),
@@ -67,17 +71,40 @@ VOCABULARY = {
 }
 CATALOG_ID = [*VOCABULARY["item"][:2], _names("id code key")]
 CATALOG_NAME = [VOCABULARY["name"][0], _names("name"), _names("title"), VOCABULARY["name"][1]]
-KNOWN_NAMES = set().union(*(names for tiers in VOCABULARY.values() for names in tiers))
+# Event types are left out: words such as "action" are as often values as names.
+KNOWN_NAMES = {
+    name for role, tiers in VOCABULARY.items() if role != "event" for t in tiers for name in t
+}
+CLOCK_NAMES = _names(_EVENTS, "time") | {"time"}
+KEY_WORDS = _names(_KEYS)
+ROLE_WORDS = {
+    "user": _names(f"{_USERS} account profile person visit session guest patron"),
+    "item": _names(f"{_ITEMS} sku title place restaurant dish dishes hotel job post poi"),
+}
 
+_PLURAL = re.compile(
+    f"(id|sku|asin|isbn|timestamp|rating|{_ITEMS.replace(' ', '|')})(s|s?list|s?seq)$"
+)
 NUMBER = re.compile(r"[-+]?(\d+(?:[.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([AaPp][Mm])?")
-_DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b|[A-Za-z]{3,9} \d\d?,? \d{4}")
-_EPOCH = re.compile(r"[3-9]\d{8}(\.\d+)?|[12]\d{9}(\d{3}){0,3}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d")
+CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([AaPp][Mm])?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_YEAR = r"(?:1[89]|20)\d\d"
+DATE = re.compile(
+    rf"""(?ix) (?:[a-z]{{3,9}},?\ )?  # a weekday
+    (?: {_YEAR} ([-/.\ ]) (?:[01]?\d|{_MONTH}) \1 [0-3]?\d
+      | \d\d? ([-/.\ ]) (?:[0-3]?\d|{_MONTH}) \2 (?:{_YEAR}|\d\d)
+      | (?:{_MONTH}|[01]\d) \ +[0-3]?\d (?:st|nd|rd|th)? (?:,|\ [\d:]{{8}}(?:\ \S+)?)? \ {_YEAR}
+      | {_YEAR} [01]\d [0-3]\d (?=t\d{{4}})
+    ) (?= $ | [\s,:] | [t_]\d )"""
+)
+_EPOCH = re.compile(
+    r"([3-9]\d{8}|[12]\d{9})(\d{3}){0,3}([.,]\d+)?|(19|20)\d\d[01]\d[0-3]\d(\d{6})?"
+)
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions from 0."""
+    """The position, from 0, of the column that has each role."""
 
     user: int
     item: int
@@ -85,16 +112,47 @@ class Columns:
     clock: int | None = None
     """The time of day, where `time` holds only the date."""
     weight: int | None = None
-    rated: bool = False
     quantity: int | None = None
     """Marks returns, whichever column gives the weights."""
     rating: int | None = None
+    event: int | None = None
+    basket: int | None = None
     name: int | None = None
+    feedback: tuple[int, ...] = ()
+    """The yes/no columns, such as `clicked` and `liked`."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told about the choice."""
+
+    @property
+    def rated(self) -> bool:
+        return self.weight is not None and self.weight == self.rating
+
+    def by_role(self) -> dict[str, tuple[int, ...]]:
+        return {
+            role: (column,) if isinstance(column, int) else column
+            for role, column in vars(self).items()
+            if column not in (None, ()) and role != "notes"
+        }
 
 
 def plain(name: str) -> str:
-    """A column name without case, spacing, punctuation or RecBole's `:type`."""
+    """A name without case, spacing, punctuation or RecBole's `:type`."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().casefold())
+
+
+def words(name: str) -> list[str]:
+    """The words of `placeID`, `Place_Id` or `place id`."""
+    spaced = re.sub(r":(token|float)(_seq)?$|(?<=[a-z])(?=[A-Z])", " ", name.strip())
+    return re.findall(r"[^\W_]+", spaced.casefold())
+
+
+def spellings(name: str) -> list[str]:
+    """The plain name, and what else it stands for: `order.items.ids` is also `itemid` and `id`."""
+    *parents, last = name.split(".")
+    spelled = [plain(name)]
+    if parents and last[:1].isalpha():
+        spelled += [plain(parents[-1]).removesuffix("s") + plain(last), plain(last)]
+    return spelled + [_PLURAL.sub(r"\1", each) for each in spelled]
 
 
 def matching(
@@ -102,8 +160,8 @@ def matching(
 ) -> list[int]:
     """The columns, other than those `taken`, whose names are in the first set that has any."""
     skip = set(taken)
-    names = {column: plain(name) for column, name in enumerate(header) if column not in skip}
-    found = ([column for column, name in names.items() if name in tier] for tier in tiers)
+    names = {column: spellings(name) for column, name in enumerate(header) if column not in skip}
+    found = ([n for n, spelled in names.items() if tier.intersection(spelled)] for tier in tiers)
     return next(filter(None, found), [])
 
 
@@ -112,133 +170,7 @@ def mostly(test: Callable[[str], object], values: list[str]) -> bool:
 
 
 def looks_like_time(value: str) -> bool:
-    return bool(_DATE.match(value) or _EPOCH.fullmatch(value))
-
-
-def choose_columns(table: Table, options: ReadOptions) -> Columns:
-    """The columns that the user named; for the other roles, the usual names or positions."""
-    named = options.named_columns()
-    roles: dict[str, int | None] = {
-        role: None
-        if given == NO_COLUMN and role in ("time", "weight")
-        else _find(table, role, given)
-        for role, given in named.items()
-    }
-    if table.header is None:
-        _by_position(table, roles)
-    else:
-        _by_name(table, table.header, roles)
-    user, item = roles["user"], roles["item"]
-    assert user is not None and item is not None
-    if user == item:
-        raise DataError(f"The user and the item are both {table.name(user)!r}. Name two columns.")
-    quantity, rating = roles.get("quantity"), roles.get("rating")
-    found = (column for column in (rating, quantity, roles.get("count")) if column is not None)
-    weight = roles.get("weight", next(found, None))
-    rated = weight is not None and weight == rating
-    if options.min_rating is None:
-        rating = None
-    elif rating is None and (rating := roles.get("weight")) is None:
-        raise DataError(
-            f"--min-rating needs ratings, and {table.label} has no column named like one. "
-            f"Name it with --weight-col. {table.describe_columns()}"
-        )
-    time, clock, name = roles.get("time"), roles.get("clock"), roles.get("name")
-    return Columns(user, item, time, clock, weight, rated, quantity, rating, name)
-
-
-def _find(table: Table, role: str, given: str) -> int:
-    header = table.header or []
-    exact = [column for column, name in enumerate(header) if name == given.strip()]
-    if not exact and given.isdecimal() and 1 <= float(given) <= len(table.types):
-        return int(float(given)) - 1  # int alone refuses thousands of digits
-    found = exact or matching(header, [{plain(given)} - {""}])
-    if len(found) != 1:
-        raise DataError(
-            f"{table.label} has {'more than one' if found else 'no'} column {shorten(given)}. "
-            f"Give --{role}-col a name, or a position from 1. {table.describe_columns()}"
-        )
-    return found[0]
-
-
-def _by_name(table: Table, header: list[str], roles: dict[str, int | None]) -> None:
-    problems = {}
-    for role in ("user", "item", "time"):
-        if role not in roles:
-            found = matching(header, VOCABULARY[role], roles.values())
-            if role == "time":
-                found = [column for column in found if not _only_clocks(table, column)]
-                found = found or _dated_columns(table, header, roles)
-            if len(found) > 1:
-                names = " or ".join(repr(header[column]) for column in found)
-                problems[role] = f"the {role} could be {names}"
-            elif not found and role != "time":
-                problems[role] = f"no column is named like the {role}"
-            roles[role] = found[0] if found else None
-    if problems:
-        flags = " and ".join(f"--{role}-col" for role in problems)
-        raise DataError(
-            f"In {table.label}, {', and '.join(problems.values())}. "
-            f"Choose with {flags}. {table.describe_columns()}"
-        )
-    if (time := roles["time"]) is not None and not any(":" in text for text in table.values(time)):
-        clocks = matching(header, [_names(_EVENTS, "time") | {"time"}], [time])
-        dated = mostly(_DATE.match, table.values(time))
-        roles["clock"] = next((n for n in clocks if dated and _only_clocks(table, n)), None)
-    ids = roles["user"], roles["item"], time
-    for role in ("quantity", "rating", "count", "name"):
-        found = matching(header, VOCABULARY[role], ids)
-        if role in ("rating", "count"):
-            # A film's rating may be "PG-13", and a parcel's weight "2 kg".
-            found = [column for column in found if not mostly(_is_wordy, table.values(column))]
-        roles[role] = found[0] if found else None
-
-
-def _is_wordy(value: str) -> bool:
-    return not re.fullmatch(r"(?i)[^a-z]*(\de[-+]?\d+)?|true|false|#?n/?a|nan|null|\\N", value)
-
-
-def _only_clocks(table: Table, column: int) -> bool:
-    return mostly(_CLOCK.fullmatch, table.values(column))
-
-
-def _dated_columns(table: Table, header: list[str], roles: dict[str, int | None]) -> list[int]:
-    """The one column of dates under an unusual name: without it a split would leak the future."""
-    about_people_or_items = re.compile("birth|dob|release|publi|sign|regist|join|expir|launch")
-    return [
-        column
-        for column, name in enumerate(header)
-        if column not in roles.values()
-        and not about_people_or_items.search(plain(name))
-        and mostly(_DATE.match, table.values(column))
-    ]
-
-
-def _by_position(table: Table, roles: dict[str, int | None]) -> None:
-    """User, item, and then a rating or count and a time in either order."""
-    filled = [column for column in range(len(table.types)) if table.values(column)]
-    free = [column for column in filled if column not in roles.values()]
-    missing = [role for role in ("user", "item") if role not in roles]
-    dated = any(mostly(_DATE.match, table.values(column)) for column in free[: len(missing)])
-    if missing and (len(filled) > 4 or len(free) < len(missing) or dated):
-        raise DataError(
-            f"{table.label} has no header, and its columns are not user, item, rating and time. "
-            "Give their positions with --user-col and --item-col, or use --format adjacency "
-            f"if each line is a user followed by their items. {table.describe_columns()}"
-        )
-    for role in missing:
-        roles[role] = free.pop(0)
-    times = [column for column in free if mostly(looks_like_time, table.values(column))]
-    if "time" not in roles and len(times) > 1:
-        raise DataError(
-            f"{table.label} has several columns of times. Choose one with --time-col. "
-            f"{table.describe_columns()}"
-        )
-    roles.setdefault("time", next(iter(times), None))
-    numbers = [n for n in free if n not in times and mostly(NUMBER.fullmatch, table.values(n))]
-    weight = roles.get("weight", numbers[0] if len(numbers) == 1 and len(filled) <= 4 else None)
-    if weight is not None:
-        roles["rating" if looks_like_ratings(table.values(weight)) else "count"] = weight
+    return bool(DATE.match(value) or _EPOCH.fullmatch(value))
 
 
 def looks_like_ratings(values: list[str]) -> bool:

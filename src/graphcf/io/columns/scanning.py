@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,20 +11,18 @@ import nanoarrow
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from graphcf.core.errors import DataError
 from graphcf.core.ranks import Ranks
 from graphcf.data.shards import DIFFERENT_DATA, own_rows
 from graphcf.io.columns.conditions import KEEP, with_condition
 from graphcf.io.columns.dictionary import Dictionary
 from graphcf.io.columns.ids import is_empty
+from graphcf.io.columns.meanings import answers_sql
 from graphcf.io.columns.numbers import number_sql
 from graphcf.io.columns.roles import NUMBER, Columns, mostly
 from graphcf.io.columns.times import ORDERS, text_time_sql
 from graphcf.io.options import ReadOptions
 from graphcf.io.tables import Table, reading_errors
 
-INTEGER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+,0\)")
-FLOAT_TYPE = re.compile(r"FLOAT|DOUBLE")
 _NUMBER_TYPES = {"g": np.float64, "f": np.float32, "c": np.int8}
 
 
@@ -59,7 +56,7 @@ def scan(
         with reading_errors(table.label):
             parts = _parts(connection, table, columns, options)
             source = table.sql
-            if options.where is not None:
+            if options.condition is not None:
                 source = with_condition(connection, table, columns, options)
                 parts["keep"] = f"{KEEP}::TINYINT"
             relation = connection.sql(f"SELECT {', '.join(parts.values())} FROM {source}")
@@ -82,9 +79,16 @@ def scan(
 def _parts(
     connection: DuckDBPyConnection, table: Table, columns: Columns, options: ReadOptions
 ) -> dict[str, str]:
-    parts = {"user": id_sql(table, columns.user), "item": id_sql(table, columns.item)}
-    if columns.name is not None:
-        parts["name"] = f"c{columns.name}::VARCHAR"
+    parts = {"user": table.id_sql(columns.user), "item": table.id_sql(columns.item)}
+    for role, column in {
+        "name": columns.name,
+        "event": columns.event,
+        "basket": columns.basket,
+    }.items():
+        if column is not None:
+            parts[role] = f"c{column}::VARCHAR"
+    if columns.feedback:
+        parts["feedback"] = answers_sql({n: table.name(n) for n in columns.feedback})
     numbers = {"weight": columns.weight, "quantity": columns.quantity, "rating": columns.rating}
     for role, column in numbers.items():
         if column is not None and (role == "weight" or column != columns.weight):
@@ -106,17 +110,6 @@ def _parts(
             cell = f"({cell} || coalesce(' ' || c{columns.clock}::VARCHAR, ''))"
         parts["time"], parts["time_text"] = text_time_sql(cell, options.time_format)
     return parts
-
-
-def id_sql(table: Table, column: int) -> str:
-    if re.search(r"\]$|^(STRUCT|MAP)", table.types[column]):
-        raise DataError(
-            f"The column {table.name(column)!r} of {table.label} holds lists or records, not ids. "
-            "Give each user and item a row of their own."
-        )
-    if FLOAT_TYPE.fullmatch(table.types[column]):
-        return f"CASE WHEN NOT isnan(c{column}) THEN c{column}::DOUBLE::VARCHAR END"
-    return f"c{column}::VARCHAR"
 
 
 def _holds_numbers(connection: DuckDBPyConnection, table: Table, column: int) -> bool:

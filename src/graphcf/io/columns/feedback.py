@@ -1,0 +1,159 @@
+"""What types, answers, quantities and ratings say: which rows are likings, and what each weighs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphcf.core.errors import DataError
+from graphcf.io.columns.ids import is_empty
+from graphcf.io.columns.meanings import Meaning, is_amount, meaning
+from graphcf.io.columns.numbers import parse_numbers, parse_signs
+from graphcf.io.columns.roles import VOCABULARY, matching, plain
+from graphcf.io.columns.rows import Rows
+from graphcf.io.options import NO_COLUMN
+from graphcf.io.tables import shorten
+
+MAX_TYPES = 256
+
+
+def clean_types(rows: Rows) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """Each row's event type and the types' names. Rows that are no likings are set aside."""
+    if "event" not in rows.parts:
+        rows.report.columns.pop("event", None)
+        return None, ()
+    where, texts, inverse = rows.unusual("event")
+    texts = ["" if is_empty(text) else text for text in map(str.strip, texts)]
+    blank = rows.ranks.anywhere(len(where) < np.count_nonzero(rows.keep))
+    names = sorted({*texts, *[""] * blank})
+    if len(names) > MAX_TYPES:
+        problem = (
+            f"The column {rows.report.columns.pop('event')!r} has {len(names):,} different values, "
+            f"and event types are at most {MAX_TYPES}"
+        )
+        if rows.options.event_col is not None or rows.options.avoid:
+            raise DataError(f"{problem}. Choose another with --event-col, or 'none'.")
+        rows.report.note(f"{problem}, so it is not used.")
+        return None, ()
+    types = np.zeros(len(rows.keep), np.uint8)  # a blank is the first name
+    types[where] = np.array(list(map(names.index, texts)), np.uint8)[inverse]
+    counts = rows.ranks.total(np.bincount(types[rows.keep], minlength=len(names))).tolist()
+    rows.report.events = dict(sorted(zip(names, counts, strict=True), key=lambda each: -each[1]))
+    for number, name in enumerate(names):
+        said = Meaning.AVOIDED if is_named(name, rows.options.avoid) else meaning(name)
+        if said != Meaning.LIKED:
+            rows.set_aside(said, f"of the type {shorten(name)}", types == number)
+    return types, tuple(names)
+
+
+def is_named(event_type: str, names: Sequence[str]) -> bool:
+    """`remove-from-cart` names `RemoveFromCart`, but `1` does not name `-1`."""
+    is_word = any(map(str.isalpha, event_type))
+    return event_type in names or (is_word and plain(event_type) in map(plain, names))
+
+
+def apply_answers(rows: Rows) -> None:
+    """Set aside the rows that the yes/no columns speak against."""
+    if (said := rows.parts.pop("feedback", None)) is not None:
+        for each in (Meaning.AVOIDED, Meaning.RETURNED, Meaning.NOT_LIKED):
+            rows.set_aside(
+                each, f"by the answer under {rows.report.columns['feedback']}", said == each
+            )
+
+
+def clean_weights(rows: Rows) -> np.ndarray | None:
+    """Set aside returns and low ratings. The other rows' weights are positive."""
+    options, columns = rows.options, rows.report.columns
+    is_quantity = any(chosen.weight == chosen.quantity for _, chosen in rows.tables)
+    weights, exact = None, False
+    if "weight" in columns:
+        is_used = options.weights_requested or (options.min_rating is not None and rows.rated)
+        weights, exact = _numbers(rows, "weight", signs_suffice=not is_used)
+    if "quantity" in columns:
+        _skip_returns(rows, _numbers(rows, "quantity", signs_suffice=True)[0], "quantity")
+    if "rating" in columns:
+        _judge_ratings(rows, *_numbers(rows, "rating", signs_suffice=options.min_rating is None))
+    if weights is None:
+        return None
+    if rows.rated:
+        _judge_ratings(rows, weights, exact)
+    if rows.ranks.anywhere(not weights.min(initial=1) > 0):
+        if not rows.rated:
+            if not (is_quantity or is_amount(columns["weight"])):
+                rows.avoid("negative weight", weights < 0)
+            _skip_returns(rows, weights, "quantity" if is_quantity else "weight")
+        if options.weights_requested:
+            rows.skip("no weight", np.isnan(weights) & ~rows.avoided)
+        # What is left is a rating of 0, or an empty cell in a column that nobody asked for.
+        lowest = min(rows.ranks.gather(weights.min(where=weights > 0, initial=1)))
+        weights[(weights == 0) & ~rows.avoided] = max(lowest / 2, np.finfo(np.float32).tiny)
+        weights[np.isnan(weights)] = lowest
+    if exact and not options.weights_requested:
+        name = columns["weight"]
+        name = name if rows.tables[0][0].header else name.removeprefix("column")
+        also = " or --min-rating to drop low ones" * (rows.rated and options.min_rating is None)
+        rows.report.note(
+            f"Every pair counts the same. Add --weight-col {name!r} to weight them{also}."
+        )
+    return weights if exact else None
+
+
+def _judge_ratings(rows: Rows, ratings: np.ndarray, exact: bool) -> None:
+    anywhere, least = rows.ranks.anywhere, rows.options.min_rating
+    if least is not None:
+        rows.skip("no rating", np.isnan(ratings) & ~rows.avoided)
+        rows.avoid(f"rated below {least:g}", ratings < np.float32(least))
+    # On a scale, 0 is a low rating like any other; beside 1 alone it means "no".
+    positive = ratings > 0
+    if not exact or rows.earlier.scale or anywhere((positive & (ratings != 1)).any()):
+        rows.found.scale = True
+    else:
+        rows.found.scale = False if anywhere(positive.any()) else rows.earlier.scale
+    if positive.all():
+        return
+    rows.avoid("negative rating", ratings < 0)
+    if rows.found.scale is False:
+        # A `label` or `score` of 0 marks an item that was only shown.
+        name = rows.report.columns.get("rating") or rows.report.columns["weight"]
+        if matching([name], [*VOCABULARY["rating"][:2], {"feedback"}]):
+            rows.avoid("zero rating", ratings == 0)
+        rows.skip("zero rating", (ratings == 0) & ~rows.avoided)
+
+
+def _skip_returns(rows: Rows, values: np.ndarray, kind: str) -> None:
+    reason = f"negative {kind}" + " (a return)" * (kind == "quantity")
+    rows.skip(reason, (values < 0) & ~rows.avoided)
+    rows.skip(f"zero {kind}", (values == 0) & ~rows.avoided)
+
+
+def _numbers(rows: Rows, role: str, signs_suffice: bool) -> tuple[np.ndarray, bool]:
+    """The column's values, and whether they are exact rather than right in their sign alone."""
+    name, exact, options = rows.report.columns[role], True, rows.options
+    values = rows.parts.pop(role, None)
+    if values is None:
+        values = np.full(len(rows.keep), np.nan, dtype=np.float32)
+    where, texts, inverse = rows.unusual(f"{role}_text")
+    # Ratings beside other weights are read only for their negative ones.
+    matters = options.weight_col != NO_COLUMN and not (role == "rating" and signs_suffice)
+    if texts:
+        values[where] = np.nan
+        with np.errstate(over="ignore", invalid="ignore"):
+            has_fractions = rows.ranks.anywhere((values % 1 > 0).any())
+            separator = rows.tables[0][0].separator
+            try:
+                parsed, mark = parse_numbers(texts, name, options.decimal, separator, has_fractions)
+                rows.found.decimal = mark or rows.found.decimal
+            except DataError as error:
+                parsed, exact = parse_signs(texts), False
+                if not signs_suffice or (matters and np.isnan(parsed).any()):
+                    raise
+                if role == "weight":
+                    rows.report.note(f"No weights are stored. {error}")
+            values[where] = parsed[inverse]
+    if matters and (np.isinf(values) & rows.keep).any():
+        raise DataError(
+            f"The column {name!r} holds an infinite number, or one over 1e38. "
+            "Correct it, drop its row with --where, or use --weight-col none."
+        )
+    return values, exact
