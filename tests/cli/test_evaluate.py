@@ -19,15 +19,23 @@ def model(tmp_path):
 def test_json_holds_the_librarys_metrics_and_counts(cli, model):
     printed = json.loads(cli("evaluate shop.graphcf test.csv -k 2 -k 1 --json").stdout)
     metrics = graphcf.evaluate(model, graphcf.read("test.csv"), [1, 2])
-    assert printed == metrics | asdict(metrics.counts)
+    new = metrics.new_users | asdict(metrics.new_users.counts)
+    assert printed == metrics | asdict(metrics.counts) | {"seen_events": 0, "new_users": new}
     assert (printed["recall@1"], printed["recall@2"]) == (0, 0.5)
 
 
 def test_the_table_is_the_result_and_the_counts_are_notices(cli):
     result = cli("evaluate shop.graphcf test.csv")
-    assert result.stdout.splitlines()[1].split() == ["recall@20", "0.5000"]
-    for notice in ("1 of 2 users", "lacks the item: 1", "training data: 1", "lacks the user: 1"):
+    assert result.stdout.splitlines()[1].split() == ["recall@20", "0.5000", "1.0000"]
+    for notice in ("1 of 2 users", "lacks the item: 1", "training data: 1", "new_users: 1"):
         assert notice in result.stderr
+
+
+def test_with_new_users_alone_the_json_is_still_json(cli):
+    Path("new.csv").write_text("user,item\nnew,a\n")
+    printed = json.loads(cli("evaluate shop.graphcf new.csv --json").stdout)
+    assert (printed["recall@20"], printed["new_users"]["recall@20"]) == (None, 1)
+    assert cli("evaluate shop.graphcf new.csv").stdout.split()[:2] == ["metric", "new_users"]
 
 
 @pytest.mark.parametrize(

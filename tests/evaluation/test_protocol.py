@@ -1,12 +1,16 @@
 from dataclasses import asdict
 
 import numpy as np
+import polars
 import pytest
+from block_data import shop
 from toy_models import interactions, ranking_in_order, with_random_vectors, with_vectors
+from trained_models import trained
 
 import graphcf
 from graphcf.backends import open_backend
 from graphcf.core.errors import ConfigError, DataError
+from graphcf.data.events import Events
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.scoring import users as batches
 
@@ -46,7 +50,7 @@ def test_integer_ids_match_the_same_ids_as_text():
     ("test", "cause"),
     [
         ({"u": "a"}, "1 are in the training data"),
-        ({"new": "a"}, "1 have an unknown user"),
+        ({"new": "?"}, "1 have an unknown user"),
         ({"u": "?"}, "1 an unknown item"),
     ],
 )
@@ -83,3 +87,49 @@ def test_a_sample_of_users_is_fixed_and_chunks_change_nothing(monkeypatch):
     again = Evaluator(train, test, max_users=60)
     assert (again.n_users, Evaluator(train, test).n_users) == (60, 200)
     assert again.measure(scorer, backend, [5, 20]) == pytest.approx(first)
+
+
+@pytest.mark.parametrize("kind", ["blend", "repeats"])
+def test_the_figures_are_those_of_the_lists_that_recommend_gives(kind):
+    model, test = trained(kind), shop()[1]
+    metrics, recalls = graphcf.evaluate(model, test, 10), {"model": [], "popular": []}
+    for row, user in enumerate(test.users.decode(np.arange(len(test.users)))):
+        wanted = set(test.items.decode(test.pairs.take(np.array([row])).indices))
+        if (at := model.data.users.index(user)) >= 0 and not model.repeats:
+            wanted -= set(model.data.items.decode(model.data.pairs.take(np.array([at])).indices))
+        if wanted:
+            rows = model.recommend(user)
+            recalls[rows[0].source].append(len(wanted & set(rows["item"])) / len(wanted))
+    assert metrics["recall@10"] == pytest.approx(np.mean(recalls["model"]))
+    assert metrics.new_users["recall@10"] == pytest.approx(np.mean(recalls["popular"]))
+    assert metrics.new_users.keys() == metrics.keys()
+    assert metrics.new_users.counts.scored_users == len(recalls["popular"]) > 0
+
+
+def test_new_users_alone_are_scored(model):
+    metrics = graphcf.evaluate(model, interactions({"new": "a?", "newer": "c"}), 1)
+    assert np.isnan(list(metrics.values())).all() and metrics.counts.scored_users == 0
+    assert (metrics.new_users["recall@1"], metrics.new_users.counts.test_pairs) == (0.25, 3)
+    assert graphcf.evaluate(model, interactions({"u": "b"})).new_users is None
+
+
+def test_events_that_a_model_with_repeats_has_seen_are_left_out_and_counted():
+    def log(*rows):
+        rows = [(user, item, 1_600_000_000 + 86_400 * day) for user, item, day in rows]
+        return graphcf.read(polars.DataFrame(rows, ["user", "item", "timestamp"], orient="row"))
+
+    old = ("u", "a", 0), ("u", "a", 1), ("u", "b", 1), ("v", "b", 2), ("v", "c", 2)
+    later = ("u", "b", 5), ("v", "c", 5)
+    model = graphcf.BuyAgain().fit(log(*old))
+    with pytest.raises(DataError, match="4 are in the training data"):
+        graphcf.evaluate(model, log(*old))
+    both, alone = (graphcf.evaluate(model, log(*rows), 1) for rows in (old + later, later))
+    assert both == alone
+    assert (both.seen_events, both.counts.seen_pairs, alone.seen_events) == (5, 2, 0)
+
+
+def test_an_avoided_test_event_is_no_hit(model):
+    data = interactions({"u": "bc"})
+    events = Events(np.zeros(2, "i4"), np.arange(2, dtype="i4"), avoided=np.array([True, False]))
+    metrics = graphcf.evaluate(model, data.with_events(events), [1, 2])
+    assert (metrics["hit_rate@1"], metrics["recall@2"], metrics.counts.test_pairs) == (0, 1, 1)

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars
 import pytest
-from toy_models import all_ids
+from toy_models import all_ids, interactions, with_random_vectors
 from trained_models import history_of, trained
 
 from graphcf import ConfigError
@@ -52,3 +53,14 @@ def test_a_model_without_vectors_is_refused(kind, tmp_path):
     with pytest.raises(ConfigError, match="no learned vectors"):
         trained(kind).export(tmp_path / "vectors")
     assert not any(tmp_path.iterdir())
+
+
+def test_one_long_id_does_not_set_the_size_of_all(tmp_path):
+    ids = [f"item {at}" for at in range(5000)]
+    with_random_vectors(interactions({"u": ids})).export(tmp_path)
+    model = with_random_vectors(interactions({"u": [*ids, "x" * 2000]}))
+    facts = model.export(tmp_path)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 500_000
+    assert json.loads((tmp_path / facts["item_ids"]).read_text()) == all_ids(model.data.items)
+    assert np.load(tmp_path / facts["user_ids"]).tolist() == ["u"]
+    assert not (tmp_path / "item_ids.npy").exists()  # the earlier export's would not fit

@@ -11,12 +11,15 @@ from toy_models import interactions, with_random_vectors, with_vectors
 from trained_models import trained
 
 import graphcf
+from graphcf.backends.protocol import Sparse
 from graphcf.cli.main import main
 from graphcf.core.errors import ConfigError, ModelFileError
 from graphcf.core.tensorfile import read_tensors, write_tensors
 from graphcf.data.catalog import Catalog
+from graphcf.data.events import Events
+from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.recommend.index_building import trial_users
-from graphcf.scoring import Vectors
+from graphcf.scoring import Blend, ItemTable, Repeats, Vectors, Weighted
 
 USERS, ITEMS, GROUPS = 2400, 20_000, 100
 HEAVY = 0
@@ -152,11 +155,65 @@ def test_tiny_and_flat_models_still_give_whole_lists(histories, scale):
     assert model.with_index().recommend_all()["score"] == model.recommend_all()["score"]
 
 
-@pytest.mark.parametrize("kind", ["filter", "popular", "blend", "repeats"])
-def test_only_an_inner_product_takes_an_index(kind):
-    assert not isinstance(trained(kind).scorer, Vectors)
-    with pytest.raises(ConfigError, match="inner product alone"):
-        trained(kind).with_index()
+@pytest.mark.parametrize("kind", ["filter", "popular", "buy-again", "blend", "repeats"])
+def test_every_kind_of_model_takes_an_index(kind, tmp_path, monkeypatch):
+    for limit in "_MOST_WORK", "_MOST_DEPTH":  # or so few items would be ranked exactly
+        monkeypatch.setattr(f"graphcf.scoring.index.{limit}", 0.9)
+    trained(kind).with_index().save(tmp_path / "model")
+    model = graphcf.load(tmp_path / "model")
+    rows, exact = model.recommend_all(20), trained(kind).recommend_all(20)
+    assert len(pairs_of(rows)) == len(exact) and model.index.calibration.work < 0.9
+    assert len(pairs_of(rows) & pairs_of(exact)) >= 0.95 * len(exact)
+
+
+@pytest.fixture(scope="module")
+def blend(model):
+    """A table leads to items of other groups, which the vectors alone would never offer."""
+    rng, sources = np.random.default_rng(1), np.arange(ITEMS)[:, None]
+    targets = np.sort((sources + 1 + 7 * np.arange(12)) % ITEMS).astype(np.int32)
+    values = rng.normal(0.5, 0.5, targets.size).astype("f4")
+    entries = Sparse(12 * np.arange(ITEMS + 1), targets.ravel(), values)
+    table = ItemTable(entries, EdgeWeights(), np.ones(ITEMS, "f4"))
+    terms = [table.standardized(0.3), model.scorer.standardized(), Weighted(Repeats(0.5))]
+    data = model.data.select(model.data.events().users < 400)
+    terms[1] = terms[1]._replace(
+        signal=Vectors(model.scorer.user_vectors[:400], model.scorer.item_vectors)
+    )
+    return graphcf.Recommender.from_training(data, Blend(terms), {}, {}, True).with_index()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"seen": False}, {"filters": "group<30"}, {"history": {7: [55], "new": [9]}}]
+)
+def test_a_blends_candidates_are_rescored_by_the_blend(blend, options):
+    users = list(options.get("history", range(1, 200)))
+    rows, exact = (blend.recommend(users, 20, **options, exact=each) for each in (False, True))
+    assert len(pairs_of(rows)) == len(exact) and blend.index.calibration.work < 0.1
+    assert len(pairs_of(rows) & pairs_of(exact)) >= 0.95 * len(exact)
+    true = blend.rank(users, sorted(set(rows["item"])), history=options.get("history"))
+    scores = {(row.user, row.item): row.score for row in true}
+    np.testing.assert_allclose(rows["score"], [scores[row[:2]] for row in rows], 1e-4, 1e-4)
+    if not options:  # both kinds of candidate are needed
+        assert 0.1 < np.mean([row.user % GROUPS == row.item % GROUPS for row in exact]) < 0.9
+
+
+def test_an_avoided_item_does_not_come_through_the_index(model):
+    best, events = model.recommend(7, 3)["item"], model.data.events()
+    added = Events(np.full(3, 7, "i4"), np.array(best, "i4"), avoided=np.ones(3, bool))
+    before = replace(events, avoided=np.zeros(len(events), bool))
+    avoiding = model.with_data(model.data.with_events(Events.concatenate([before, added])))
+    for users in 7, [7, 8]:
+        rows = avoiding.recommend(users, seen=True)[:10]
+        assert len(rows) == 10 and not set(best) & set(rows["item"])
+
+
+def test_evaluate_scores_the_lists_of_the_index(model, blunt):
+    exact = model.recommend(FRESH[:50], exact=True)
+    test = interactions({u: [row.item for row in exact if row.user == u] for u in FRESH[:50]})
+    poor = graphcf.load(blunt)
+    found = len(pairs_of(poor.recommend(FRESH[:50])) & pairs_of(exact)) / len(exact)
+    assert graphcf.evaluate(poor, test, 10)["recall@10"] == pytest.approx(found) and found < 0.9
+    assert graphcf.evaluate(poor, test, 10, exact=True)["recall@10"] == 1
 
 
 @pytest.mark.parametrize("recall", [0, 1, 95, np.nan, "0.9", None])

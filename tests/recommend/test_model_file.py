@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -74,8 +75,8 @@ def test_a_new_process_needs_only_the_file(model, path):
         ("history/indptr", lambda a: a * 2),
         ("history/indptr", lambda a: a[[0, 2, 1, 3]]),
         ("history/times", lambda a: a[1:]),
-        ("scorers/model/user_vectors", lambda a: a[:, :2]),
-        ("scorers/model/item_vectors", lambda a: a + np.inf),
+        ("scorer/user_vectors", lambda a: a[:, :2]),
+        ("scorer/item_vectors", lambda a: a + np.inf),
         ("catalog/offsets", lambda a: a * 2),
     ],
 )
@@ -88,20 +89,21 @@ def test_bad_values_behind_good_checksums_are_refused(path, name, change):
 
 def test_no_needed_array_may_be_missing_short_or_misshapen(path):
     tensors, meta = read_tensors(path, "model")
-    optional = "history/weights", "history/times", "fold_in/steps"
+    optional = "history/weights", "history/times", "scorer/fold_in/steps"
     for name, array in tensors.items():
         if name.startswith("parameters/") or name in optional:
             continue
         others = {other: tensors[other] for other in tensors if other != name}
         for wrong in ({}, {name: array[1:]}, {name: array[:0]}, {name: np.array(1, array.dtype)}):
             write_tensors(path, "model", others | wrong, meta)
-            with pytest.raises(ModelFileError, match="damaged"):
+            is_renamed = wrong and name.endswith("/kind")
+            with pytest.raises(ModelFileError, match="lacks" if is_renamed else "damaged"):
                 graphcf.load(path)
 
 
-def test_an_unknown_scorer_asks_for_an_upgrade(path):
+def test_an_unknown_signal_asks_for_an_upgrade(path):
     tensors, meta = read_tensors(path, "model")
-    meta["scorers"]["model"] = "from the future"
+    tensors["scorer/kind"] = np.frombuffer(b"from the future", np.uint8)
     write_tensors(path, "model", tensors, meta)
     with pytest.raises(ModelFileError, match="Upgrade"):
         graphcf.load(path)
@@ -110,20 +112,40 @@ def test_an_unknown_scorer_asks_for_an_upgrade(path):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("table/indices", lambda a: a + 1),
-        ("table/indices", lambda a: a - 1),
-        ("table/indptr", lambda a: a[::-1]),
-        ("table/values", lambda a: a[1:]),
-        ("table/values", lambda a: a * np.nan),
-        ("table/counts", lambda a: a[1:]),
-        ("again", lambda a: a * 0),
-        ("again", lambda a: np.append(a, a)),
+        ("0/of/indices", lambda a: a + 1),
+        ("0/of/indices", lambda a: a - 1),
+        ("0/of/indptr", lambda a: a[::-1]),
+        ("0/of/values", lambda a: a[1:]),
+        ("0/of/values", lambda a: a * np.nan),
+        ("0/of/counts", lambda a: a[1:]),
+        ("1/formula", lambda a: a * 0),
+        ("1/formula", lambda a: np.append(a, a)),
+        ("weights", lambda a: a[1:]),
+        ("weights", lambda a: np.append(a, 1)),
+        ("weights", lambda a: a * np.nan),
+        ("weights", lambda a: a[:, None]),
     ],
 )
 def test_a_blend_with_bad_values_is_refused(tmp_path, name, change):
     trained("repeats").save(path := tmp_path / "blend")
     tensors, meta = read_tensors(path, "model")
-    name = f"scorers/model/{name}"
+    name = f"scorer/{name}"
     write_tensors(path, "model", tensors | {name: change(tensors[name])}, meta)
     with pytest.raises(ModelFileError, match="damaged"):
         graphcf.load(path)
+
+
+def test_what_is_made_from_a_private_model_is_private(path, tmp_path):
+    path.chmod(0o600)
+    model = graphcf.load(path)
+    model.save(tmp_path / "made")
+    model.export(tmp_path / "vectors")
+    made = [tmp_path / "made", *(tmp_path / "vectors").iterdir()]
+    assert {each.stat().st_mode & 0o077 for each in made} == {0}
+
+
+def test_on_windows_a_loaded_file_is_not_mapped(path, model, monkeypatch):
+    monkeypatch.setattr("graphcf.core.tensorfile.sys", SimpleNamespace(platform="win32"))
+    loaded = graphcf.load(path)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert loaded.recommend_all() == model.recommend_all()

@@ -17,6 +17,8 @@ from toy_models import (
 )
 
 from graphcf.core.errors import ConfigError, DataError, TrainingError
+from graphcf.core.tensorfile import check_array
+from graphcf.scoring import ItemBias
 from graphcf.scoring import users as batches
 
 HISTORIES = {"ann": "ab", "bob": "bc", "cy": "bcdefg"}
@@ -156,7 +158,7 @@ def test_a_narrow_filter_gives_the_lists_of_a_full_pass(users, seen, monkeypatch
     data = interactions({0: range(0, 900, 3), 1: [899], 2: range(900)})
     asked = {"users": users, "k": 8, "allow": [899, 3, 4, 5, 6, 7, 0, 450, 451, 452], "seen": seen}
     narrow = with_random_vectors(data).recommend(**asked)
-    monkeypatch.setattr("graphcf.recommend.eligibility._NARROW", 901)
+    monkeypatch.setattr("graphcf.scoring.users._NARROW", 901)
     assert narrow == with_random_vectors(data).recommend(**asked)
     assert len(narrow) >= 6
 
@@ -181,12 +183,12 @@ def test_a_busy_model_finds_ids_as_a_fresh_one_does(spell):
 
 def test_popularity_is_counted_in_blocks(monkeypatch):
     monkeypatch.setattr("graphcf.data.pairs._BLOCK_PAIRS", 1)
-    pairs, count = interactions(HISTORIES).pairs, scorers.PopularityScorer.from_pairs
-    assert count(pairs).counts.tolist() == [1, 3, 2, 1, 1, 1, 1]
-    assert count(pairs, np.arange(10.0)).counts.tolist() == [6, 15, 10, 2, 3, 4, 5]  # cy is first
+    pairs, count = interactions(HISTORIES).pairs, ItemBias.popularity
+    assert count(pairs).scores.tolist() == [1, 3, 2, 1, 1, 1, 1]
+    assert count(pairs, np.arange(10.0)).scores.tolist() == [6, 15, 10, 2, 3, 4, 5]  # cy is first
 
 
 def test_finite_vectors_whose_sum_is_not_are_accepted():
-    scorers.check_table("vectors", np.full((9, 2), 3e38, "f4"), (9, 2))
+    check_array("vectors", np.full((9, 2), 3e38, "f4"), (9, 2))
     with pytest.raises(ValueError, match="finite"):
-        scorers.check_table("vectors", np.array([[np.inf, -np.inf]], "f4"), (1, 2))
+        check_array("vectors", np.array([[np.inf, -np.inf]], "f4"), (1, 2))

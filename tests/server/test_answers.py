@@ -137,7 +137,7 @@ def test_browsing(shop_server):
     data = shop_server.model.data
     found = shop_server.get("/items", q="TIN nordic")["items"]
     assert {each["name"] for each in found} == {"Nordic Cake Tin", "Nordic Mess Tin"}
-    popular = shop_server.model.recommend("stranger", 5)["item"]
+    popular = data.items.decode((-data.pairs.item_degrees()).argsort(kind="stable")[:5])
     assert [each["item"] for each in shop_server.get("/items", k=5)["items"]] == popular
     assert [each["item"] for each in shop_server.get("/items", q="P110")["items"]] == ["P110"]
 

@@ -43,14 +43,8 @@ def is_quick(served: Served, asked: questions.Recommend) -> bool:
     return not asked.filters and length <= _QUICK_K and served.is_quick_for(asked.user)
 
 
-def recommend_batch(served: Served, asked: questions.Batch) -> Lists:
+def recommend_batch(served: Served, asked: questions.Batch) -> Iterator[Lists]:
     """A list for each of several users, with the same options."""
-    pieces = list(_pieces(served, asked))
-    sources = sum((Counter(piece.sources) for piece in pieces), Counter[str]())
-    return Lists(b"".join(piece.json for piece in pieces), sources)
-
-
-def _pieces(served: Served, asked: questions.Batch) -> Iterator[Lists]:
     if asked.users is None and asked.history is None:
         raise DataError("There is nobody to recommend for. Give users, or a history for each.")
     given = list(asked.history or ()) if asked.users is None else asked.users
