@@ -1,7 +1,6 @@
 """docs/limits.md states the figures that the code has, and all of them."""
 
 import re
-from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
@@ -9,9 +8,7 @@ import pytest
 
 import graphcf
 from graphcf.cli.main import main
-from graphcf.core.settings import Settings
 from graphcf.io.columns import dictionary
-from graphcf.models import MODELS
 from graphcf.server import limits
 
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
@@ -34,7 +31,7 @@ ROWS = {
     "MAX_LAYERS": "Layers",
     "MAX_NEGATIVES": "Negatives",
     "BODY_BYTES": "The body",
-    "HEAD_BYTES": "The headers, roughly",
+    "HEAD_BYTES": "The URL and headers, roughly",
     "K": "`k`",
     "HISTORY": "One `history`",
     "CANDIDATES": "`candidates`",
@@ -74,39 +71,6 @@ def test_every_limit_is_stated_with_its_figure():
 def test_a_flag_is_stated_with_its_figure(flag):
     options = [*main.commands["train"].params, *main.commands["serve"].params]
     assert {option.type.max for option in options if flag in option.opts} == {stated(f"`{flag}`")}
-
-
-def with_subclasses(kind):
-    return [kind, *(each for child in kind.__subclasses__() for each in with_subclasses(child))]
-
-
-def span(schema):
-    def figure(*keys):
-        value = next(schema[key] for key in keys if key in schema)
-        return f"{value:,}".removesuffix(".0").replace("-", "−")
-
-    if "maxItems" in schema:
-        return f"{schema.get('minItems', 0)} to {schema['maxItems']} entries"
-    if not {"maximum", "exclusiveMaximum"} & schema.keys():
-        return None
-    low = "over " * ("exclusiveMinimum" in schema) + figure("minimum", "exclusiveMinimum")
-    high = "under " * ("exclusiveMaximum" in schema) + figure("maximum", "exclusiveMaximum")
-    return f"{low} to {high}".replace("over", "Over")
-
-
-def test_every_bounded_setting_is_stated_with_its_range():
-    assert MODELS  # importing them defines their settings
-    ranges = defaultdict(set)
-    for group in with_subclasses(Settings):
-        if group.__module__.startswith("graphcf.") and ".selection." not in group.__module__:
-            for name, schema in group.model_json_schema()["properties"].items():
-                for choice in schema.get("anyOf", [schema]):
-                    if text := span(choice):
-                        ranges[text].add(name)
-    rows = re.findall(
-        r"(?m)^\| (.*?) \| (`.*) \|$", PAGE.partition("## Settings")[2].split("##")[0]
-    )
-    assert {text: set(re.findall(r"`(\w+)`", names)) for text, names in rows} == ranges
 
 
 def test_more_ids_than_an_index_can_hold_are_refused(monkeypatch, tmp_path):

@@ -8,7 +8,14 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from faults.conditions import disk_full_at, drop_privileges, killed_at_byte, killed_in
+from faults.conditions import (
+    disk_full_at,
+    drop_privileges,
+    killed_after,
+    killed_at_byte,
+    killed_in,
+    refuse_chmod,
+)
 
 from graphcf import ConfigError, Popular, read
 from graphcf.cli.main import main
@@ -128,7 +135,7 @@ def test_an_output_that_outgrows_its_disk_is_named(run, files, monkeypatch, line
 
 def test_a_checkpoint_that_does_not_fit_leaves_the_last_one_to_resume(run, files, monkeypatch):
     monkeypatch.setattr(Checkpoint, "is_due", lambda _: True)
-    assert run(TRAIN, killed_in(Trainer, "scorer")).status == -signal.SIGKILL
+    assert run(TRAIN, killed_after(Checkpoint, "write")).status == -signal.SIGKILL
     before = files()
     status, error = run(TRAIN, disk_full_at(20_000))
     assert status == 1 and "Cannot write shop.graphcf.checkpoint:" in error
@@ -187,6 +194,35 @@ def test_an_unwritable_output_is_refused_before_the_work(run, files, monkeypatch
     assert status == 1 and error.startswith("Error: Cannot "), error
     assert "Permission denied" in error or "new.csv is not a folder" in error
     assert files() == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        TRAIN,
+        UPDATE,
+        f"{LISTS} lists.csv",
+        "split orders.csv --out a",
+        "export shop.graphcf --out b",
+    ],
+)
+def test_a_folder_that_refuses_chmod_takes_every_output(run, files, line):
+    before = files()
+    status, error = run(line, refuse_chmod)
+    assert status == 0, error
+    assert files() != before
+
+
+def test_what_comes_from_a_private_log_is_private(run, monkeypatch):
+    Path("orders.csv").chmod(0o600)
+    monkeypatch.setattr(Checkpoint, "is_due", lambda _: True)
+    run(train := TRAIN.replace("shop.graphcf", "private"), killed_in(Trainer, "scorer"))
+    assert Path("private.checkpoint").stat().st_mode & 0o077 == 0
+    for line in (train, "update private new.csv --out updated", "split orders.csv --out ."):
+        assert run(line).status == 0
+    Popular().fit(read("orders.csv")).save("from-python")
+    names = "private", "updated", "train.csv", "test.csv", "from-python"
+    assert [name for name in names if Path(name).stat().st_mode & 0o077] == []
 
 
 def test_a_curve_of_no_known_format_is_refused_before_the_fit(work):

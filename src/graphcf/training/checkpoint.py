@@ -81,7 +81,7 @@ class Checkpoint:
         started, stamp = time.monotonic(), self._ranks.decided(time.time_ns)
         meta = {"identity": self._identity, "journal": journal, "stamp": stamp}
         with self._ranks.together():
-            write_tensors(self._files[-1], "checkpoint", arrays, meta)
+            write_tensors(self._files[-1], "checkpoint", arrays, meta, at_most=self._at_most)
         self._files[-1].replace(self.path)
         now = time.monotonic()
         self._next = now + max(SECONDS_BETWEEN, (now - started) / TIME_SHARE)

@@ -124,12 +124,12 @@ def load(_: Any, table: Any, row: Any, column: Any) -> Any:
         # Masked access is slow without AVX-512, so whole vectors avoid it.
         with builder.if_else(builder.icmp_signed(">=", left, _I64(LANES))) as (whole, part):
             with whole:
-                builder.store(builder.load(address, typ=_FLOATS, align=4), result)
+                builder.store(builder.load(address, align=4), result)
             with part:
                 operands = address, _I32(4), _first_lanes(builder, left), ir.Constant(_FLOATS, None)
                 name = f"llvm.masked.load.v{LANES}f32.p0"
                 builder.store(_call(builder, name, _FLOATS, *operands), result)
-        return builder.load(result, typ=_FLOATS)
+        return builder.load(result)
 
     return (Lanes(table, types.int64, types.int64), generate) if _is_table(table) else None
 
@@ -141,7 +141,7 @@ def load_wide(_: Any, table: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address, _ = _locate(context, builder, signature, args)
         address = builder.bitcast(address, _floats(WIDE).as_pointer())
-        return builder.load(address, typ=_floats(WIDE), align=4)
+        return builder.load(address, align=4)
 
     signature = LanesType(WIDE)(table, types.int64, types.int64)
     return (signature, generate) if _is_table(table) else None
@@ -154,7 +154,7 @@ def load_bytes_wide(_: Any, table: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address, _ = _locate(context, builder, signature, args)
         kind = ir.VectorType(ir.IntType(8), WIDE)
-        codes = builder.load(builder.bitcast(address, kind.as_pointer()), typ=kind, align=1)
+        codes = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
         return builder.sitofp(codes, _floats(WIDE))
 
     signature = LanesType(WIDE)(table, types.int64, types.int64)
