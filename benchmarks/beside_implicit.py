@@ -26,8 +26,8 @@ from threadpoolctl import ThreadpoolController
 import graphcf
 from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
+from graphcf.scoring import Vectors
 from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
-from graphcf.scoring.scorers import VectorScorer
 
 TURNS, TURN_SECONDS, BATCH_SCORES, ITEMS_A_USER = 5, 0.02, 1 << 26, 25
 
@@ -73,7 +73,7 @@ def our_model(case: Case) -> graphcf.Recommender:
     data = graphcf.Interactions.from_events(*(each for each, _ in ids), events)
     vectors = [rng.standard_normal((size, case.width), np.float32) for size in case[:2]]
     parameters = {"users": -vectors[0], "items": -vectors[1]}
-    return graphcf.Recommender.from_training(data, VectorScorer(*vectors), parameters, {})
+    return graphcf.Recommender.from_training(data, Vectors(*vectors), parameters, {})
 
 
 def contests(case: Case, folder: Path) -> Iterator[tuple[str, Call, Call]]:

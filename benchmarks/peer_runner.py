@@ -15,7 +15,7 @@ import numpy as np
 from common import training_set
 
 from graphcf.data.pairs import Pairs
-from graphcf.scoring.scorers import VectorScorer
+from graphcf.scoring import Vectors
 
 _SCRIPTS = Path(__file__).parent / "peers"
 _TORCH = "torch==2.13.0"
@@ -39,9 +39,9 @@ class Peers:
             raise SystemExit(f"{peer} failed at {task}:\n{done.stderr}")
         return json.loads(done.stdout.splitlines()[-1])
 
-    def scorer(self, result: dict[str, Any]) -> VectorScorer:
+    def scorer(self, result: dict[str, Any]) -> Vectors:
         vectors = np.load(self.scratch / result["vectors"])
-        return VectorScorer(vectors["users"], vectors["items"])
+        return Vectors(vectors["users"], vectors["items"])
 
     def yardstick(self) -> float:
         """Seconds for implicit's ALS with 64 factors."""

@@ -19,6 +19,7 @@ from common import NDCG, RECALL, RESULTS, Row, read_table
 from published import PUBLISHED
 
 from graphcf.models import MODELS
+from graphcf.models.model import read_preset
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -60,7 +61,7 @@ def authors(results: Path) -> Iterator[Row]:
     for name, paths in groupby(files, lambda path: path.stem.rpartition("-seed")[0]):
         model, dataset = name.split("-", 1)
         ends = [read_table(path)[-1] for path in paths]
-        planned = MODELS[model](preset=f"{dataset}-authors").preset_settings["epochs"]
+        planned = read_preset(model, f"{dataset}-authors")["epochs"]
         epochs = f"{min(int(end['epoch']) for end in ends)} of {planned}"
         row = {"Model": title(model), "Data": dataset, "Epochs": epochs, "Seeds": len(ends)}
         yield row | _beside(ends, PUBLISHED[model, dataset])

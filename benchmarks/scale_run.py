@@ -17,8 +17,7 @@ import graphcf
 from graphcf.backends import open_backend
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import MODELS
-from graphcf.models.recipe import Recipe
-from graphcf.scoring.scorers import PopularityScorer
+from graphcf.scoring import ItemBias
 
 
 def main(train: str, test: str, out: str, name: str, settings: str) -> None:
@@ -48,14 +47,14 @@ def main(train: str, test: str, out: str, name: str, settings: str) -> None:
         "fit", lambda: model.fit(data, checkpoint=checkpoint, curve=curve, progress=True)
     )
     timed("save", lambda: trained.save(out))
-    last, recipe = read_table(curve)[-1], Recipe.parse(model.encoder, trained.recipe["settings"])
+    last, recipe = read_table(curve)[-1], model._for(data)
     row["fit seconds"] = round(row["fit seconds"] - row.pop("scoring the start seconds"), 2)
     del row["scoring the start gigabytes"]
     row |= {
         "passes": float(last["epoch"]),
         "pass seconds": round(float(last["seconds"]) / float(last["epoch"]), 2),
-        "estimate gigabytes": round(recipe.memory(data.pairs, unfused=False) / 1e9, 3),
-        "popular recall": recall(PopularityScorer.from_pairs(data.pairs)),
+        "estimate gigabytes": round(recipe._memory(data, open_backend()) / 1e9, 3),
+        "popular recall": recall(ItemBias.popularity(data.pairs)),
         "recall": recall(trained.scorer),
     }
     for file in Path(out), curve, checkpoint:

@@ -9,7 +9,7 @@ from manual import PAGES, ROOT, nodes, rows, text_of
 
 from graphcf.core.settings import Settings
 from graphcf.models import MODELS
-from graphcf.models.config_files import preset_names
+from graphcf.models.model import preset_names
 
 CONFIGURATION = "docs/configuration.md"
 

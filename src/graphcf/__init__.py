@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from graphcf.models.updating import update
     from graphcf.recommend.recommendations import Recommendations
     from graphcf.recommend.recommender import Recommender, load
-    from graphcf.search.tuning import tune
     from graphcf.selection.comparing import compare
+    from graphcf.selection.tuning import tune
 
     __version__: str
 
@@ -86,11 +86,10 @@ _HOMES = {
     "update": "models.updating",
     "load": "recommend.recommender",
     "compare": "selection.comparing",
-    "tune": "search.tuning",
-    "Auto": "models",
+    "tune": "selection.tuning",
 } | dict.fromkeys(
-    ("NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),
-    "models.registry",
+    ("Auto", "NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),
+    "models",
 )
 
 if not TYPE_CHECKING:  # a type checker should still catch a misspelt name

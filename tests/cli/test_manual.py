@@ -100,11 +100,11 @@ class Terminal:
 @pytest.fixture
 def follow(cli, monkeypatch):
     """Run a page from top to bottom, and return what each of its commands printed."""
-    monkeypatch.setattr("graphcf.models.defaults._FEWEST_STEPS", 10)
-    monkeypatch.setattr("graphcf.models.validation.MOST_TRIALS", 2)
+    monkeypatch.setattr("graphcf.objectives.objective._FEWEST_STEPS", 10)
+    monkeypatch.setattr("graphcf.models.model.MOST_TRIALS", 2)
     monkeypatch.setattr("graphcf.selection.als._STEPS", [2.0])
     monkeypatch.setattr("graphcf.selection.als._FACTORS", [])
-    monkeypatch.setattr("graphcf.search.tuning.DEFAULT_TRIALS", 2)
+    monkeypatch.setattr("graphcf.selection.tuning.DEFAULT_TRIALS", 2)
 
     def run(page, **names):
         with ExitStack() as stack:

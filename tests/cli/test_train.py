@@ -60,7 +60,7 @@ def test_the_command_and_the_library_train_the_same_model(cli):
 
 def test_the_default_says_what_it_chose_and_its_recipe_gives_the_same_model(cli):
     said = cli("train orders.csv --out shop.graphcf --budget 5 --threads 1").stderr
-    assert "Validation ndcg@20" in said and "Chose" in said and "--repeats" in said
+    assert "higher than the best simple list" in said and "Chose" in said and "--repeats" in said
     cli("train orders.csv --out again.graphcf --config shop.graphcf.recipe.toml --threads 1")
     assert Path("again.graphcf").read_bytes() == Path("shop.graphcf").read_bytes()
 

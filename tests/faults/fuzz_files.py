@@ -52,7 +52,7 @@ def checkpoints():
 
 
 def fit(path, **arguments):
-    with mock.patch("graphcf.models.validation.MOST_TRIALS", 2):
+    with mock.patch("graphcf.models.model.MOST_TRIALS", 2):
         return graphcf.MF(**SMALL).fit(data(), threads=1, checkpoint=path, **arguments)
 
 

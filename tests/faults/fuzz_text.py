@@ -6,9 +6,10 @@ from pathlib import Path
 
 import graphcf
 from graphcf.cli.id_inputs import read_id_files
+from graphcf.core.config_files import write_config
 from graphcf.data.summary import summarize
 from graphcf.models import MODELS, create
-from graphcf.models.config_files import preset_names, read_preset, write_config
+from graphcf.models.model import preset_names, read_preset
 
 SCRAPS = [
     *"\"',;|:.-+/\\#%=<>!()[]{}*?_eE019TZ \t\n\r\0\x0b\x1a\x1c\x85\xa0\ufeff\u2028é²٣½İß年😀",

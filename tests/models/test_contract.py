@@ -17,7 +17,7 @@ import graphcf
 from graphcf.backends import open_device
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.models import MODELS
-from graphcf.models.recipe import OBJECTIVES
+from graphcf.objectives.registry import OBJECTIVES
 
 every_model = pytest.mark.parametrize("name", MODELS)
 every_learned_model = pytest.mark.parametrize("name", LEARNED)

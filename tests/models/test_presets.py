@@ -7,7 +7,7 @@ from block_data import LEARNED, blocks
 from graphcf import NGCF, LightGCN, UltraGCN, evaluate
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.models import MODELS
-from graphcf.models.config_files import preset_names
+from graphcf.models.model import preset_names
 
 ULTRAGCN_COLUMNS = (
     "dim lr batch_size w1 w2 w3 w4 negatives negative_weight item_weight l2 init_scale epochs"

@@ -132,7 +132,7 @@ def test_a_class_is_not_a_module():
 def test_the_example_beats_popularity_and_saves_an_ordinary_model(tmp_path, monkeypatch, capsys):
     log, path = tmp_path / "orders.csv", tmp_path / "model"
     write_rows([shop_log(300)], log)
-    monkeypatch.setattr("graphcf.models.validation.MOST_TRIALS", 1)
+    monkeypatch.setattr("graphcf.models.model.MOST_TRIALS", 1)
     monkeypatch.setattr("sys.argv", ["example", str(log), str(path)])
     runpy.run_path(str(EXAMPLE))
     recalls = {k: float(v) for k, v in map(str.split, capsys.readouterr().out.splitlines())}

@@ -9,10 +9,10 @@ from block_data import blocks, from_matrix, same, shop
 
 import graphcf
 from graphcf import Auto, ConfigError
-from graphcf.models.auto import search
-from graphcf.models.auto.search import Search
-from graphcf.models.blending import _logit
-from graphcf.models.filter import default_settings
+from graphcf.models import filter as filter_model
+from graphcf.scoring import UserBatch
+from graphcf.search.blending import _logit
+from graphcf.search.search import Search
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.trainer import Trainer
 
@@ -77,19 +77,19 @@ def test_a_slow_clock_cuts_the_plan_short_says_so_and_leaves_a_true_recipe(budge
 def test_loading_kernels_in_a_tiny_trial_does_not_pass_for_a_slow_machine(
     budget_clock, monkeypatch
 ):
-    expected, trial, now = Auto(budget=8).fit(shop()[0], threads=1), Search._trial, [1e12]
+    expected, trial, now = Auto(budget=8).fit(shop()[0], threads=1), Search.fit, [1e12]
 
-    def slow_filter(search, part, label):
-        now[0] += 0.9 * (part.model == "filter")
-        return trial(search, part, label)
+    def slow_filter(search, model, run):
+        now[0] += 0.9 * (model.name == "filter")
+        return trial(search, model, run)
 
     budget_clock.monotonic = lambda: now[0]
-    monkeypatch.setattr(Search, "_trial", slow_filter)
+    monkeypatch.setattr(Search, "fit", slow_filter)
     assert same(Auto(budget=8).fit(shop()[0], threads=1), expected)
 
 
 def test_a_refit_that_meets_its_deadline_records_where_it_stopped(monkeypatch):
-    monkeypatch.setattr("graphcf.models.auto.budget.Budget.deadline", lambda *_: 0)
+    monkeypatch.setattr("graphcf.search.budget.Budget.deadline", lambda *_: 0)
     with pytest.warns(UserWarning, match="The clock cut the plan short"):
         model = Auto(budget=9).fit(from_matrix(np.tril(np.ones((9, 9)))), threads=1)
     assert model.recipe["settings"]["parts"][-1]["stop_at"] < 0.1
@@ -110,21 +110,22 @@ def test_an_interrupted_search_resumes_to_the_same_model(monkeypatch, steps, tmp
     assert steps["done"] == 2
 
 
-def test_a_blend_is_the_weighted_sum_of_its_parts_on_one_scale():
-    learned = {"model": "mf", "dim": 4, "epochs": 3, "stop_at": 1}
-    table = {"model": "filter", "response": "linear"}
+def test_a_blend_of_two_tables_and_two_vector_models_is_their_weighted_sum(tmp_path):
+    learned = [{"model": name, "dim": 4, "epochs": 3} for name in ("mf", "lightgcn")]
+    tables = [{"model": "filter", "response": response} for response in ("linear", "plateau")]
 
     def scores(*parts):
-        model = Auto(parts=list(parts)).fit(blocks()[0], threads=1)
-        rows = np.arange(64, dtype=np.int32)
-        everything = np.tile(np.arange(32), (64, 1))
-        return model.scorer.at(graphcf.backends.open_backend(), model.data.pairs, rows, everything)
+        Auto(parts=parts).fit(blocks()[0], threads=1).save(tmp_path / "model")
+        model, everything = graphcf.load(tmp_path / "model"), np.tile(np.arange(32), (64, 1))
+        users = UserBatch(model.data, np.arange(64, dtype=np.int32))
+        return model.scorer.scores_at(graphcf.backends.open_backend(), users, everything)
 
-    vectors, filtered = scores(learned), scores(table)
-    evened = np.sign(filtered) * np.sqrt(abs(filtered) / np.sqrt((filtered**2).mean(1))[:, None])
-    expected = 0.3 * vectors / vectors.std(1).mean() + 0.7 * evened
-    blend = scores(learned | {"weight": 0.3}, table | {"weight": 0.7})
-    np.testing.assert_allclose(blend, expected, atol=1e-4)
+    alone = [x / x.std(1).mean() for x in map(scores, learned)]
+    for x in map(scores, tables):
+        alone.append(np.sign(x) * np.sqrt(abs(x) / np.sqrt((x**2).mean(1))[:, None]))
+    weights = 0.1, 0.2, 0.3, 0.4
+    blend = scores(*(p | {"weight": w} for p, w in zip(learned + tables, weights, strict=True)))
+    np.testing.assert_allclose(blend, np.tensordot(weights, alone, 1), atol=1e-4)
 
 
 def test_the_logit_recovers_the_weights_that_made_the_choices():
@@ -139,7 +140,8 @@ def test_the_logit_recovers_the_weights_that_made_the_choices():
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ([{"model": "filter"}, {"model": "filter"}], "one filter at most"),
+        ([{"model": "mf", "weight": 0}], "The setting weight is 0"),
+        (["mf"], "The setting parts"),
         ([{"model": "mf"}, {"model": "popular"}], "no baseline"),
         ([{"model": "mf", "trend": 1}], "belongs outside parts"),
         ([{"model": "mf", "dimm": 1}], "Unknown setting 'dimm'"),
@@ -152,6 +154,9 @@ def test_impossible_parts_are_refused(parts, message):
 
 
 def test_a_budget_that_only_affords_the_linear_filter_uses_it(monkeypatch, capsys):
-    monkeypatch.setattr(search, "default_settings", lambda shape, _: default_settings(shape, 0))
-    graphcf.Auto(budget=5).fit(shop()[0], progress=True)
+    respond, plain = filter_model._response, filter_model._TABLE_COST
+    monkeypatch.setattr(
+        filter_model, "_response", lambda s, cost: respond(s, cost * (cost == plain))
+    )
+    graphcf.Auto(budget=5).fit(shop()[0], verbose=True)
     assert "Tried filter response linear" in capsys.readouterr().err

@@ -4,11 +4,32 @@ import numpy as np
 import pytest
 from block_data import blocks, from_matrix, quick
 
-from graphcf.models.validation import climb, scaled
-from graphcf.training.loop import Outcome
+from graphcf.core.settings import setting
+from graphcf.models import Popular
 
-START = {"a": 1, "b": 1, "c": 10}
-KNOBS = [scaled(START, ["a"], 2), scaled(START, ["b", "c"], 2)]
+
+class Hill(Popular):
+    """A model with two axes, to which a test gives its scores."""
+
+    a: float = setting(1.0, "One axis", le=10)
+    b: float = setting(1.0, "Another")
+    c: float = setting(10.0, "Moves with b")
+
+    def _validates(self, job):
+        return True
+
+    def _axes(self, held_out):
+        return [self._scaled(["a"], 2), self._scaled(["b", "c"], 2)]
+
+
+def climbed(monkeypatch, score, trials):
+    """The settings that moved, and the number of trials."""
+    tried, fit = [], Hill._fit
+    monkeypatch.setattr(Hill, "_fit", lambda self, job: tried.append(self) or fit(self, job))
+    monkeypatch.setattr("graphcf.search.holdout.HeldOut.score", lambda *_: score(tried[-1]))
+    monkeypatch.setattr("graphcf.models.model.MOST_TRIALS", trials)
+    start, end = Hill().settings_for(blocks()[0]), Hill().fit(blocks()[0])
+    return {k: v for k, v in end.recipe["settings"].items() if v != start[k]}, len(tried) - 1
 
 
 @pytest.mark.parametrize(
@@ -21,20 +42,20 @@ KNOBS = [scaled(START, ["a"], 2), scaled(START, ["b", "c"], 2)]
         ((8, 8), 1, {}, 1),
     ],
 )
-def test_climbing_ends_at_the_peak_or_with_the_budget(peak, trials, expected, used):
-    scores = []
+def test_climbing_ends_at_the_peak_or_with_the_budget(monkeypatch, peak, trials, expected, used):
+    def score(model):
+        return -abs(model.a - peak[0]) - abs(model.b - peak[1])
 
-    def trial(changes):
-        tried = START | changes
-        scores.append(-abs(tried["a"] - peak[0]) - abs(tried["b"] - peak[1]))
-        return Outcome(scores[-1])
-
-    chosen, best = climb(trial, KNOBS, lambda made: made < trials)
-    assert (chosen, best.score, len(scores)) == (expected, max(scores), used)
+    assert climbed(monkeypatch, score, trials) == (expected, used)
 
 
-def test_an_equal_score_does_not_move_a_setting():
-    assert climb(lambda _: Outcome(0.5), KNOBS, lambda _: True)[0] == {}
+def test_an_equal_score_does_not_move_a_setting(monkeypatch):
+    assert climbed(monkeypatch, lambda _: 0.5, 99)[0] == {}
+
+
+def test_a_climb_stays_within_a_settings_range(monkeypatch):
+    monkeypatch.setattr(Hill, "_axes", lambda self, _: [self._scaled(["a"], 3)])
+    assert climbed(monkeypatch, lambda model: model.a, 99) == ({"a": 9}, 3)
 
 
 @pytest.mark.parametrize("fixed", [False, True])

@@ -9,7 +9,8 @@ from toy_models import interactions
 import graphcf
 from graphcf.io.synthetic import shop_log
 from graphcf.models import MODELS, create
-from graphcf.search import study, trials
+from graphcf.search import study
+from graphcf.selection import tuning
 from graphcf.training.trainer import Trainer
 
 
@@ -46,7 +47,7 @@ def test_the_defaults_go_first_and_given_settings_stay(name, given):
     "model", [graphcf.MF(dim=8, epochs=9, repeats=True), graphcf.Filter(half_life=0)]
 )
 def test_the_config_gives_the_model_that_was_scored(tmp_path, monkeypatch, model):
-    monkeypatch.setattr(graphcf.Filter, "tries_its_table", staticmethod(lambda _: True))
+    monkeypatch.setattr("graphcf.models.filter._tries_its_table", lambda _: True)
     log = pd.DataFrame(shop_log(100))
     late = log.index[int(0.77 * len(log)) :: 3]
     log.loc[late, "product_id"] = [f"craze{line % 8}" for line in late]
@@ -75,8 +76,8 @@ def test_pruning_and_resuming(tmp_path, monkeypatch):
     assert all(3 <= len(trial.checks) < 5 for trial in pruned)
     assert tune(data, trials=7, out=out, resume=True).trials == whole[:7]
 
-    ran, run = [], trials.Runner.run
-    monkeypatch.setattr(trials.Runner, "run", lambda *args: ran.append(1) or run(*args))
+    ran, run = [], tuning._trial
+    monkeypatch.setattr(tuning, "_trial", lambda *args: ran.append(1) or run(*args))
     assert tune(data, trials=10, out=out, resume=True).trials == whole
     assert len(ran) == 3
 
@@ -99,11 +100,25 @@ def test_another_search_cannot_resume(tmp_path, snapshot, change, named):
     assert snapshot() == before
 
 
-def test_the_budget_drops_a_running_trial_but_never_the_first(monkeypatch):
-    assert [trial.state for trial in tune(noise()[0], budget=1e-9).trials] == ["complete"]
+def test_the_same_search_goes_on_unasked_and_another_leaves_its_study_alone(tmp_path, capsys):
+    data, out = noise()[0], tmp_path / "best.toml"
+    first = tune(data, trials=2, out=out).trials
+    before = tuning.study_path(out).read_bytes()
+    tune(data, trials=1, out=out, seed=1)
+    assert tuning.study_path(out).read_bytes() == before
+    for seed, done, name in (0, 2, "study."), (1, 1, "study-2."):
+        trials = tune(data, trials=3, out=out, seed=seed, progress=True).trials
+        assert f"Resuming after trial {done} of {out}.{name}" in capsys.readouterr().err
+        assert (trials[:2] == first) == (seed == 0)
+
+
+def test_the_budget_drops_a_running_trial_but_never_the_first(monkeypatch, budget_clock):
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda self: steps.append(1) or step(self))
-    monkeypatch.setattr(trials.time, "monotonic", lambda: float(len(steps)))
+    budget_clock.monotonic = lambda: float(len(steps))
+    monkeypatch.setattr("graphcf.training.loop.time", budget_clock)
+    assert [trial.state for trial in tune(noise()[0], budget=1e-9).trials] == ["complete"]
+    steps.clear()
     assert len(tune(noise()[0], budget=11).trials) == 2
     assert len(steps) == 12
 

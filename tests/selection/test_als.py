@@ -1,5 +1,4 @@
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
 import graphcf
-from graphcf.selection import als
+from graphcf.search.holdout import HeldOut
 from graphcf.selection.als import ALS
 
 FIXED = {"factors": 4, "regularization": 3.0, "alpha": 5.0, "half_life": 0}
@@ -35,37 +34,37 @@ def test_it_finds_the_blocks_and_its_recipe_gives_the_model_again():
 
 def test_the_search_follows_a_ridge_to_its_top_and_refits_on_everything(monkeypatch):
     train, _ = blocks()
-    fits, factorise = [], als._factorise
+    fits, fit = [], ALS._fit
 
-    def spy(data, settings, job):
-        fits.append((data, settings))
-        return factorise(data, als.ALSSettings(**FIXED, iterations=1), job)
+    def spy(model, job):
+        fits.append((job.train, model))
+        return fit(model._with(**FIXED, iterations=1), job)
 
     def score(*_):
         each = fits[-1][1]
         along, across = np.log([each.alpha / 40, each.regularization / each.alpha / 5])
         return each.factors / 1000 - along**2 - 10 * across**2
 
-    monkeypatch.setattr(als, "_factorise", spy)
-    monkeypatch.setattr(als.validation.HeldOut, "score", score)
+    monkeypatch.setattr(ALS, "_fit", spy)
+    monkeypatch.setattr(HeldOut, "score", score)
     ALS().fit(train, threads=1)
     *trials, (data, final) = fits
     assert (final.factors, final.regularization, final.alpha) == (256, 200, 40)
     assert data is train
     assert all(len(part) < len(train) for part, _ in trials)
-    assert len({settings for _, settings in trials}) == len(trials)
+    assert len({str(model._asdict()) for _, model in trials}) == len(trials)
 
 
-@pytest.mark.parametrize(("budget", "trials"), [(0.5, 1), (4, 3), (12, 11)])
-def test_a_budget_leaves_time_for_the_last_fit(monkeypatch, budget, trials):
-    seconds, factorise = [], als._factorise
+@pytest.mark.parametrize(("budget", "trials"), [(0.5, 1), (4.5, 3), (12.5, 11)])
+def test_a_budget_leaves_time_for_the_last_fit(monkeypatch, budget_clock, budget, trials):
+    seconds, fit = [], ALS._fit
 
-    def spy(data, settings, job):
-        seconds.append((settings.factors / 64) ** 2)
-        return factorise(data, als.ALSSettings(**FIXED, iterations=1), job)
+    def spy(model, job):
+        seconds.append((model.factors / 64) ** 2)
+        return fit(model._with(**FIXED, iterations=1), job)
 
-    monkeypatch.setattr(als, "_factorise", spy)
-    monkeypatch.setattr(als, "time", SimpleNamespace(monotonic=lambda: sum(seconds)))
+    monkeypatch.setattr(ALS, "_fit", spy)
+    budget_clock.monotonic = lambda: sum(seconds)
     with pytest.warns(UserWarning, match="cut ALS's search short"):
         result = graphcf.compare(blocks()[0], "popular", budget=budget, threads=1)
     assert seconds == [1] * (trials + 1)
@@ -76,7 +75,8 @@ def test_a_budget_leaves_time_for_the_last_fit(monkeypatch, budget, trials):
 def test_repeats_count_and_are_recommended(shop):
     plain, again = (ALS(**FIXED, repeats=r).fit(shop, threads=1) for r in (False, True))
     assert not same(plain, again)
-    assert graphcf.evaluate(again, shop, 5)["precision@5"] > 0.2
+    first_time = {(row.user, row.item) for row in again.recommend_all(5, seen=False)}
+    assert np.mean([(row.user, row.item) not in first_time for row in again.recommend_all(5)]) > 0.2
 
 
 def test_without_the_extra(monkeypatch):

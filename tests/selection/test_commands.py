@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import graphcf
-from graphcf.search.trials import Runner
+from graphcf.selection import tuning
 
 COMPARE = "compare orders.csv --no-als --threads 1"
 TUNE = "tune orders.csv --model mf --set dim=4 --set epochs=3 --threads 1"
@@ -83,7 +83,7 @@ def test_mistakes_are_refused_before_reading(cli, snapshot, line, message):
 
 def test_ctrl_c_keeps_the_best_so_far(cli, monkeypatch):
     cli(f"{TUNE} --trials 2 --out two.toml")
-    calls, run = [], Runner.run
+    calls, run = [], tuning._trial
 
     def interrupted(*args):
         calls.append(args)
@@ -91,7 +91,7 @@ def test_ctrl_c_keeps_the_best_so_far(cli, monkeypatch):
             raise KeyboardInterrupt
         return run(*args)
 
-    monkeypatch.setattr(Runner, "run", interrupted)
+    monkeypatch.setattr(tuning, "_trial", interrupted)
     assert "2 complete" in cli(f"{TUNE} --out cut.toml", 130).stdout
     assert Path("cut.toml").read_bytes() == Path("two.toml").read_bytes()
     assert "3 complete" in cli(f"{TUNE} --out cut.toml --trials 3 --resume").stdout

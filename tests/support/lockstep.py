@@ -13,8 +13,8 @@ from torch.utils._pytree import tree_map_only
 
 from graphcf.backends.keys import derive
 from graphcf.graph.graph import EVERY_ROW, Graph
+from graphcf.graph.shape import Shape
 from graphcf.models import MODELS
-from graphcf.models.recipe import Recipe
 from graphcf.objectives.terms import SharedNegatives
 
 STEPS = 4
@@ -88,9 +88,11 @@ class Masks:
 class Lockstep:
     def __init__(self, model, R, backend, settings):
         base = {"dim": 7, "init_scale": 0.4, "lr": 0.01, "epochs": 2}
-        recipe = Recipe.parse(MODELS[model].encoder, base | settings)
-        self.R, self.s = R, SimpleNamespace(**recipe.settings())
-        self.trainer = trainer = recipe.trainer(graph_of(R, backend), seed=0)
+        # From the base values, with none of the defaults that follow the data.
+        bare = type("Bare", (MODELS[model],), {"_defaults": lambda *_: {}})
+        recipe = bare()._resolved(Shape(*R.shape, np.count_nonzero(R)), base | settings)
+        self.R, self.s = R, SimpleNamespace(**recipe._asdict())
+        self.trainer = trainer = recipe._trainer(graph_of(R, backend), seed=0)
         self.reference = Reference(
             model, self.s, torch.tensor(R), trainer.parameters(), trainer.scheduled_steps
         )

@@ -45,7 +45,7 @@ def fits(monkeypatch, tmp_path):
             raise KeyboardInterrupt
         return loss
 
-    monkeypatch.setattr("graphcf.models.validation.MOST_TRIALS", 3)
+    monkeypatch.setattr("graphcf.models.model.MOST_TRIALS", 3)
     monkeypatch.setattr(Trainer, "step", counted)
     monkeypatch.setattr(Checkpoint, "is_due", lambda _: fits.steps == fits.saved_at)
     return fits

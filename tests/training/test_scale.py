@@ -14,7 +14,8 @@ import graphcf
 from graphcf import ConfigError, TrainingError
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.backends.protocol import Sparse
-from graphcf.models import defaults, learned
+from graphcf.graph.shape import Shape
+from graphcf.models import learned
 from graphcf.training.memory import LIMIT_VARIABLE
 
 PLANTED = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "planted.py"))
@@ -64,7 +65,7 @@ def test_degrees_go_on_counting_past_what_float32_can_add():
 
 
 def test_a_long_run_takes_no_trial_unless_there_are_signals_to_weigh(monkeypatch, capsys):
-    monkeypatch.setattr(learned, "_LONG_WORK", 0)
+    monkeypatch.setattr(learned, "_LONG_COST", 0)
     timeless = graphcf.read(blocks()[0].pairs.to_scipy(np.ones(len(blocks()[0]))))
     for repeats in False, True:
         quick("mf", repeats=repeats).fit(timeless, progress=True)
@@ -72,9 +73,9 @@ def test_a_long_run_takes_no_trial_unless_there_are_signals_to_weigh(monkeypatch
 
 
 def test_only_ultragcn_with_many_batches_skips_rows_by_default():
-    few, many = defaults.Shape(50_000, 9000, 10**6), defaults.Shape(10**6, 9000, 10**7)
+    few, many = Shape(50_000, 9000, 10**6), Shape(10**6, 9000, 10**7)
     for model, lazy in (graphcf.UltraGCN(), True), (graphcf.LightGCN(objective="ultragcn"), False):
-        assert [model._recipe(shape).training.lazy_adam for shape in (few, many)] == [False, lazy]
+        assert [model._resolved(shape, {}).lazy_adam for shape in (few, many)] == [False, lazy]
 
 
 def test_a_planted_graph_is_seeded_and_has_long_tails_and_communities(tmp_path):

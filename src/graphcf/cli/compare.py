@@ -71,7 +71,7 @@ def command(
     from graphcf.core.files import check_output
     from graphcf.core.text import printable
     from graphcf.models import create
-    from graphcf.recommend.arguments import checked_k
+    from graphcf.recommend.request import checked_k
     from graphcf.selection import entrants
     from graphcf.selection.comparing import check_split, compare
 

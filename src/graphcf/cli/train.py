@@ -65,10 +65,10 @@ def command(
     on from it. Under torchrun, the ranks share out the users.
     """
     from graphcf.backends import open_device
+    from graphcf.core.config_files import write_config
     from graphcf.core.files import check_output, locked
     from graphcf.data.summary import repeats_hint
     from graphcf.models import create, sharded
-    from graphcf.models.config_files import write_config
     from graphcf.training.checkpoint import Reruns, fingerprint
 
     # Whatever can be refused is refused before the data is read.

@@ -27,7 +27,7 @@ from graphcf.cli.options import FILE, seed_option, threads_option
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Fix one setting.")
 @click.option("--repeats", is_flag=True, help="Tune for lists that may hold items a user has.")
 @click.option("--valid", metavar="FILE", help="Validation data, in place of a part of DATA.")
-@click.option("--resume", is_flag=True, help="Go on from the study file beside the config.")
+@click.option("--resume", is_flag=True, help="Refuse a study file that is another search's.")
 @seed_option
 @threads_option
 @data_options
@@ -45,26 +45,23 @@ def command(
 
     Trials are scored on a tenth of DATA, and the first is the defaults. The best config so far and
     the study, FILE.study, are written after every trial, so Ctrl-C loses only the one that is
-    running. It needs the extra graphcf[tune].
+    running, and the same command goes on from there. It needs the extra graphcf[tune].
     """
     from graphcf.core.files import check_output
     from graphcf.models import create
-    from graphcf.search.tuning import most_trials, study_path, tunable, tune
+    from graphcf.selection.tuning import most_trials, study_path, tunable, tune
 
     # Whatever can be refused is refused before the data is read.
     model = tunable(create(name, overrides=[*overrides, *["repeats=true"] * repeats]))
     most_trials(options["trials"], options["budget"])
     out = out or Path(f"{model.name}.tuned.toml")
-    study, inputs = study_path(out), input_files([*data, valid])
-    for output in (out, study):
-        check_output(output, inputs)
-    if study.exists() and not options["resume"]:
-        click.echo(f"Starting afresh. To go on from {study}, stop and add --resume.", err=True)
+    for output in (out, study_path(out)):
+        check_output(output, input_files([*data, valid]))
 
     whole, held_out = read_data(data, reading), read_held_out(valid, reading)
     result = tune(whole, model, out=out, valid=held_out, progress=True, **options)
     click.echo(f"\nWrote {out}. Use it with: graphcf train --config {out}\n", err=True)
     click.echo(result)
     if result.interrupted:
-        click.echo("To go on, run this again with --resume.", err=True)
+        click.echo("To go on, run this again.", err=True)
         raise KeyboardInterrupt

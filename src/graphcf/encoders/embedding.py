@@ -1,27 +1,44 @@
 """The embedding tables that every encoder starts from. On their own they are MF and UltraGCN."""
 
-from typing import Annotated, Any, Literal
-
-from pydantic import Field
+from typing import Any, ClassVar, Literal
 
 from graphcf.backends.protocol import Array, Rows
-from graphcf.core.settings import Settings, Width
+from graphcf.core.settings import MAX_WIDTH, Condition, Settings, Space, setting
 from graphcf.encoders import start
 from graphcf.graph.graph import Graph, Sides
+from graphcf.graph.shape import Shape
 
 
 class EmbeddingSettings(Settings):
-    dim: Width = 64
-    init: Literal["normal", "xavier", "spectral"] = "normal"
-    init_scale: Annotated[float, Field(gt=0, le=100)] = 0.1
-    init_passes: Annotated[int, Field(ge=1, le=1000)] = 8
+    dim: int = setting(64, "Width of the embeddings E⁽⁰⁾", ge=1, le=MAX_WIDTH)
+    init: Literal["normal", "xavier", "spectral"] = setting(
+        "normal",
+        "The embeddings' start. `xavier` is uniform, and `spectral` is noise smoothed over the "
+        "graph, so that neighbours start close",
+    )
+    init_scale: float = setting(
+        0.1,
+        "Typical size of an entry at the start",
+        gt=0,
+        le=100,
+        needs=Condition("init is normal or spectral", lambda s: s.init != "xavier"),
+    )
+    init_passes: int = setting(
+        8,
+        "Rounds of smoothing at the start",
+        ge=1,
+        le=1000,
+        needs=Condition("init is spectral", lambda s: s.init == "spectral"),
+    )
 
 
 class Embedding:
     """vectors = E⁽⁰⁾: one table for users and one for items, each `dim` wide."""
 
-    propagates = False
+    propagates: ClassVar[bool] = False
     """Whether a batch's gradient reaches rows outside the batch."""
+    has_weights: ClassVar[bool] = False
+    """Whether it learns more than the embeddings."""
 
     def __init__(self, settings: EmbeddingSettings, graph: Graph, key: int) -> None:
         self.graph, self.backend = graph, graph.backend
@@ -40,6 +57,22 @@ class Embedding:
     def columns(settings: Any) -> tuple[int, int]:
         """The vectors' width, and how many numbers it keeps for each node beside the parameters."""
         return settings.dim, 0
+
+    @staticmethod
+    def space(settings: Any) -> Space:
+        """What `tune` may vary beside the width."""
+        return {}
+
+    @staticmethod
+    def start_cost(settings: EmbeddingSettings, shape: Shape) -> float:
+        passes = settings.init_passes if settings.init == "spectral" else 0
+        smoothing = settings.dim * (shape.pairs / 10 + shape.users * settings.dim / 5)
+        return 200 * shape.pairs + passes * smoothing
+
+    @staticmethod
+    def step_cost(settings: Any, shape: Shape) -> float:
+        """Of one pass forward and back, with Adam's update."""
+        return shape.nodes * settings.dim
 
     def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
         """The vectors, valid at `rows` until the next call. A key switches dropout on."""

@@ -1,19 +1,18 @@
 """LightGCN (He et al., SIGIR 2020)."""
 
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from graphcf.backends.protocol import Array, Rows
 from graphcf.backends.rows import add_rows
-from graphcf.core.settings import MAX_LAYERS
+from graphcf.core.settings import MAX_LAYERS, Range, Space, setting
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
 from graphcf.graph.graph import EVERY_ROW, SIDES, Graph, Sides
+from graphcf.graph.shape import Shape
 
 
 class LightGCNSettings(EmbeddingSettings):
-    layers: Annotated[int, Field(ge=1, le=MAX_LAYERS)] = 3
-    self_loops: bool = False
+    layers: int = setting(3, "Rounds of propagation", ge=1, le=MAX_LAYERS)
+    self_loops: bool = setting(False, "Build L from A + I and d + 1")
 
 
 class LightGCNEncoder(Embedding):
@@ -34,6 +33,14 @@ class LightGCNEncoder(Embedding):
     @staticmethod
     def columns(settings: Any) -> tuple[int, int]:
         return settings.dim, 2 * settings.dim
+
+    @staticmethod
+    def space(settings: Any) -> Space:
+        return {"layers": Range(1, 4)}
+
+    @staticmethod
+    def step_cost(settings: Any, shape: Shape) -> float:
+        return settings.dim * (shape.nodes + settings.layers * shape.pairs / 5)
 
     def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
         return self._polynomial(self.tables, EVERY_ROW, rows)

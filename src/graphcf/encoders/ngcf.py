@@ -1,13 +1,14 @@
 """NGCF (Wang et al., SIGIR 2019)."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Literal, NamedTuple, cast
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Rows
-from graphcf.core.settings import MAX_LAYERS, Rate, Width
+from graphcf.core.settings import MAX_LAYERS, MAX_WIDTH, Range, Space, setting
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings
 from graphcf.encoders.ngcf_layer import (
     Form,
@@ -19,36 +20,41 @@ from graphcf.encoders.ngcf_layer import (
 )
 from graphcf.encoders.start import xavier
 from graphcf.graph.graph import EVERY_ROW, SIDES, Graph, Propagation, Sides
+from graphcf.graph.shape import Shape
+
+
+def _as_widths(layers: Any, others: ValidationInfo) -> Any:
+    """A number is that many layers as wide as the embeddings; a list gives each width."""
+    if isinstance(layers, str):
+        widths = [width for width in layers.strip("[] ").split(",") if width.strip()]
+        layers = int(layers) if layers.strip().isdecimal() else widths
+    if isinstance(layers, int):
+        return [others.data.get("dim", 1)] * min(layers, MAX_LAYERS + 1)
+    return layers
 
 
 class NGCFSettings(EmbeddingSettings):
-    """The defaults are the paper's. In each choice, the second is that of the authors' code."""
+    """The base values are the paper's. In each choice, the second is that of the authors' code."""
 
-    has_layers = True
-
-    layers: tuple[Width, ...] = Field(
-        cast(Any, 3), min_length=1, max_length=MAX_LAYERS, validate_default=True
+    layers: int | Sequence[int] = setting(
+        3,
+        "A number of layers as wide as `dim`, or a list of widths up to 4,096",
+        min_length=1,
+        max_length=MAX_LAYERS,
+        checked_as=Annotated[
+            list[Annotated[int, Field(ge=1, le=MAX_WIDTH)]],
+            BeforeValidator(_as_widths),
+        ],
     )
-    adjacency: Literal["symmetric", "mean"] = "symmetric"
-    activation: Literal["sum", "branch"] = "sum"
-    slope: Annotated[float, Field(ge=0, le=1)] = 0.2
-    bias: bool = False
-    normalize_layers: bool = False
-    message_dropout: Rate = 0.0
-    message_dropout_on: Literal["edges", "outputs"] = "edges"
-    node_dropout: Rate = 0.0
-    node_dropout_on: Literal["nodes", "edges"] = "nodes"
-
-    @field_validator("layers", mode="before")
-    @classmethod
-    def _widths(cls, layers: Any, info: ValidationInfo) -> Any:
-        """A number is that many layers as wide as the embeddings; a list gives each width."""
-        if isinstance(layers, str):
-            widths = [width for width in layers.strip("[] ").split(",") if width.strip()]
-            layers = int(layers) if layers.strip().isdecimal() else widths
-        if isinstance(layers, int):
-            return [info.data.get("dim", 1)] * min(layers, MAX_LAYERS + 1)
-        return layers
+    adjacency: Literal["symmetric", "mean"] = setting("symmetric", "How the graph is normalised")
+    activation: Literal["sum", "branch"] = setting("sum", "Where LeakyReLU applies")
+    slope: float = setting(0.2, "LeakyReLU's slope below zero", ge=0, le=1)
+    bias: bool = setting(False, "Whether each term has a bias")
+    normalize_layers: bool = setting(False, "Concatenate the layers' outputs as unit rows")
+    message_dropout: float = setting(0.0, "Share of messages dropped in training", ge=0, lt=1)
+    message_dropout_on: Literal["edges", "outputs"] = setting("edges", "What message dropout drops")
+    node_dropout: float = setting(0.0, "Share of nodes dropped in training", ge=0, lt=1)
+    node_dropout_on: Literal["nodes", "edges"] = setting("nodes", "What node dropout drops")
 
 
 class _Pass(NamedTuple):
@@ -65,9 +71,9 @@ class NGCFEncoder(Embedding):
     E⁽ˡ⁾ = LeakyReLU((L + I) E⁽ˡ⁻¹⁾ W₁⁽ˡ⁾ + (L E⁽ˡ⁻¹⁾ ⊙ E⁽ˡ⁻¹⁾) W₂⁽ˡ⁾).
     """
 
-    propagates = True
+    propagates = has_weights = True
 
-    def __init__(self, settings: NGCFSettings, graph: Graph, key: int) -> None:
+    def __init__(self, settings: Any, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)
         self._settings = settings
         mean = settings.adjacency == "mean"
@@ -91,6 +97,15 @@ class NGCFEncoder(Embedding):
     def columns(settings: Any) -> tuple[int, int]:
         widths = settings.dim, *settings.layers
         return sum(widths), 3 * sum(widths) - settings.dim - widths[-1] + 2 * max(widths)
+
+    @staticmethod
+    def space(settings: Any) -> Space:
+        return {"layers": Range(1, 4), "message_dropout": Range(0.0, 0.4)}
+
+    @staticmethod
+    def step_cost(settings: Any, shape: Shape) -> float:
+        products = len(settings.layers) * shape.pairs * settings.dim / 5
+        return shape.nodes * (settings.dim + 5 * sum(settings.layers)) + products
 
     def _new_layer(self, number: int, narrow: int, wide: int, form: Form, key: int) -> Layer:
         rows = self.backend.xp.arange(2 * narrow)

@@ -70,8 +70,6 @@ class ModuleEncoder(Embedding):
     The module's parameters share their memory with `parameters`, so that our Adam moves them.
     """
 
-    propagates = True
-
     def __init__(self, module: Any, settings: EmbeddingSettings, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)
         self._inputs = [_tensor(table).detach().requires_grad_() for table in self.tables]

@@ -1,29 +1,37 @@
 """The family of filters that holds GF-CF and ChebyCF."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
 from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.protocol import Array, Sparse
 from graphcf.backends.rows import rescaled, selection
-from graphcf.core.settings import MAX_WIDTH, Settings, Weight
+from graphcf.core.settings import MAX_WIDTH, Condition, Settings, setting
 from graphcf.graph import response
 from graphcf.graph.graph import ITEMS, USERS, Graph
 
-Power = Annotated[float, Field(ge=-1, le=1)]
+_PLATEAU = Condition("response is plateau", lambda s: s.response == "plateau")
+_IDEAL = Condition("ideal_weight is above 0", lambda s: s.ideal_weight > 0)
 
 
 class FilterSettings(Settings):
-    response: Literal["plateau", "linear"] = "plateau"
+    response: Literal["plateau", "linear"] = setting(
+        "plateau",
+        "The polynomial. `linear` is P itself, and `plateau` is ChebyCF's fit to "
+        "½ − ½ sign(x) abs(x)^φ in x = I − 2P",
+    )
     # Past this order, Horner's rule loses too much to rounding in float32.
-    order: Annotated[int, Field(ge=1, le=12)] = 4
-    flatness: Annotated[float, Field(ge=0.1, le=100)] = 1.5
-    degree_power: Power = 0.4
-    ideal_weight: Weight = 0.0
-    ideal_power: Power = 0.5
-    rank: Annotated[int, Field(ge=1, le=MAX_WIDTH)] = 256
+    order: int = setting(4, "The order of that fit", ge=1, le=12, needs=_PLATEAU)
+    flatness: float = setting(1.5, "φ, which widens the plateau", ge=0.1, le=100, needs=_PLATEAU)
+    degree_power: float = setting(0.4, "b. Higher values favour popular items", ge=-1, le=1)
+    ideal_weight: float = setting(0.0, "a, the weight of the projection on V", ge=0, le=1e9)
+    ideal_power: float = setting(
+        0.5, "c, the power of degrees around the projection", ge=-1, le=1, needs=_IDEAL
+    )
+    rank: int = setting(
+        256, "The number of singular vectors in V", ge=1, le=MAX_WIDTH, needs=_IDEAL
+    )
 
 
 class GraphFilter:

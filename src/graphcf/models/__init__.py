@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from graphcf.core.config_files import read_config
 from graphcf.core.errors import ConfigError
-from graphcf.models.auto.model import Auto
-from graphcf.models.config_files import read_config
-from graphcf.models.model import Model
-from graphcf.models.registry import SINGLE_MODELS
+from graphcf.models.auto import Auto
+from graphcf.models.baselines import BuyAgain, Popular, Recent
+from graphcf.models.filter import Filter
+from graphcf.models.lightgcn import LightGCN
+from graphcf.models.mf import MF
+from graphcf.models.model import MODELS, Model, register
+from graphcf.models.ngcf import NGCF
+from graphcf.models.ultragcn import UltraGCN
 
-MODELS: dict[str, type[Model]] = {Auto.name: Auto, **SINGLE_MODELS}
+register(Auto, NGCF, LightGCN, UltraGCN, MF, Filter, Popular, Recent, BuyAgain)
 DEFAULT_MODEL = Auto.name
 
 
@@ -27,11 +32,11 @@ def create(
             raise ConfigError(f"--set {override} has no value. Write it as KEY=VALUE.")
         settings[key.strip()] = value.strip().strip("\"'")
     named_model, named_preset = settings.pop("model", DEFAULT_MODEL), settings.pop("preset", None)
-    name = str(model or named_model).lower()
+    name, preset = str(model or named_model).lower(), preset or named_preset
     if name not in MODELS:
         raise ConfigError(f"Unknown model {name!r}. Choose from {', '.join(MODELS)}.")
-    if name == Auto.name and (preset or named_preset):
-        raise ConfigError(f"The preset {preset or named_preset!r} belongs to a model. Add --model.")
-    if name != Auto.name and "budget" in settings:
+    if name == DEFAULT_MODEL and preset:
+        raise ConfigError(f"The preset {preset!r} belongs to a model. Add --model.")
+    if "budget" in settings and "budget" not in MODELS[name]._fields:
         raise ConfigError(f"budget is for the model auto, not {name}. Drop one of the two.")
-    return MODELS[name](preset=preset or named_preset, **settings)
+    return MODELS[name](preset, **settings)

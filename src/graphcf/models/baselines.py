@@ -1,96 +1,82 @@
 """The baselines that every model should beat."""
 
-from typing import Annotated, Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, Self
 
-import numpy as np
-from pydantic import Field
-
-from graphcf.backends import Backend
 from graphcf.core.errors import ConfigError
-from graphcf.core.settings import Settings
+from graphcf.core.settings import rounded, setting
 from graphcf.data.interactions import Interactions
-from graphcf.graph.edge_weights import EdgeWeights, latest_time, span_in_days
-from graphcf.models import groups, validation
-from graphcf.models.model import Fitted, Job, Model
-from graphcf.scoring import Blend, Repeats, Weighted
-from graphcf.scoring.scorers import PopularityScorer, StoredScorer
-from graphcf.scoring.signals import RepeatSettings
+from graphcf.graph.edge_weights import latest_time, span_in_days
+from graphcf.models.model import Model
+from graphcf.scoring import Blend, ItemBias, Repeats, Weighted
+from graphcf.search.holdout import HeldOut
+from graphcf.search.search import Search
+from graphcf.search.signals import popularity
+from graphcf.training.job import Job
+from graphcf.training.loop import Trained
 
 
 class Popular(Model):
     """s(u, i) = the number of users who have item i, each counted by weight if weights are on."""
 
     name = "popular"
-    _settings: ClassVar[type[Settings]] = RepeatSettings
+    _summary = "the most popular items"
+    _is_baseline = True
 
-    def settings_for(self, data: Interactions | None) -> dict[str, Any]:
-        return groups.flat(*groups.parse([self._settings], self._defaults(data) | self.given))
+    def _fit(self, job: Job) -> Trained:
+        return Trained(popularity(job.train))
 
-    def scorer_for(self, data: Interactions) -> StoredScorer:
-        return _popularity(data, self.settings_for(data).get("half_life", 0))
-
-    def _defaults(self, data: Interactions | None) -> dict[str, Any]:
-        return {}
-
-    def _check_settings(self) -> None:
-        self.settings_for(None)
-
-    def _fit(self, job: Job) -> Fitted:
-        return Fitted(self.scorer_for(job.train), {}, self.settings_for(job.train))
-
-
-class _RecentSettings(RepeatSettings):
-    half_life: Annotated[float, Field(gt=0, le=1e6)] = 14.0
+    def _validates(self, job: Job) -> bool:
+        return False
 
 
 class Recent(Popular):
-    """Popularity in which a user counts 2^(−age / half_life). Validation picks the half-life."""
+    """Popularity in which a user counts 2^(−age / half_life)."""
+
+    half_life: float = setting(
+        14.0,
+        "Days in which a user comes to count half. Unless it is given, validation chooses it, or "
+        "else it is a thirtieth of the log's span",
+        gt=0,
+        le=1e6,
+    )
 
     name = "recent"
-    _settings = _RecentSettings
+    _summary = "what is popular lately"
 
-    def _defaults(self, data: Interactions | None) -> dict[str, Any]:
-        span = 0 if data is None else span_in_days(data)
-        return {"half_life": validation.rounded(span / 30)} if span else {}
+    def _for(self, data: Interactions) -> Self:
+        model, days = super()._for(data), span_in_days(data)
+        is_open = days and "half_life" not in self.given
+        return model._with(half_life=rounded(days / 30)) if is_open else model
 
-    def _fit(self, job: Job) -> Fitted:
+    def _fit(self, job: Job) -> Trained:
         latest_time(job.train.pairs, "The model recent")
-        settings = self.settings_for(job.train)
-        if "half_life" not in self.given:
-            held_out = validation.hold_out(job, settings["repeats"])
-            if held_out is not None and held_out.later:
-                settings["half_life"] = best_half_life(held_out, job.backend)
-        return Fitted(_popularity(job.train, settings["half_life"]), {}, settings)
+        return Trained(popularity(job.train, self.half_life))
+
+    def _validates(self, job: Job) -> bool:
+        return "half_life" not in self.given and job.train.pairs.times is not None
+
+    def _choose(self, job: Job, held_out: HeldOut) -> tuple[Self, None]:
+        if not held_out.days:
+            return self, None
+        return self._with(half_life=Search(job, held_out, self, None).trend_half_life()), None
 
 
 class BuyAgain(Popular):
     """The user's own items, the most frequent and then the latest first; then popular ones."""
 
     name = "buy-again"
+    _summary = "each user's own past items"
 
-    def scorer_for(self, data: Interactions) -> StoredScorer:
-        pairs, counts = data.pairs, _popularity(data).scores
-        popular = PopularityScorer(0.01 * counts / counts.max())
-        now = 0.0 if pairs.times is None else float(pairs.times.max())
-        again = Repeats(1, 100, 1, span_in_days(data) or 1, now)
-        return Blend([Weighted(popular), Weighted(again)])
+    def _fit(self, job: Job) -> Trained:
+        times, counts = job.train.pairs.times, popularity(job.train).scores
+        now = 0.0 if times is None else float(times.max())
+        again = Repeats(1, 100, 1, span_in_days(job.train) or 1, now)
+        return Trained(Blend([Weighted(ItemBias(0.01 * counts / counts.max())), Weighted(again)]))
 
-    def _defaults(self, data: Interactions | None) -> dict[str, Any]:
+    def _defaults(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         return {"repeats": True}
 
-    def _check_settings(self) -> None:
-        if not self.settings_for(None)["repeats"]:
+    def _check(self) -> None:
+        if not self.repeats:
             raise ConfigError("repeats is false, but buy-again offers little else. Drop it.")
-
-
-def best_half_life(held_out: validation.HeldOut, backend: Backend) -> float:
-    """The half-life in days with which recent popularity does best: how fast trends pass."""
-    span = span_in_days(held_out.train)
-    options = [validation.rounded(span / parts) for parts in (30, 10, 3, 100, 300)]
-    scores = [held_out.score(_popularity(held_out.train, days), backend) for days in options]
-    return options[int(np.argmax(scores))]
-
-
-def _popularity(data: Interactions, half_life: float = 0) -> PopularityScorer:
-    weights = EdgeWeights.fit(data, half_life=half_life)._replace(fresh=1.0)
-    return PopularityScorer.popularity(data.pairs, weights.of(data.pairs))

@@ -1,157 +1,182 @@
 """The training-free graph filter, as a model."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
 
-from graphcf.backends import Backend
+from graphcf.backends import Backend, Device
 from graphcf.backends.protocol import RankingBackend
-from graphcf.core.settings import EdgeSettings
+from graphcf.backends.rows import block_width
+from graphcf.core.settings import EdgeSettings, Range, Space, around, rounded, setting
 from graphcf.data.interactions import Interactions
-from graphcf.graph.edge_weights import EdgeWeights, span_in_days
+from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.graph.graph import Graph
 from graphcf.graph.ordering import arranged
 from graphcf.graph.pruning import pruned_table
+from graphcf.graph.shape import Shape
 from graphcf.graph.spectral_filter import FilterSettings, GraphFilter
-from graphcf.models import groups, single, validation, work
-from graphcf.models.defaults import Shape
-from graphcf.models.model import Fitted, Job, Model
-from graphcf.scoring import ItemTable, UserBatch
-from graphcf.scoring.scorers import Scorer
-from graphcf.scoring.signals import SignalSettings, Weighted, blended
+from graphcf.models.model import Model
+from graphcf.scoring import ItemTable, Signal, UserBatch
 from graphcf.scoring.table import history_matrix
-from graphcf.training.loop import METRIC
+from graphcf.search.holdout import HeldOut
+from graphcf.search.searchable import Axis, ageing
+from graphcf.search.signals import SignalSettings
+from graphcf.training.job import Job
+from graphcf.training.loop import Trained
 from graphcf.training.progress import Progress
 
-_TUNING_WORK = 2e9
-_TABLE_WORK = 1e11  # past this, the default order falls
+_TABLE_COST = 1e11  # past this, the default order falls
 _VALIDATION_USERS = 2000
+_ENTRY_BYTES = 17  # of the table: an id and a value, before and after the empty ones are dropped
+_EDGE_BYTES = 44  # the graph from both sides, renumbered, and scaled in three ways
+_SVD_COPIES = 6  # of a table with a column for each singular vector
 
 
-class TableSettings(EdgeSettings):
-    neighbours: Annotated[int, Field(ge=1, le=100_000)] = 300
-
-
-class Trial(NamedTuple):
-    score: float
-    scorer: Scorer
-
-
-class Filter(Model):
+class Filter(Model, SignalSettings, EdgeSettings, FilterSettings):
     """A polynomial of the item-item graph, plus a projection on its top singular vectors.
 
-    `GraphFilter` has the formula. For serving, each item keeps its `neighbours` largest entries.
-    `preset="gf-cf"` and `preset="chebycf"` are the published filters.
+    With N = D_u^-½ R D_i^-½ and P = NᵀN, a history r scores
+
+        r · [ D_i^-b · polynomial(P) · D_i^b  +  a · D_i^-c · V Vᵀ · D_i^c ]
+
+    V holds N's top right singular vectors. For serving, each item keeps its `neighbours` largest
+    entries. `preset="gf-cf"` and `preset="chebycf"` are the published filters.
     """
 
+    neighbours: int = setting(
+        300, "How many entries of largest magnitude each item keeps for serving", ge=1, le=100_000
+    )
+
     name = "filter"
+    _summary = "items that go together"
+    _size_setting = "neighbours"
+    _search_cost = 2e9
+    _validation_users = _VALIDATION_USERS
 
-    def settings_for(self, data: Interactions) -> dict[str, Any]:
-        return groups.flat(*self._groups(Shape.of(data)))
-
-    def exact_scorer(self, data: Interactions, backend: Backend) -> Scorer:
+    def exact_scorer(self, data: Interactions, backend: Backend) -> Signal:
         """The filter without pruning. Each user then costs several passes over the graph."""
-        settings, table, _ = self._groups(Shape.of(data))
-        weights = EdgeWeights.fit(data, table.weighting, table.half_life)
-        graph = Graph(backend, data.pairs, weights.of(data.pairs))
-        return _ExactScorer(GraphFilter(settings, graph), weights)
+        return self._for(data)._exact(data, backend)
 
-    def table_scorer(
-        self, data: Interactions, backend: Backend, progress: Progress | None = None
-    ) -> ItemTable:
-        settings, table, _ = self._groups(Shape.of(data))
-        weights = EdgeWeights.fit(data, table.weighting, table.half_life)
+    def table_scorer(self, data: Interactions, backend: Backend) -> ItemTable:
+        """The filter as it is served."""
+        return self._for(data)._table(data, backend, Progress(False))
+
+    def _exact(self, data: Interactions, backend: Backend) -> Signal:
+        weights = self._edge_weights(data)
+        return _Exact(
+            GraphFilter(self, Graph(backend, data.pairs, weights.of(data.pairs))), weights
+        )
+
+    def _table(self, data: Interactions, backend: Backend, progress: Progress) -> ItemTable:
+        weights = self._edge_weights(data)
         graph = arranged(Graph(backend, data.pairs, weights.of(data.pairs)))
-        with (progress or Progress(False)).track("filter", 0, len(data.items)) as report:
-            pruned = pruned_table(GraphFilter(settings, graph), table.neighbours, report)
-        counts = data.pairs.item_degrees().astype(np.float32)
-        return ItemTable(pruned, weights, counts)
+        with progress.track("filter", 0, len(data.items)) as report:
+            pruned = pruned_table(GraphFilter(self, graph), self.neighbours, report)
+        return ItemTable(pruned, weights, data.pairs.item_degrees().astype(np.float32))
 
-    def trial_scorer(self, held_out: validation.HeldOut, backend: Backend) -> Scorer:
-        scorer = self.table_scorer if self.tries_its_table(held_out) else self.exact_scorer
-        return scorer(held_out.train, backend)
+    def _fit(self, job: Job) -> Trained:
+        return Trained(self._table(job.train, job.backend, job.progress))
 
-    @staticmethod
-    def tries_its_table(held_out: validation.HeldOut) -> bool:
-        """Whether the table itself costs less than a few rounds of exact scores for validation."""
-        rounds = 6 if held_out.has_signals else 2
-        return len(held_out.train.items) <= rounds * held_out.evaluator.n_users
+    def _defaults(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        # A small catalogue can afford long rows, and dense data needs them.
+        neighbours = min(max(300, 4_000_000 // self._shape.items), 1000)
+        return {"degree_power": 0.35, "neighbours": neighbours} | _response(
+            self._shape, _TABLE_COST
+        )
 
-    def knobs(
-        self, start: Mapping[str, Any], held_out: validation.HeldOut
-    ) -> list[validation.Knob]:
-        power = start["degree_power"]
-        shifts = [[round(power + sign * step, 2) for step in (0.1, 0.2, 0.3)] for sign in (-1, 1)]
-        knobs = [
-            *validation.ageing(held_out),
-            [[{"degree_power": b} for b in way] for way in shifts],
+    # The search.
+
+    def _try(self, job: Job, held_out: HeldOut) -> Trained:
+        if _tries_its_table(held_out):
+            return Trained(self._table(job.train, job.backend, Progress(False)))
+        return Trained(self._exact(job.train, job.backend))
+
+    def _axes(self, held_out: HeldOut) -> list[Axis]:
+        powers = [
+            [
+                {"degree_power": round(self.degree_power + sign * step, 2)}
+                for step in (0.1, 0.2, 0.3)
+            ]
+            for sign in (-1, 1)
         ]
-        if start["response"] == "plateau":
-            knobs.append(validation.scaled(start, ["flatness"], 1.6))
-        return list(validation.left_open(knobs, self.given))
+        flatness = [self._scaled(["flatness"], 1.6)] if self.response == "plateau" else []
+        return [*ageing(held_out), powers, *flatness]
 
-    def _check_settings(self) -> None:
-        self._groups(Shape.typical())
+    def _space(self) -> Space:
+        space: Space = {"degree_power": Range(0.0, 0.7)}
+        if self.response == "plateau":
+            space |= {"order": [4, 6, 8, 10], **around(self, flatness=4)}
+        space["ideal_weight"] = [0.0, 0.1, 0.3, 1.0]
+        if self.ideal_weight or "ideal_weight" not in self.given:
+            space["rank"] = [16, 64, 256]
+        return space
 
-    def _groups(self, shape: Shape) -> list[Any]:
-        base = default_settings(shape) if self.preset is None else self.preset_settings
-        classes = FilterSettings, TableSettings, SignalSettings
-        return groups.parse(classes, base | self.given, self.given)
+    # Costs.
 
-    def _fit(self, job: Job) -> Fitted:
-        settings = self.settings_for(job.train)
-        cost = work.filtering(settings, Shape.of(job.train), _VALIDATION_USERS)
-        trials = validation.trials_within_budget(cost, _TUNING_WORK)
-        has_choices = trials > 1 or settings["repeats"] or span_in_days(job.train) > 0
-        if has_choices and self.preset is None and self.given.keys() != settings.keys():
-            held_out = validation.hold_out(job, settings["repeats"], _VALIDATION_USERS)
-            if held_out is not None:
-                settings |= self._choose(job, held_out, settings, trials)
-        chosen = Filter(**settings)
-        table = chosen.table_scorer(job.train, job.backend, job.loop.progress)
-        signals = chosen._groups(Shape.of(job.train))[-1]
-        return Fitted(blended(job.train.pairs, [Weighted(table)], signals), {}, settings)
+    def _cost(self) -> float:
+        return self._cost_of(self._shape.items)
 
-    def _choose(
-        self, job: Job, held_out: validation.HeldOut, start: dict[str, Any], trials: int
-    ) -> dict[str, Any]:
-        def trial(changes: validation.Changes) -> Trial:
-            scorer = Filter(**start | changes).trial_scorer(held_out, job.backend)
-            return Trial(held_out.score(scorer, job.backend), scorer)
+    def _cost_of(self, histories: int) -> float:
+        """Of the scores of that many histories. The table takes one for each item."""
+        return _cost(self._shape, self.order if self.response == "plateau" else 1, histories)
 
-        chosen, best = validation.climb(trial, self.knobs(start, held_out), trials.__gt__)
-        shown = validation.listed(chosen) or "the defaults"
-        job.loop.progress.say(f"Chose {shown}: validation {METRIC} {best.score:.4f}.")
-        if held_out.has_signals:
-            chosen |= single.choose_signals(job, held_out, best.scorer, start, self.given)
-        return chosen
+    def _most_trials(self) -> int:
+        return self._trials_at(self._cost_of(_VALIDATION_USERS))
+
+    def _trial_cost(self, held_out: HeldOut) -> float:
+        return self._cost() if _tries_its_table(held_out) else 0
+
+    def _scoring_cost(self, held_out: HeldOut) -> float:
+        if _tries_its_table(held_out):
+            return super()._scoring_cost(held_out)
+        return self._cost_of(held_out.evaluator.n_users)
+
+    def _within(self, cost: float) -> Self | None:
+        """The filter of the highest default order that the cost buys, if it buys any."""
+        model = self._with(**_response(self._shape, cost))
+        return model if model._cost() <= cost else None
+
+    def _memory(self, data: Interactions, device: Device) -> float:
+        items, nodes = self._shape.items, self._shape.nodes
+        vectors = _SVD_COPIES * min(self.rank, items) if self.ideal_weight else 0
+        columns = min(block_width(nodes), items) + vectors
+        table = _ENTRY_BYTES * items * min(self.neighbours, items)
+        return table + _EDGE_BYTES * len(data.pairs) + 4 * columns * nodes
 
 
-def default_settings(shape: Shape, most_work: float = _TABLE_WORK) -> dict[str, Any]:
-    """A response that rises to its plateau about where the spectrum of a random graph would end.
+def _response(shape: Shape, most_cost: float) -> dict[str, Any]:
+    """One that rises to its plateau about where the spectrum of a random graph would end.
 
     In a dense graph that is early, which takes a higher order.
     """
-    flatness = validation.rounded(min(max(0.35 / shape.noise**2, 1), 20))
-    settings: dict[str, Any] = {"response": "plateau", "flatness": flatness, "degree_power": 0.35}
-    # A small catalogue can afford long rows, and dense data needs them.
-    settings["neighbours"] = min(max(300, 4_000_000 // shape.items), 1000)
+    flatness = rounded(min(max(0.35 / shape.noise**2, 1), 20))
     for order in (10, 6, 4) if flatness > 4 else (6, 4):
-        if work.filtering(settings | {"order": order}, shape, shape.items) <= most_work:
-            return settings | {"order": order}
-    del settings["flatness"]
-    return settings | {"response": "linear"}
+        if _cost(shape, order, shape.items) <= most_cost:
+            return {"response": "plateau", "flatness": flatness, "order": order}
+    return {"response": "linear"}
 
 
-class _ExactScorer(Scorer):
+def _cost(shape: Shape, order: int, histories: int) -> float:
+    degree = order if order % 2 else order - 1  # an even order has no use for its last product
+    product = shape.pairs / 30 + shape.nodes / 20
+    return 30 * shape.pairs + histories * ((2 * degree - 1) * product + shape.items + 5000)
+
+
+def _tries_its_table(held_out: HeldOut) -> bool:
+    """Whether the table itself costs less than a few rounds of exact scores for validation."""
+    rounds = 6 if held_out.has_signals else 2
+    return len(held_out.train.items) <= rounds * held_out.evaluator.n_users
+
+
+class _Exact(Signal):
     def __init__(self, graph_filter: GraphFilter, weights: EdgeWeights) -> None:
         self._filter, self._weights = graph_filter, weights
-
-    add_scores = Scorer.add_through_scratch
 
     def write_scores(
         self, backend: RankingBackend, users: UserBatch, weight: float, out: np.ndarray
     ) -> None:
-        self._filter.apply(history_matrix(users.pairs, self._weights, weight), out)
+        self._filter.apply(history_matrix(users.pairs, self._weights), out)
+        out *= weight
+
+    add_scores = Signal.add_through_scratch

@@ -2,10 +2,9 @@
 
 from graphcf.encoders.lightgcn import LightGCNEncoder, LightGCNSettings
 from graphcf.models.learned import LearnedModel
-from graphcf.models.recipe import Part
 
 
-class LightGCN(LearnedModel):
+class LightGCN(LearnedModel, LightGCNSettings):
     """He et al., "LightGCN", SIGIR 2020.
 
         E⁽ˡ⁾ = D^-½ A D^-½ E⁽ˡ⁻¹⁾        vectors = mean of E⁽⁰⁾ … E⁽ᴸ⁾
@@ -16,5 +15,5 @@ class LightGCN(LearnedModel):
     """
 
     name = "lightgcn"
-    encoder = Part(LightGCNEncoder, LightGCNSettings)
-    objective = "softmax"
+    _encoder = LightGCNEncoder
+    _summary = "tastes learned from similar users"

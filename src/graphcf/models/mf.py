@@ -1,8 +1,6 @@
 """Matrix factorisation."""
 
-from graphcf.encoders.embedding import Embedding, EmbeddingSettings
 from graphcf.models.learned import LearnedModel
-from graphcf.models.recipe import Part
 
 
 class MF(LearnedModel):
@@ -12,5 +10,3 @@ class MF(LearnedModel):
     """
 
     name = "mf"
-    encoder = Part(Embedding, EmbeddingSettings)
-    objective = "softmax"

@@ -1,12 +1,11 @@
 """NGCF."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
+from graphcf.core.settings import setting
 from graphcf.encoders.ngcf import NGCFEncoder, NGCFSettings
-from graphcf.models.defaults import Shape
 from graphcf.models.learned import LearnedModel
-from graphcf.models.recipe import Part
 
 # Each way in which the authors' code departs from their paper: (paper, code).
 _DEPARTURES = {
@@ -23,7 +22,7 @@ _DEPARTURES = {
 }
 
 
-class NGCF(LearnedModel):
+class NGCF(LearnedModel, NGCFSettings):
     """Wang et al., "Neural Graph Collaborative Filtering", SIGIR 2019.
 
         E⁽ˡ⁾ = LeakyReLU((L + I) E⁽ˡ⁻¹⁾ W₁⁽ˡ⁾ + (L E⁽ˡ⁻¹⁾ ⊙ E⁽ˡ⁻¹⁾) W₂⁽ˡ⁾),   L = D^-½ A D^-½
@@ -35,21 +34,23 @@ class NGCF(LearnedModel):
     softmax in large batches of users, and scores of cosine plus a term for popularity.
     """
 
+    variant: Literal["paper", "code"] | None = setting(
+        None, "Stands for all the settings in which the paper and the authors' code differ"
+    )
+
     name = "ngcf"
-    encoder = Part(NGCFEncoder, NGCFSettings)
-    objective = "softmax"
-    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    _encoder = NGCFEncoder
+    _variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         variant: {"objective": "bpr"} | {name: pair[at] for name, pair in _DEPARTURES.items()}
         for at, variant in enumerate(("paper", "code"))
     }
 
-    def _default_settings(self, objective: str, batching: str, shape: Shape) -> dict[str, Any]:
-        settings = super()._default_settings(objective, batching, shape)
-        settings.pop("offset", None)  # it would swamp the layers' input
-        if batching != "users":
-            return settings
-        settings |= {"layer_lr_scale": 0.1, "message_dropout": 0.1, "message_dropout_on": "outputs"}
-        if objective == "softmax":
-            # Its steps cost three times LightGCN's, and it needs fewer of them.
-            settings |= {"normalize_layers": True, "epochs": round(0.6 * settings["epochs"])}
-        return settings
+    def _defaults(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        values = super()._defaults(chosen)
+        if values.get("batching") != "users":
+            return values
+        values |= {"message_dropout": 0.1, "message_dropout_on": "outputs"}
+        if values.get("score") == "cosine":
+            # On cosines it needs fewer steps than LightGCN, and each costs three times as much.
+            values |= {"normalize_layers": True, "epochs": round(0.6 * values["epochs"])}
+        return values

@@ -1,18 +1,21 @@
 """A researcher's own `torch.nn.Module`, with our objectives, training, evaluation and serving."""
 
-from functools import partialmethod
-from typing import Any
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 from graphcf.core.errors import ConfigError
 from graphcf.core.extras import require
-from graphcf.encoders.embedding import EmbeddingSettings
-from graphcf.models.defaults import Shape
+from graphcf.encoders.embedding import Embedding
+from graphcf.graph.graph import Graph
 from graphcf.models.learned import LearnedModel
-from graphcf.models.recipe import Part
 
 
-class _ModuleSettings(EmbeddingSettings):
-    has_layers = True
+class _AnyModule(Embedding):
+    """What is assumed of a module. It needs no torch, so that `help()` works without."""
+
+    propagates = has_weights = True
 
 
 class TorchModel(LearnedModel):
@@ -22,25 +25,34 @@ class TorchModel(LearnedModel):
     returns a table for each side, both of one width. Each run trains a copy of it.
     """
 
-    name = "torch"
-    objective = "softmax"
+    module: Any = dataclasses.field(kw_only=False)
+    preset: None = dataclasses.field(default=None, init=False)
 
-    def __init__(self, module: Any, /, **settings: Any) -> None:
-        if not isinstance(module, require("torch", "torch").nn.Module):
-            raise ConfigError(f"{module!r:.60} is not a torch.nn.Module. Give an instance of one.")
+    name = "torch"
+    _encoder = _AnyModule
+
+    if not TYPE_CHECKING:  # a type checker makes the constructor from the fields
+
+        def __init__(self, module: Any, **settings: Any) -> None:
+            if not isinstance(module, require("torch", "torch").nn.Module):
+                raise ConfigError(
+                    f"{module!r:.60} is not a torch.nn.Module. Give an instance of one."
+                )
+            self.module = module
+            super().__init__(None, **settings)
+
+    def _new_encoder(self, graph: Graph, key: int) -> Embedding:
         from graphcf.encoders.torch_module import ModuleEncoder
 
-        class Encoder(ModuleEncoder):
-            __init__ = partialmethod(ModuleEncoder.__init__, module)
+        return ModuleEncoder(self.module, self, graph, key)
 
-        self.encoder = Part(Encoder, _ModuleSettings)
-        self._described = repr(module)
-        super().__init__(None, **settings)
+    def _origin(self, seed: int) -> dict[str, Any]:
+        return super()._origin(seed) | {"module": repr(self.module)}
 
-    def origin(self, seed: int) -> dict[str, Any]:
-        return super().origin(seed) | {"module": self._described}
+    def _given_only(self, settings: Mapping[str, Any]) -> Self:
+        return type(self)(self.module, **settings)
 
-    def _default_settings(self, objective: str, batching: str, shape: Shape) -> dict[str, Any]:
-        settings = super()._default_settings(objective, batching, shape)
-        settings.pop("offset", None)  # it would swamp the module's input
-        return settings | ({"layer_lr_scale": 0.1} if batching == "users" else {})
+    @classmethod
+    def _first_parameter(cls) -> inspect.Parameter:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Parameter("module", kind, annotation="torch.nn.Module")

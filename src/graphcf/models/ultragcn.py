@@ -1,11 +1,10 @@
 """UltraGCN."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
-from graphcf.encoders.embedding import Embedding, EmbeddingSettings
+from graphcf.core.settings import setting
 from graphcf.models.learned import LearnedModel
-from graphcf.models.recipe import Part
 
 
 class UltraGCN(LearnedModel):
@@ -18,7 +17,9 @@ class UltraGCN(LearnedModel):
     batches of users that share their negatives. `variant="base"` is UltraGCN-base, without L_I.
     """
 
+    objective: str = setting("ultragcn", LearnedModel._fields["objective"].description)
+    variant: Literal["base"] | None = setting(None, "`base` stands for `item_weight` = 0")
+
     name = "ultragcn"
-    encoder = Part(Embedding, EmbeddingSettings)
-    objective = "ultragcn"
-    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"base": {"item_weight": 0.0}}
+    _variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"base": {"item_weight": 0.0}}
+    _summary = "tastes learned from similar items"

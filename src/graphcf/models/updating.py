@@ -4,9 +4,9 @@ from graphcf.backends import Device
 from graphcf.core.errors import DataError
 from graphcf.data.interactions import Interactions
 from graphcf.data.joining import joined
-from graphcf.models.model import check_inputs
 from graphcf.models.refitting import refit
 from graphcf.recommend.recommender import Recommender
+from graphcf.training.job import check_inputs
 
 
 def update(

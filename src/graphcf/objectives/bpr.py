@@ -1,24 +1,38 @@
 """Bayesian personalised ranking (Rendle et al., UAI 2009)."""
 
-from typing import Annotated
-
-from pydantic import Field
+from typing import Any
 
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import multiplied, regular, selection
+from graphcf.core.settings import Space, around, setting
+from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import Graph, Sides
+from graphcf.graph.shape import Shape
 from graphcf.objectives.batches import Batch
-from graphcf.objectives.objective import Objective, ObjectiveSettings, Power, Sample, Use
+from graphcf.objectives.objective import (
+    IN_BATCHES_OF_USERS,
+    Objective,
+    ObjectiveSettings,
+    Sample,
+    Use,
+    schedule,
+)
 from graphcf.objectives.terms import softplus_and_sigmoid
-
-Draws = Annotated[int, Field(ge=1, le=1024)]
 
 
 class BPRSettings(ObjectiveSettings):
-    positives: Draws = 1
-    negatives: Draws = 1
-    activity_power: Power = 0.0
+    positives: int = setting(
+        1, "Items that a row draws from its user's own", ge=1, le=1024, needs=IN_BATCHES_OF_USERS
+    )
+    negatives: int = setting(1, "Unseen items that a row draws", ge=1, le=1024)
+    activity_power: float = setting(
+        0.0,
+        "q. With 0 users count equally, and with 1 pairs do",
+        ge=-2,
+        le=2,
+        needs=IN_BATCHES_OF_USERS,
+    )
 
 
 class BPR(Objective):
@@ -28,6 +42,35 @@ class BPR(Objective):
     that u has not seen, and q is `activity_power`. With one pair a row and one draw of each, this
     is the papers' loss. A user who has seen every item adds nothing.
     """
+
+    settings = BPRSettings
+    sensitive = ((["l2"], 4.0),)
+
+    @staticmethod
+    def defaults(shape: Shape, grouped: bool, encoder: type[Embedding]) -> dict[str, Any]:
+        if not grouped:
+            return {"l2": 1e-4, "l2_on": "batch_embeddings"}
+        return {
+            **schedule(shape, 32_768, steps=600, fewest_epochs=10),
+            "positives": 8,
+            "negatives": 4,
+            "init_scale": 0.01,
+            "lr": 0.1,
+            "l2": 2e-4,
+            "l2_on": "batch_embeddings",
+        }
+
+    @staticmethod
+    def space(settings: Any) -> Space:
+        return around(settings, l2=30)
+
+    @staticmethod
+    def epoch_cost(settings: BPRSettings, shape: Shape, rows: int) -> float:
+        return rows * settings.negatives + shape.pairs / 10
+
+    @staticmethod
+    def draws_per_row(settings: BPRSettings) -> int:
+        return settings.positives + settings.negatives
 
     def __init__(self, settings: BPRSettings, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)

@@ -1,25 +1,28 @@
 """Sampled softmax over cosines."""
 
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Any, Literal
 
 from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import (
     add_rows,
+    in_user_blocks,
     inverse_norms,
     multiplied,
     remove_radial,
     rescaled,
     selection,
 )
+from graphcf.core.settings import Range, Space, around, setting
+from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import SIDES, Graph, Sides, sides
+from graphcf.graph.shape import Shape
 from graphcf.objectives.batches import Batch
 from graphcf.objectives.objective import (
-    Negatives,
+    IN_BATCHES_OF_USERS,
+    MAX_NEGATIVES,
+    SHARED_NEGATIVE_COST,
     Objective,
     ObjectiveSettings,
-    Power,
     Sample,
     Use,
 )
@@ -27,13 +30,23 @@ from graphcf.objectives.terms import SharedNegatives
 
 
 class SoftmaxSettings(ObjectiveSettings):
-    negatives: Negatives = 1024
+    negatives: int = setting(1024, "Items in the set that a batch shares", ge=1, le=MAX_NEGATIVES)
     # The lower limit keeps exp(cosine / temperature) inside float32.
-    temperature: Annotated[float, Field(ge=0.02, le=100)] = 0.1
-    negative_power: Power = 1.0
-    activity_power: Power = 1.0
-    score: Literal["dot", "cosine"] = "dot"
-    popularity: Annotated[float, Field(ge=-10, le=10)] = 0.0
+    temperature: float = setting(0.1, "τ, which divides the cosines", ge=0.02, le=100)
+    negative_power: float = setting(
+        1.0, "p. Negatives count as their degree to this power", ge=-2, le=2
+    )
+    activity_power: float = setting(
+        1.0,
+        "q. With 0 users count equally, and with 1 pairs do",
+        ge=-2,
+        le=2,
+        needs=IN_BATCHES_OF_USERS,
+    )
+    score: Literal["dot", "cosine"] = setting("dot", "What the trained model ranks by")
+    popularity: float = setting(
+        0.0, "Adds this times ln(an item's degree) to a score", ge=-10, le=10
+    )
 
 
 class SampledSoftmax(Objective):
@@ -42,6 +55,35 @@ class SampledSoftmax(Objective):
     c is the cosine, i runs over the row's n items, P(j) ∝ degree^`negative_power`, and q is
     `activity_power`. The sum over j is estimated from `negatives` items that the batch shares.
     """
+
+    settings = SoftmaxSettings
+    sensitive = (["temperature", "popularity"], 1.4), (["popularity"], 1.3)
+
+    @staticmethod
+    def defaults(shape: Shape, grouped: bool, encoder: type[Embedding]) -> dict[str, Any]:
+        """Dense data has fewer near-certain neighbours, and wants a softer softmax.
+
+        Negatives drawn by degree make cosine / τ estimate ln P(i | u) − ln degree, so a popularity
+        weight of τ ranks by P(i | u).
+        """
+        temperature = round(min(max(0.52 * shape.density**0.2, 0.1), 0.3), 3)
+        loss = {"temperature": temperature, "score": "cosine", "popularity": temperature}
+        if not grouped:
+            return loss | {"negatives": 256}
+        run = Objective.defaults(shape, grouped, encoder)
+        return {**loss, **run, "activity_power": 0.5, "init": "spectral"}
+
+    @staticmethod
+    def space(settings: SoftmaxSettings) -> Space:
+        space = around(settings, temperature=2)
+        space["popularity"] = Range(0.0, 1.5 * settings.popularity)
+        if settings.batching == "users":
+            space["activity_power"] = Range(0.0, 1.0)
+        return space
+
+    @staticmethod
+    def epoch_cost(settings: SoftmaxSettings, shape: Shape, rows: int) -> float:
+        return rows * min(settings.negatives, shape.items) * SHARED_NEGATIVE_COST + shape.pairs / 10
 
     def __init__(self, settings: SoftmaxSettings, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)
@@ -106,6 +148,7 @@ class SampledSoftmax(Objective):
 
 
 @fusable
+@in_user_blocks
 def shared_logsumexp(
     backend: Device, users: Array, items: Array, user_weights: Array, item_weights: Array
 ) -> tuple[Array, Array, Array]:

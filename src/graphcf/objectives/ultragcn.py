@@ -1,9 +1,7 @@
 """UltraGCN's loss (Mao et al., CIKM 2021)."""
 
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
-
-from pydantic import Field
+from typing import Any, NamedTuple
 
 from graphcf.backends.protocol import Array, Device, Rows, Sparse, fusable
 from graphcf.backends.rows import (
@@ -15,35 +13,59 @@ from graphcf.backends.rows import (
     selection,
 )
 from graphcf.core.errors import ConfigError
-from graphcf.core.settings import Weight
+from graphcf.core.settings import Space, around, setting
+from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import ITEMS, USERS, Graph, Sides
+from graphcf.graph.shape import Shape
 from graphcf.objectives.batches import Batch
 from graphcf.objectives.neighbours import Omega, top_neighbours
 from graphcf.objectives.objective import (
-    Negatives,
+    IN_BATCHES_OF_USERS,
+    MAX_NEGATIVES,
+    SHARED_NEGATIVE_COST,
     Objective,
     ObjectiveSettings,
-    Power,
     Sample,
     Use,
+    default_steps,
+    schedule,
 )
 from graphcf.objectives.terms import SharedNegatives, softplus_and_sigmoid
 
+_MANY_BATCHES = 32
+
 
 class UltraGCNSettings(ObjectiveSettings):
-    w1: Weight = 1.0
-    w2: Weight = 1.0
-    w3: Weight = 1.0
-    w4: Weight = 1.0
-    negatives: Negatives = 64
-    negative_weight: Weight = 64.0
-    unseen_negatives: bool = False
-    sampling_power: Power = 0.0
-    item_weight: Weight = 1.0
-    user_weight: Weight = 0.0
-    neighbours: Annotated[int, Field(ge=1, le=1000)] = 10
-    omega: Omega = "paper"
-    offset: Annotated[float, Field(ge=0, le=10)] = 0.0
+    w1: float = setting(1.0, "The weight of a positive pair in L_O", ge=0, le=1e9)
+    w2: float = setting(1.0, "The weight of a positive pair in L_C", ge=0, le=1e9)
+    w3: float = setting(1.0, "The weight of a negative pair in L_O", ge=0, le=1e9)
+    w4: float = setting(1.0, "The weight of a negative pair in L_C", ge=0, le=1e9)
+    negatives: int = setting(
+        64,
+        "Draws for each pair or, in batches of users, the size of one shared set",
+        ge=1,
+        le=MAX_NEGATIVES,
+    )
+    negative_weight: float = setting(64.0, "W, the weight of the negatives' mean", ge=0, le=1e9)
+    unseen_negatives: bool = setting(False, "Leave the user's own items out of the negatives")
+    sampling_power: float = setting(
+        0.0,
+        "Draw the shared set in proportion to (degree + 1) to this power. It changes the noise, "
+        "not the mean",
+        ge=-2,
+        le=2,
+        needs=IN_BATCHES_OF_USERS,
+    )
+    item_weight: float = setting(1.0, "γ, the weight of L_I", ge=0, le=1e9)
+    user_weight: float = setting(0.0, "γ′, the weight of L_U", ge=0, le=1e9)
+    neighbours: int = setting(10, "The size of S, a node's most similar ones", ge=1, le=1000)
+    omega: Omega = setting("paper", "Whose form of the similarity ω to use")
+    offset: float = setting(
+        0.0,
+        "Start the first coordinate at +`offset` for users and −`offset` for items",
+        ge=0,
+        le=10,
+    )
 
 
 class _Term(NamedTuple):
@@ -89,6 +111,52 @@ class UltraGCNLoss(Objective):
     W is `negative_weight`, γ `item_weight` and γ′ `user_weight`. In batches of pairs each pair
     draws its own negatives. In batches of users, all share one set, which estimates the same mean.
     """
+
+    settings = UltraGCNSettings
+    sensitive = (["l2"], 1.3), (["item_weight"], 3.0)
+
+    @staticmethod
+    def defaults(shape: Shape, grouped: bool, encoder: type[Embedding]) -> dict[str, Any]:
+        loss = {
+            "w1": 1e-7,
+            "w3": 1e-7,
+            "negative_weight": 300,
+            "unseen_negatives": True,
+            "omega": "code",
+            # Neighbours help where histories are short, and drown the other terms elsewhere.
+            "item_weight": float(f"{min(2 * shape.noise, 1) ** 6:.2g}"),
+            "offset": 0 if encoder.has_weights else 2.5,  # it would swamp the layers' input
+            # L2 silences the directions of β's matrix that are weaker than it: those of noise.
+            "l2": round(min(0.6 * shape.noise, 0.25), 3),
+            "l2_on": "epoch",
+        }
+        if not grouped:
+            return loss | {"negatives": 200, "init_scale": 0.01}
+        # Enough batches for each item to be a negative about once an epoch.
+        negatives = 4096
+        batch_size = max(2048, shape.users // max(64, shape.items // negatives))
+        return loss | {
+            **schedule(shape, batch_size, default_steps(shape, 30, most=1000), fewest_epochs=5),
+            "negatives": negatives,
+            # Or L2 alone would move a user at every step between their turns, and wipe them out.
+            "lazy_adam": shape.users > _MANY_BATCHES * batch_size and not encoder.propagates,
+            "init": "spectral",
+            "init_scale": 0.2,
+            "lr": 0.05,
+        }
+
+    @staticmethod
+    def space(settings: Any) -> Space:
+        return around(settings, l2=2, item_weight=10, negative_weight=2)
+
+    @staticmethod
+    def epoch_cost(settings: UltraGCNSettings, shape: Shape, rows: int) -> float:
+        negatives = min(settings.negatives, shape.items) * SHARED_NEGATIVE_COST
+        return rows * negatives + shape.pairs * (1 + 2 * settings.neighbours) / 10
+
+    @staticmethod
+    def draws_per_row(settings: UltraGCNSettings) -> int:
+        return 0 if settings.batching == "users" else 1 + settings.negatives
 
     def __init__(self, settings: UltraGCNSettings, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)

@@ -1,1 +1,1 @@
-"""Choosing a model's settings on validation data."""
+"""Choosing settings on validation data: one search for a plain fit, `auto`, `tune` and ALS."""

@@ -6,15 +6,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from graphcf.core.extras import require
-from graphcf.search.spaces import Range, Space
+from graphcf.core.settings import Range, Space
 
 _RANDOM_TRIALS = 8
 _UNPRUNED_TRIALS = 3
 _FIRST_PRUNED_CHECK = 2  # from 0: earlier scores favour a high rate too much
 
 
-class Trial(NamedTuple):
-    """Plain values, as the study file holds them."""
+class TrialRecord(NamedTuple):
+    """What became of a trial, in the plain values that the study file holds."""
 
     state: Literal["complete", "pruned", "fail"]
     drawn: dict[str, Any]
@@ -29,7 +29,7 @@ class Study:
     """A draw depends only on the seed and the finished trials, so a resumed study is the same."""
 
     def __init__(
-        self, space: Space, first: Mapping[str, Any], seed: int, earlier: Iterable[Trial]
+        self, space: Space, first: Mapping[str, Any], seed: int, earlier: Iterable[TrialRecord]
     ) -> None:
         self._optuna = optuna = require("optuna", "tune")
         self._space = {name: self._distribution(values) for name, values in space.items()}
@@ -56,7 +56,7 @@ class Study:
         self._running.report(checks[-1], len(checks) - 1)
         return bool(self._running.should_prune())
 
-    def finish(self, trial: Trial) -> None:
+    def finish(self, trial: TrialRecord) -> None:
         self._study.tell(self._running, trial.score, self._state(trial))
         self.trials.append(trial)
 
@@ -67,10 +67,10 @@ class Study:
         kind = kinds.IntDistribution if isinstance(values.low, int) else kinds.FloatDistribution
         return kind(values.low, values.high, log=values.log)
 
-    def _state(self, trial: Trial) -> Any:
+    def _state(self, trial: TrialRecord) -> Any:
         return self._optuna.trial.TrialState[trial.state.upper()]
 
-    def _frozen(self, trial: Trial) -> Any:
+    def _frozen(self, trial: TrialRecord) -> Any:
         return self._optuna.trial.create_trial(
             state=self._state(trial),
             value=trial.score,

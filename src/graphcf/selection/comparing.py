@@ -14,11 +14,11 @@ from graphcf.data.interactions import Interactions
 from graphcf.data.splits import Moment
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import Model
-from graphcf.models.model import check_inputs
-from graphcf.recommend.arguments import checked_k
+from graphcf.recommend.request import checked_k
 from graphcf.selection import entrants
 from graphcf.selection.comparison import Comparison, Result
 from graphcf.selection.measuring import Yardstick
+from graphcf.training.job import check_inputs
 from graphcf.training.progress import Progress
 
 _TEST_SHARE = 0.2
@@ -117,8 +117,8 @@ def _run(
         trained = model.fit(train, seed=seed, device=backend, curve=path, progress=progress)
         seconds = time.perf_counter() - started
         curve = _read_curve(path) if path.exists() else []
-    measures = yardstick.measure(trained.scorer, backend)
-    return Result(label, entrants.is_baseline(model), trained.recipe, seconds, curve, measures)
+    measures = yardstick.measure(trained.pipeline, backend)
+    return Result(label, model._is_baseline, trained.recipe, seconds, curve, measures)
 
 
 def _read_curve(path: Path) -> list[dict[str, Any]]:

@@ -8,14 +8,10 @@ from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import span_in_days
 from graphcf.models import DEFAULT_MODEL, Auto, Model, create
 from graphcf.models.baselines import BuyAgain, Popular, Recent
-from graphcf.recommend.arguments import as_list
+from graphcf.recommend.request import as_list
 from graphcf.selection.als import ALS
 
 Choices = str | Model | Iterable[str | Model] | Mapping[str, str | Model]
-
-
-def is_baseline(model: Model) -> bool:
-    return isinstance(model, Popular | ALS)
 
 
 def chosen(models: Choices, repeats: bool, budget: float | None, als: bool) -> dict[str, Model]:
@@ -29,7 +25,7 @@ def chosen(models: Choices, repeats: bool, budget: float | None, als: bool) -> d
     named = named or {DEFAULT_MODEL: Auto()}
     if budget is not None:
         Auto(budget=budget)  # for its check, which should not wait until ALS is built
-        if not als and not any(isinstance(model, Auto | ALS) for model in named.values()):
+        if not als and not any("budget" in model._fields for model in named.values()):
             raise ConfigError(
                 "budget is for the model auto and for ALS, and neither is compared. Drop it."
             )
@@ -68,9 +64,9 @@ def with_baselines(
 
 def _ruled(model: Model, repeats: bool, budget: float | None) -> Model:
     changes: dict[str, Any] = {"repeats": True} if repeats else {}
-    if budget is not None and isinstance(model, Auto | ALS):
+    if budget is not None and "budget" in model._fields:
         changes["budget"] = budget
-    return type(model)(model.preset, **model.given | changes)
+    return model._given_only(model.given | changes)
 
 
 def _model(choice: Any) -> Model:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
 from graphcf.data.events import Events
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs, entries_of, runs
-from graphcf.scoring.scorers import VectorScorer
+from graphcf.scoring import Vectors
 from graphcf.training.loop import Arrays, Trained
 
 _VALUES_AT_ONCE = 1 << 19
@@ -27,7 +27,8 @@ def gathered(
     if data.ranks.anywhere(pairs.repeats is not None) and pairs.repeats is None:
         pairs = replace(pairs, repeats=np.zeros(len(pairs), np.int32))
     by_pair = {n: a for n in ("indices", *_EXTRAS) if (a := getattr(pairs, n)) is not None}
-    by_user = {"vectors": trained.scorer.user_vectors, "parameters": trained.parameters["users"]}
+    vectors = cast(Vectors, trained.scorer)
+    by_user = {"vectors": vectors.user_vectors, "parameters": trained.parameters["users"]}
     indptr = np.append(0, shard.for_all_users(np.diff(pairs.indptr)).cumsum())
     with ExitStack() as stack:
 
@@ -45,7 +46,7 @@ def gathered(
             return None
         whole = {name: _mapped(files[name], like) for name, like in (by_pair | by_user).items()}
     pairs = Pairs(indptr, whole["indices"], pairs.n_items, *map(whole.get, _EXTRAS))
-    scorer = VectorScorer(whole["vectors"], trained.scorer.item_vectors)
+    scorer = Vectors(whole["vectors"], vectors.item_vectors)
     assert data.shared is not None
     everyone = data.shared
     data = replace(
@@ -57,7 +58,7 @@ def gathered(
         shared=None,
     )
     return data, trained._replace(
-        scorer=scorer, parameters=trained.parameters | {"users": whole["parameters"]}
+        scorer=scorer, parameters={**trained.parameters, "users": whole["parameters"]}
     )
 
 

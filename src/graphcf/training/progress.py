@@ -13,12 +13,18 @@ _SECONDS_BETWEEN_LINES = 2
 
 
 class Progress:
-    def __init__(self, shown: bool) -> None:
-        self._shown = shown
+    """Unless it is `verbose`, it leaves out details, losses and the lines of short runs."""
+
+    def __init__(self, shown: bool, verbose: bool = True) -> None:
+        self._shown, self._verbose = shown, verbose
 
     def say(self, line: str) -> None:
         if self._shown:
             print(line, file=sys.stderr, flush=True)
+
+    def detail(self, line: str) -> None:
+        if self._verbose:
+            self.say(line)
 
     def warn(self, line: str) -> None:
         """What a caller must hear even with progress off."""
@@ -28,9 +34,11 @@ class Progress:
             warnings.warn(line, stacklevel=2)
 
     @contextmanager
-    def track(self, label: str, done: int, steps: int) -> Iterator[Report]:
+    def track(self, label: str, done: int, steps: int, title: str = "") -> Iterator[Report]:
+        """`title` is the label without its details."""
+        label = label if self._verbose else title or label
         if self._shown and sys.stderr.isatty():
-            yield from _bar(label, done, steps)
+            yield from _bar(label, done, steps, self._verbose)
         else:
             yield self._lines(label, done, steps)
 
@@ -41,14 +49,16 @@ class Progress:
             nonlocal said
             now = time.monotonic()
             # A long run prints less and less often, so that its log stays short.
-            if done == steps or now - said > max(_SECONDS_BETWEEN_LINES, (now - started) / 10):
+            is_due = now - said > max(_SECONDS_BETWEEN_LINES, (now - started) / 10)
+            if is_due or (done == steps and self._verbose):
                 said, left = now, (now - started) * (steps - done) / (done - first)
-                self.say(f"{label}: step {done:,}/{steps:,}  {status}  {left:.0f} s left")
+                status = f"{status}  " if status and self._verbose else ""
+                self.say(f"{label}: step {done:,}/{steps:,}  {status}{left:.0f} s left")
 
         return report
 
 
-def _bar(label: str, done: int, steps: int) -> Iterator[Report]:
+def _bar(label: str, done: int, steps: int, verbose: bool) -> Iterator[Report]:
     from rich import progress
     from rich.console import Console
 
@@ -59,6 +69,7 @@ def _bar(label: str, done: int, steps: int) -> Iterator[Report]:
         progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
         console=Console(stderr=True),
         refresh_per_second=4,
+        transient=not verbose,
     ) as bar:
         task = bar.add_task(label, total=steps, completed=done, status="")
-        yield lambda done, status: bar.update(task, completed=done, status=status)
+        yield lambda done, status: bar.update(task, completed=done, status=status * verbose)

@@ -2,35 +2,56 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Rows
 from graphcf.backends.rows import add_rows, at
-from graphcf.core.settings import EdgeSettings, Rate, Weight
+from graphcf.core.settings import Condition, EdgeSettings, setting
 from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import EVERY_ROW, ITEMS, SIDES, Sides, sides
 from graphcf.objectives.batches import Batches
 from graphcf.objectives.objective import Objective, Use
-from graphcf.scoring.scorers import VectorScorer
+from graphcf.scoring import Vectors
 from graphcf.training.adam import Rates, adam_update
-
-Positive = Annotated[float, Field(gt=0, le=1e6)]
 
 
 class TrainingSettings(EdgeSettings):
-    epochs: Positive = 100
-    stop_at: Annotated[float, Field(gt=0, le=1)] = 1.0
-    lr: Positive = 1e-3
-    layer_lr_scale: Positive = 1.0
-    lr_decay: Annotated[float, Field(ge=0, le=1)] = 0.0
-    beta2: Rate = 0.999
-    lazy_adam: bool = False
-    l2: Weight = 0.0
-    l2_on: Literal["parameters", "epoch", "batch_embeddings", "batch_vectors"] = "parameters"
+    epochs: float = setting(
+        100, "Passes over the pairs, or over the users. It may be a fraction", gt=0, le=1e6
+    )
+    stop_at: float = setting(
+        1.0,
+        "The part of that schedule to run. Validation chooses it, and giving it skips the trials",
+        gt=0,
+        le=1,
+    )
+    lr: float = setting(1e-3, "Adam's learning rate", gt=0, le=1e6)
+    layer_lr_scale: float = setting(
+        1.0,
+        "Factor on the rate of all parameters but the embeddings",
+        gt=0,
+        le=1e6,
+        needs=Condition("the model has weights, as ngcf does", lambda s: s._encoder.has_weights),
+    )
+    lr_decay: float = setting(
+        0.0, "The last part of the schedule, over which the rate falls linearly to 0", ge=0, le=1
+    )
+    beta2: float = setting(0.999, "Adam's β₂. β₁ is 0.9 and ε is 10⁻⁸", ge=0, lt=1)
+    lazy_adam: bool = setting(
+        False,
+        "MF and UltraGCN: skip the rows that a batch does not use, which pay their L2 when next "
+        "used. A batch with as many ids as a table has rows updates all of it",
+    )
+    l2: float = setting(0.0, "The penalty is this / 2 times a sum of squares", ge=0, le=1e9)
+    l2_on: Literal["parameters", "epoch", "batch_embeddings", "batch_vectors"] = setting(
+        "parameters",
+        "What is penalised, in that order: all parameters at every step; all of them once an "
+        "epoch, spread over its steps; the batch's rows of E⁽⁰⁾; its final vectors. Rows are "
+        "weighted as in the loss",
+    )
 
 
 class Trainer:
@@ -50,7 +71,6 @@ class Trainer:
         self.scheduled_steps = math.ceil(settings.epochs * batches.per_epoch)
         self.steps = max(1, round(settings.stop_at * self.scheduled_steps))
         self.done = 0
-        objective.start(encoder.tables)
         self._gradient = self.graph.tables(encoder.width)
         zeros = self.backend.zeros
         parameters = encoder.parameters.items()
@@ -129,10 +149,11 @@ class Trainer:
             owed[at(chosen)] = 0
         return penalty
 
-    def scorer(self) -> VectorScorer:
+    def scorer(self) -> Vectors:
         """The model as it stands, without dropout. The next step may overwrite its vectors."""
         vectors = self.objective.finish(self.encoder.forward(EVERY_ROW))
-        return VectorScorer(*map(self.graph.export, SIDES, vectors))
+        users, items = map(self.graph.export, SIDES, vectors)
+        return Vectors(users, items)
 
     def finish(self) -> None:
         """Free what only a further step would need."""

@@ -1,4 +1,4 @@
-"""Settings from TOML: the presets that ship with the package, and users' own files."""
+"""Reading and writing settings as TOML."""
 
 import tomllib
 from collections.abc import Mapping
@@ -9,18 +9,6 @@ from graphcf.core.errors import ConfigError
 from graphcf.core.files import PathLike, atomic_path
 
 MAX_CONFIG_BYTES = 1 << 20
-_PRESETS = Path(__file__).parent / "presets"
-
-
-def preset_names(model: str) -> list[str]:
-    return sorted(path.stem for path in (_PRESETS / model).glob("*.toml"))
-
-
-def read_preset(model: str, name: str) -> dict[str, Any]:
-    if name not in (names := preset_names(model)):
-        fix = f"Choose from {', '.join(names)}." if names else "It takes no preset."
-        raise ConfigError(f"The model {model} has no preset {name!r}. {fix}")
-    return read_config(_PRESETS / model / f"{name}.toml")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ The weights are those of a conditional logit: the likelihood of each user's held
 best few hundred for that user. It is convex, and far less noisy than a search on a ranking metric.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,15 @@ import numpy as np
 from graphcf.backends import Backend
 from graphcf.backends.blas import one_blas_thread
 from graphcf.evaluation.metrics import ideal_gain
-from graphcf.models.validation import HeldOut
-from graphcf.scoring import UserBatch
-from graphcf.scoring.signals import (
+from graphcf.scoring import Signal, UserBatch
+from graphcf.search.holdout import HeldOut
+from graphcf.search.signals import (
     ITEM_SIGNALS,
     REPEAT_SIGNALS,
     SignalSettings,
-    Weighted,
     blended,
-    buy_again,
     item_signal,
+    repeat_signal,
 )
 from graphcf.training.loop import K
 
@@ -30,28 +29,23 @@ L2_PRIOR = 0.5  # the pull towards no weight, in held-out items
 _LEAST_TOTAL = 0.02
 
 
-class Blend(NamedTuple):
-    parts: Sequence[Weighted]
+class Weights(NamedTuple):
+    parts: list[float]
     signals: SignalSettings
 
-    def score(self, held_out: HeldOut, backend: Backend) -> float:
-        return held_out.score(blended(held_out.train.pairs, *self), backend)
 
-
-def open_signals(held_out: HeldOut, given: Collection[str]) -> list[str]:
-    """The signals that this validation data can weigh, and that the user has not."""
-    names = ["degree", *(["trend"] if held_out.later else [])]
-    if held_out.evaluator.repeats:
-        names += REPEAT_SIGNALS[: 3 if held_out.later else 2]
-    return [name for name in names if name not in given]
-
-
-def reweighed(start: Blend, names: Sequence[str], held_out: HeldOut, backend: Backend) -> Blend:
-    """New weights for the parts, which add up to one, and for the signals in `names`."""
+def refitted(
+    scorers: Sequence[Signal],
+    start: Weights,
+    names: Sequence[str],
+    held_out: HeldOut,
+    backend: Backend,
+) -> Weights:
+    """New weights for the scorers, which add up to one, and for the signals in `names`."""
     if not held_out.evaluator.n_users:  # they are all on other ranks
         return start
     evaluator, history = held_out.evaluator, held_out.train.pairs
-    scorer = blended(history, *start)
+    scorer = blended(history, scorers, *start)
     rows, items = map(
         np.concatenate, zip(*evaluator.lists(scorer, backend, _CANDIDATES), strict=True)
     )
@@ -60,8 +54,8 @@ def reweighed(start: Blend, names: Sequence[str], held_out: HeldOut, backend: Ba
     if not useful.any():
         return start
     rows, items, hits = rows[useful], items[useful], hits[useful]
-    users, scaled = UserBatch(held_out.train, rows), [p.signal.standardized() for p in start.parts]
-    parts = [weight * signal.scores_at(backend, users, items) for signal, weight in scaled]
+    users, standardized = UserBatch(held_out.train, rows), (each.standardized() for each in scorers)
+    parts = [scale * each.scores_at(backend, users, items) for each, scale in standardized]
     signals = _signals_at(held_out, start.signals, rows, items)
     # A signal that stays as it is must keep its proportion to the parts.
     fixed = sum(getattr(start.signals, n) * x for n, x in signals.items() if n not in names)
@@ -74,22 +68,8 @@ def reweighed(start: Blend, names: Sequence[str], held_out: HeldOut, backend: Ba
         weights[: len(parts)] = 1
     weights[: len(parts)] /= weights[: len(parts)].sum()
     rounded = [round(weight, 3) for weight in weights.tolist()]
-    return Blend(
-        [Weighted(part.signal, weight) for part, weight in zip(start.parts, rounded, strict=False)],
-        start.signals.model_copy(update=dict(zip(names, rounded[len(parts) :], strict=True))),
-    )
-
-
-def best_blend(
-    start: Blend, names: Sequence[str], held_out: HeldOut, backend: Backend
-) -> tuple[Blend, float]:
-    """The best of the start and its reweighings, with its validation score."""
-    blends = [start]
-    # Trends and repeats bring up items that were not among the first round's candidates.
-    for _ in range(2 if held_out.has_signals else 1):
-        blends.append(reweighed(blends[-1], names, held_out, backend))
-    scored = [(blend, blend.score(held_out, backend)) for blend in (start, blends[-1])]
-    return max(scored, key=lambda each: each[1])
+    signal_weights = dict(zip(names, rounded[len(parts) :], strict=True))
+    return Weights(rounded[: len(parts)], start.signals._signals(**signal_weights))
 
 
 def _signals_at(
@@ -101,7 +81,7 @@ def _signals_at(
     if signals.repeats:
         own = history.take(rows)
         places = own.find(np.arange(len(rows))[:, None], np.maximum(items, 0))
-        terms = buy_again(history, signals).terms(own).astype("f4")[:, places] * (places >= 0)
+        terms = repeat_signal(history, signals).terms(own).astype("f4")[:, places] * (places >= 0)
         values |= dict(zip(REPEAT_SIGNALS, terms, strict=True))
     return values
 

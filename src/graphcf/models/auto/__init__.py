@@ -1,1 +1,0 @@
-"""`auto`: the best blend of models that fits a budget."""

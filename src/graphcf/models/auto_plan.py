@@ -1,0 +1,188 @@
+"""Which models `auto` tries, and how it shares its budget out among them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from graphcf.graph.shape import Shape
+from graphcf.models.baselines import BuyAgain, Popular, Recent
+from graphcf.models.filter import Filter
+from graphcf.models.lightgcn import LightGCN
+from graphcf.models.model import MODELS, Model
+from graphcf.models.ultragcn import UltraGCN
+from graphcf.search.budget import Budget
+from graphcf.search.search import Search, Trial
+from graphcf.search.searchable import ranking_cost
+from graphcf.search.signals import SignalSettings
+from graphcf.training.job import Job
+from graphcf.training.loop import Run, Trained
+
+_PAIRS_FOR_ALL = 900_000  # smaller logs get a part of the budget: they would gain little from more
+_LEAST_PART = 0.09
+# Shares of the whole plan.
+_TABLE_SHARE = 0.25
+_FILTER_TUNING_SHARE = 0.12
+# Shares of what the filter leaves. The main run is made twice: for validation, and for good.
+_MAIN_RUN_SHARE = 0.34
+_PROBE_SHARE = 0.3
+_THIRD_MODEL_SHARE = 0.4  # up to this, UltraGCN adds more to a blend than a longer main run does
+
+_ENOUGH_STEPS = 80  # from here on, width buys more than further steps do
+_PROMISING = 0.97  # a first trial below this part of the best score is not worth tuning
+_SMALLEST_SIZE = 8  # with fewer dimensions or neighbours, a model is not worth its time
+_MEMORY_SHARE = 0.9  # of what is free, for a model that had to shrink
+
+M = TypeVar("M", bound=Model)
+
+
+def part_settings(model: Model) -> dict[str, Any]:
+    """As `parts` lists it. Signals belong to the blend as a whole, so a part has none."""
+    own = {k: v for k, v in model._asdict().items() if k not in SignalSettings._fields}
+    return {"model": model.name, "weight": 1.0, **own}
+
+
+class Plan:
+    def __init__(self, job: Job, seconds: float) -> None:
+        self._job, self._shape, self._trying = job, Shape.of(job.train), ""
+        share = min(max(self._shape.pairs / _PAIRS_FOR_ALL, _LEAST_PART), 1)
+        self.budget = Budget.planned(seconds, share, job.backend.threads)
+        self.budget.left -= 200 * self._shape.pairs  # splitting, and the baselines
+        self.left_out: list[str] = []
+        """The models that there was no time or memory for."""
+        self.short_of_memory: set[str] = set()
+        """The models that had to shrink, or be left out, for that reason."""
+
+    def validation_users(self) -> int:
+        """As many as a sliver of the plan can score with a filter and a wide model."""
+        each = ranking_cost(self._shape, 256)
+        if table := self._affordable_filter():
+            each += table._cost_of(1) - table._cost_of(0)
+        return int(min(max(0.015 * self.budget.total / each, 500), 10_000))
+
+    def default_parts(self) -> list[Model]:
+        """For data with too few users to validate on."""
+        learned = self._in_memory(LightGCN())
+        parts = self._affordable_filter(), learned and learned._within(0.7 * self.budget.total)
+        return [part for part in parts if part] or [Popular()._for(self._job.train)]
+
+    def baselines(self, search: Search) -> Iterator[Trial[Model]]:
+        models = [Popular()]
+        if search.held_out.days:
+            models.append(Recent(half_life=search.signals.trend_half_life))
+        if search.signals.repeats:
+            models.append(BuyAgain())
+        for model in (each._for(self._job.train) for each in models):
+            trained = search.fit(model, Run())
+            yield Trial(model, search.held_out.score(trained.scorer, self._job.backend), trained)
+
+    def candidates(self, search: Search) -> list[Trial[Model]]:
+        """The best trial of each kind of model. The work of finishing them is set aside."""
+        found: list[Trial[Model]] = []
+        stages: dict[str, Callable[[], Trial[Any] | None]] = {
+            Filter.name: lambda: self._filter(search),
+            LightGCN.name: lambda: self._lightgcn(search),
+            UltraGCN.name: lambda: self._ultragcn(search, max((t.score for t in found), default=0)),
+        }
+        for name, stage in stages.items():
+            if recalled := self._job.loop.recall(name):
+                best = self._recalled(search, *recalled)
+            else:
+                try:
+                    best = stage()
+                except MemoryError:  # an estimate was too low, or others took the memory since
+                    best = None
+                    self.short_of_memory.add(name)
+                self._remember(name, best)
+            if best:
+                found.append(best)
+                self.budget.set_aside(search.finishing_cost(best.model))
+            else:
+                self.left_out.append(name)
+        return found
+
+    def _filter(self, search: Search) -> Trial[Filter] | None:
+        model = self._affordable_filter()
+        return self._tuned(search, model, _FILTER_TUNING_SHARE * self.budget.total)
+
+    def _lightgcn(self, search: Search) -> Trial[LightGCN] | None:
+        """Tuned in short, narrow runs; then once as wide and long as the plan allows."""
+        left = self.budget.left
+        if third := self._in_memory(UltraGCN()):
+            needed = search.trial_cost(third) + search.finishing_cost(third)
+            left -= needed if needed <= _THIRD_MODEL_SHARE * left else 0
+        start = self._in_memory(LightGCN())
+        if not (start and (main := self._main_run(start, _MAIN_RUN_SHARE * left))):
+            return None
+        probe = start._with(epochs=min(main.epochs, _ENOUGH_STEPS / start._steps_per_epoch))
+        if probe._asdict() == main._asdict():
+            return self._tuned(search, probe, (1 - _MAIN_RUN_SHARE) * left)
+        best, share = None, _PROBE_SHARE * left
+        if 2 * search.trial_cost(probe) <= share and (best := self._tuned(search, probe, share)):
+            tuned = best.model._asdict().items()
+            main = main._with(**{name: v for name, v in tuned if v != getattr(probe, name)})
+        trials = filter(None, [best, self._tuned(search, main, 0)])
+        return max(trials, key=lambda trial: trial.score, default=None)
+
+    def _ultragcn(self, search: Search, to_beat: float) -> Trial[UltraGCN] | None:
+        model = self._in_memory(UltraGCN())
+        return self._tuned(search, model, self.budget.left, _PROMISING * to_beat)
+
+    def _tuned(
+        self, search: Search, model: M | None, share: float, floor: float = 0
+    ) -> Trial[M] | None:
+        """One trial if there is room for it; more within `share`, if that one reaches `floor`."""
+        if model is None or not search.has_room_for(model):
+            return None
+        if model.name != self._trying:
+            self._trying = model.name
+            self._job.progress.say(f"Trying {model.name}.")
+        # The blend weighs popularity itself.
+        axes = [axis for axis in model._axes(search.held_out) if list(axis[0][0]) != ["popularity"]]
+        return search.climb(model, axes, share // search.trial_cost(model), floor)
+
+    def _affordable_filter(self) -> Filter | None:
+        model = self._in_memory(Filter())
+        return model and model._within(_TABLE_SHARE * self.budget.total)
+
+    def _main_run(self, start: LightGCN, cost: float) -> LightGCN | None:
+        """Sparse data has many small communities to tell apart, and gains from width."""
+        noise, data, device = self._shape.noise, self._job.train, self._job.device
+        widths = (256, 192, 128) if noise > 0.3 else (128,) if noise > 0.2 else ()
+        for wide in (start._with(dim=dim) for dim in widths):
+            fits = wide._memory(data, device) <= _MEMORY_SHARE * wide._free_memory(data, device)
+            model = wide._within(cost) if fits else None
+            if model and model.epochs * model._steps_per_epoch >= _ENOUGH_STEPS:
+                return model
+        return start._within(cost) or start._with(init_passes=2)._within(cost)
+
+    def _in_memory(self, kind: M) -> M | None:
+        """The model's defaults for the data, made smaller if they would not fit."""
+        data, device = self._job.train, self._job.device
+        model = kind._for(data)
+        if model._memory(data, device) <= (free := model._free_memory(data, device)):
+            return model
+        self.short_of_memory.add(model.name)
+        size = model._largest_size(data, device, _MEMORY_SHARE * free)
+        return model._with(**{str(model._size_setting): size}) if size >= _SMALLEST_SIZE else None
+
+    def _remember(self, name: str, best: Trial[Model] | None) -> None:
+        """So that a resumed fit takes a finished stage from its checkpoint, and the plan too."""
+        facts: dict[str, Any] = {"left": self.budget.left, "cut_short": self.budget.cut_short}
+        if best:
+            facts |= {"part": part_settings(best.result), "score": best.score}
+        trained = best.trained if best and best.model._has_steps else None
+        self._job.loop.remember(name, facts, trained.to_arrays() if trained else {})
+
+    def _recalled(self, search: Search, facts: dict[str, Any], arrays: Any) -> Trial[Model] | None:
+        with self._job.loop.unpacking():
+            self.budget.left, self.budget.cut_short = float(facts["left"]), facts["cut_short"]
+            if "part" not in facts:
+                return None
+            model, score = build_part(facts["part"])._for(self._job.train), float(facts["score"])
+            if model._has_steps:
+                return Trial(model, score, Trained.from_arrays(arrays, search.held_out.train.pairs))
+        return Trial(model, score, search.fit(model, Run()))
+
+
+def build_part(part: Any) -> Model:
+    settings = {name: value for name, value in part.items() if name not in ("model", "weight")}
+    return MODELS[part["model"]](**settings)

@@ -1,0 +1,54 @@
+"""The validation data that a search judges its trials on."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from graphcf.backends import Backend
+from graphcf.core.errors import DataError
+from graphcf.data.interactions import Interactions
+from graphcf.evaluation.evaluator import Evaluator
+from graphcf.graph.edge_weights import span_in_days
+from graphcf.scoring import Signal
+from graphcf.training.job import Job
+from graphcf.training.loop import METRIC, K
+
+HELD_OUT_SHARE = 0.1
+FEWEST_USERS = 20  # a choice made on fewer is noise
+_MOST_SCORES = 400_000_000  # users × items in one validation
+
+
+class HeldOut(NamedTuple):
+    train: Interactions
+    evaluator: Evaluator
+    days: float
+    """The span of `train` if the held-out events follow it and so can judge recency, else 0."""
+
+    @property
+    def has_signals(self) -> bool:
+        """Whether there are trends or repeats to weigh."""
+        return self.days > 0 or self.evaluator.repeats
+
+    def score(self, scorer: Signal, backend: Backend) -> float:
+        return self.evaluator.measure(scorer, backend, K)[METRIC]
+
+
+def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut | None:
+    """The user's validation data, or a part of the training data; None if that is too small."""
+    max_users = max_users or max(1000, _MOST_SCORES // len(job.train.items))
+    days, ranks = span_in_days(job.train), job.train.ranks
+    max_users = -(-max_users // ranks.count)
+    if job.valid is not None:
+        return HeldOut(job.train, Evaluator(job.train, job.valid, max_users, repeats), days)
+    # After a cut in time, a log of one-off visitors has nobody to validate on.
+    for method in ("time", "random") if days else ("random",):
+        with suppress(DataError):
+            if method == "random" and repeats:
+                train, valid = job.train.split_events(HELD_OUT_SHARE, job.seed)
+            else:
+                train, valid = job.train.split(method, test_share=HELD_OUT_SHARE, seed=job.seed)
+            evaluator = Evaluator(train, valid, max_users, repeats)
+            if (users := ranks.total(evaluator.n_users)) >= FEWEST_USERS:
+                job.progress.say(f"Validating on {users:,} users ({method} split).")
+                return HeldOut(train, evaluator, span_in_days(train) if method == "time" else 0)
+    job.progress.say("There is too little data to validate on, so the defaults stand.")
+    return None
