@@ -105,7 +105,7 @@ def test_inspect_counts_the_types_and_only_what_is_learned_from():
         "impression": 1,
     }
     assert (summary["first_time"], sum(summary["skipped"].values())) == ("2024-01-01 00:00:00", 5)
-    assert "Event types: 3 view, 2 =buy" in result.stderr
+    assert "Event types: view (3), =buy (2)" in result.stderr
 
 
 def test_inspect_describes_a_log_of_dislikes_alone():

@@ -34,6 +34,11 @@ def test_low_and_negative_ratings_are_avoided():
     assert items_of(read(log("rating", 5, -1), weight_col="none")) == ({"a", "b"}, set())
 
 
+def test_a_minimum_on_counts_leaves_them_counts():
+    data = read(stream("user,item,n\nu,a,2\nu,a,3\nu,b,1\n"), weight_col="n", min_rating=2)
+    assert (data.pairs.weights.tolist(), items_of(data)) == ([5], ({"a"}, {"b"}))
+
+
 def test_returns_are_only_skipped():
     assert items_of(read(log("qty", 1, -1))) == ({"a"}, set())
     assert items_of(read(log("amount", 9, -9), weight_col="amount")) == ({"a"}, set())
@@ -63,6 +68,7 @@ def test_a_no_is_not_a_liking(name, avoided, answers):
         ("clicked,purchased", "1,0 0,0 1,1", "ac", ""),
         ("is_click,is_like,is_hate", "1,0,0 0,0,0 1,0,1", "a", "c"),
         ("rating,recommended", "5,yes 4,no", "a", "b"),
+        ("clicks", "3 0 1", "ac", ""),
         ("disliked", "0 1", "a", "b"),
         ("vote", "1 -1", "a", "b"),
         ("thumbs", "up down", "a", "b"),

@@ -45,9 +45,7 @@ class ReadReport:
             chosen = ", ".join(f"{role} = {name}" for role, name in self.columns.items())
             lines.append(f"Columns: {chosen}.")
         if self.events:
-            counts = ", ".join(
-                f"{n:,} {name:.40}" if name else f"{n:,} blank" for name, n in self.events.items()
-            )
+            counts = ", ".join(f"{name[:40] or 'blank'} ({n:,})" for name, n in self.events.items())
             lines.append(f"Event types: {counts}.")
         lines += [f"Skipped {rows:,}: {reason}." for reason, rows in self.skipped.items()]
         return [printable(line) for line in (*lines, *self.notes)]

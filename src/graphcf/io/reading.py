@@ -14,10 +14,8 @@ import numpy as np
 from graphcf.core.errors import ConfigError, DataError, NoEventsError
 from graphcf.core.files import shared_mode
 from graphcf.core.ranks import ALONE, Ranks
-from graphcf.data.events import Events
-from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
-from graphcf.data.report import ReadReport
+from graphcf.io.matrices import read_matrix
 from graphcf.io.options import NO_COLUMN, ConditionError, ReadOptions, descriptions
 from graphcf.io.rules import Found, Rules
 from graphcf.io.sources import paths
@@ -83,7 +81,7 @@ def read_shard(
         raise ConfigError("Each rank reads the data for itself, so give files or a database.")
     try:
         if len(sources) == 1 and hasattr(sources[0], "tocoo"):
-            data, found = _read_matrix(sources[0], options, earlier), Found()
+            data, found = read_matrix(sources[0], options, earlier), Found()
         else:
             data, found = _read_sources(sources, catalog, options, earlier, ranks)
     except ConditionError as error:
@@ -167,40 +165,6 @@ def _remembered_layout(sources: list[Any], options: ReadOptions, earlier: Rules)
     return layout
 
 
-def _read_matrix(matrix: Any, options: ReadOptions, earlier: Rules) -> Interactions:
-    """Rows are users and columns are items; their numbers are the ids."""
-    replace(options, min_rating=None).refuse_column_options("this is a matrix")
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise DataError(
-            f"The matrix is {matrix.dtype} of shape {matrix.shape}. "
-            "It must hold real numbers, as users × items."
-        )
-    cells = matrix.tocoo()
-    with np.errstate(over="ignore"):
-        values = cells.data.astype(np.float32)
-    if not np.isfinite(values).all():
-        raise DataError("The matrix holds NaN, infinity or a value over 1e38. Remove those cells.")
-    report = ReadReport(rows=len(values), formats=["sparse matrix"])
-    keep = values != 0
-    if not keep.any():
-        raise NoEventsError("The matrix has no interactions to use: it needs a positive value.")
-    report.skip("zero or negative value", np.count_nonzero(values <= 0))
-    values, least = values[keep], options.min_rating
-    if least is None and (values != 1).any():
-        least = earlier.options.get("min_rating")
-    avoided = values < np.float32(max(least or 0, 0))
-    report.skip(f"rated below {least or 0:g}", np.count_nonzero(avoided & (values > 0)))
-    users, user_indices = IdMap.factorize(cells.row[keep])
-    items, item_indices = IdMap.factorize(cells.col[keep])
-    events = Events(user_indices, item_indices, values, avoided=avoided if avoided.any() else None)
-    data = Interactions.from_events(users, items, events, report=report)
-    weights = data.pairs.weights
-    if weights is not None and (weights != weights[:1]).any() and options.weight_col != NO_COLUMN:
-        return replace(data, weights_requested=True)
-    log = None if events.avoided is None else replace(data.events(), weights=None)
-    return replace(data, pairs=replace(data.pairs, weights=None), log=log)
-
-
 def _keep_core(data: Interactions, min_degree: int) -> Interactions:
     """The k-core. Rows that were merged into a pair go with it."""
     core, report = data.core(min_degree), data.report
@@ -253,7 +217,8 @@ def conformed(data: Interactions, rules: Mapping[str, Any]) -> Interactions:
     where = ReadOptions(where=missing.get("where")).condition
     alike = (wanted.found.columns, wanted.found.scale) == (had.found.columns, had.found.scale)
     cause = "it came from a stream or is a part of a log"
-    if source.sources and (not alike or missing.keys() - {"min_rating", "avoid", "keep_crawlers"}):
+    on_events = {"avoid", "keep_crawlers", *["min_rating"] * data.rated}
+    if source.sources and not (alike and missing.keys() <= on_events):
         try:
             return read_like(rules, source.sources, **source.given)
         except NoEventsError:

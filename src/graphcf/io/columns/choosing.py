@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from graphcf.core.errors import DataError
-from graphcf.io.columns import meanings, times
+from graphcf.io.columns import times
 from graphcf.io.columns.profiles import (
     Profile,
     first_rows,
@@ -105,9 +105,10 @@ class _Choice:
         self.notes += unused_notes(unused, options.named_columns(), has_feedback)
         count = roles.pop("count", None)
         roles.setdefault("weight", roles.get("rating") or roles.get("quantity") or count)
-        if options.min_rating is not None and not roles.get("rating"):
-            stand_ins = [roles["weight"]] * options.weights_requested + self.feedback
-            roles["rating"] = next(iter(stand_ins), None)
+        if options.min_rating is not None and not (
+            roles.get("rating") or options.weights_requested
+        ):
+            roles["rating"] = next(iter(self.feedback), None)
         if options.weight_col == NO_COLUMN:
             self.feedback = []
             roles["rating"] = None if options.min_rating is None else roles["rating"]
@@ -156,7 +157,7 @@ class _Choice:
             if role not in self.roles:
                 self._take(role, self._best(role, self._named(role, lambda p: not p.holds_dates)))
         self._choose_time()
-        self.feedback += [p for p in self._free() if meanings.question(p.name) and p.holds_answers]
+        self.feedback += [p for p in self._free() if p.is_yes_or_no]
         self._take_first("quantity", lambda p: True)
         for role in ("rating", "count"):
             self._take_first(role, lambda p: not p.holds_words)

@@ -78,11 +78,14 @@ def clean_weights(rows: Rows) -> np.ndarray | None:
         return None
     if rows.rated:
         _judge_ratings(rows, weights, exact)
-    if rows.ranks.anywhere(not weights.min(initial=1) > 0):
-        if not rows.rated:
+    else:
+        if rows.ranks.anywhere(not weights.min(initial=1) > 0):
             if not (is_quantity or is_amount(columns["weight"])):
                 rows.avoid("negative weight", weights < 0)
             _skip_returns(rows, weights, "quantity" if is_quantity else "weight")
+        if options.weights_requested and "rating" not in columns:
+            _apply_min_rating(rows, weights)
+    if rows.ranks.anywhere(not weights.min(initial=1) > 0):
         if options.weights_requested:
             rows.skip("no weight", np.isnan(weights) & ~rows.avoided)
         # What is left is a rating of 0, or an empty cell in a column that nobody asked for.
@@ -99,11 +102,15 @@ def clean_weights(rows: Rows) -> np.ndarray | None:
     return weights if exact else None
 
 
-def _judge_ratings(rows: Rows, ratings: np.ndarray, exact: bool) -> None:
-    anywhere, least = rows.ranks.anywhere, rows.options.min_rating
-    if least is not None:
+def _apply_min_rating(rows: Rows, ratings: np.ndarray) -> None:
+    if (least := rows.options.min_rating) is not None:
         rows.skip("no rating", np.isnan(ratings) & ~rows.avoided)
         rows.avoid(f"rated below {least:g}", ratings < np.float32(least))
+
+
+def _judge_ratings(rows: Rows, ratings: np.ndarray, exact: bool) -> None:
+    _apply_min_rating(rows, ratings)
+    anywhere = rows.ranks.anywhere
     # On a scale, 0 is a low rating like any other; beside 1 alone it means "no".
     positive = ratings > 0
     if not exact or rows.earlier.scale or anywhere((positive & (ratings != 1)).any()):

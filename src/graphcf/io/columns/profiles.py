@@ -140,6 +140,13 @@ class Profile:
         return not is_other and (self.holds_dates or (self.holds_times and not self.is_key))
 
     @property
+    def is_yes_or_no(self) -> bool:
+        """Whether it says if the user took or liked the item. A count of clicks does, by its 0."""
+        is_count = roles.plain(self.name) in ("click", "clicks", "views", "purchases")
+        is_asked = meanings.question(self.name) is not None
+        return is_asked and (self.holds_answers or (is_count and self.mostly(r"\d+(\.0)?")))
+
+    @property
     def is_named_like_feedback(self) -> bool:
         return any(map(_FEEDBACK.fullmatch, self.words)) or bool(meanings.question(self.name))
 

@@ -16,7 +16,7 @@ from graphcf.io.columns.roles import Columns, plain
 from graphcf.io.columns.rows import Rows
 from graphcf.io.columns.scanning import scan
 from graphcf.io.columns.times import ORDERS, strptime_sql
-from graphcf.io.options import ReadOptions
+from graphcf.io.options import NO_COLUMN, ReadOptions, flag
 from graphcf.io.rules import Found, Rules
 from graphcf.io.tables import IrregularTextError, Table, shorten
 
@@ -70,22 +70,27 @@ def _applicable(
     table, columns = chosen[0]
     remembered = earlier.among("min_rating", "avoid", "weight_col", "time_format", "decimal")
     remembered.setdefault("decimal", earlier.found.decimal)
-    for option, role, what in (
-        ("min_rating", "rating", "ratings"),
-        ("avoid", "event", "event types"),
-    ):
-        lacking = [table for table, columns in chosen if getattr(columns, role) is None]
-        if lacking and getattr(options, option) not in (None, ()):
-            raise DataError(
-                f"--{option.replace('_', '-')} needs {what}, and {lacking[0].label} has no column "
-                f"named like one. Name it with --{role.replace('rating', 'weight')}-col. "
-                f"{lacking[0].describe_columns()}"
-            )
-        if len(lacking) == len(chosen):
-            remembered.pop(option, None)
     weight_names = set(map(plain, earlier.found.columns.get("weight", ())))
     if columns.weight is None or plain(table.name(columns.weight)) not in weight_names:
         remembered.pop("weight_col", None)
+    # Without ratings, the minimum applies to the weights that were asked for.
+    weighted = options.weights_requested or remembered.get("weight_col", NO_COLUMN) != NO_COLUMN
+    needs = {
+        "min_rating": (
+            "ratings",
+            "weight",
+            [t for t, c in chosen if c.rating is None and not weighted],
+        ),
+        "avoid": ("event types", "event", [t for t, c in chosen if c.event is None]),
+    }
+    for option, (what, role, lacking) in needs.items():
+        if lacking and getattr(options, option) not in (None, ()):
+            raise DataError(
+                f"{flag(option)} needs {what}, and {lacking[0].label} has no column named like "
+                f"one. Name it with --{role}-col. {lacking[0].describe_columns()}"
+            )
+        if len(lacking) == len(chosen):
+            remembered.pop(option, None)
     pattern = remembered.get("time_format")
     if pattern and (pattern in ORDERS or not _matches(opened, table, columns.time, pattern)):
         del remembered["time_format"]
