@@ -192,7 +192,7 @@ def test_stray_quotes_in_a_tab_file_are_text(rows_above):
         ("user,item,ts\nu,a,1e40\n", r"1e\+40"),
         ("user,item,qty\nu,a,1\nu,b,some\n", "'some' in the column 'qty'"),
         ("user,item,date\nu,a,31012024\nu,b,01022024\n", "year last.*--time-format"),
-        ("1,2,3,4\n2,5\n3,6,7\n", "rows of many lengths"),
+        ("1,2,3,4\n2,5\n3,6,7\n", "--format baskets"),
         ("user,item,qty\nu,a,inf\n", "infinite"),
         ("user,item,qty\nu,a,1e39\n", "infinite"),
         ("user,item\nu,9.78031E+12\n", "rounded number"),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,11 +13,20 @@ from graphcf.core.errors import DataError
 from graphcf.data.pairs import entries_of
 from graphcf.data.texts import Texts
 
+NAME = "name"
+
 
 class Catalog:
-    """Text columns with one row per item, in the items' order. An absent value is empty."""
+    """Text columns with one row per item, in the items' order. An absent value is empty.
 
-    def __init__(self, columns: Sequence[str], text: np.ndarray, offsets: np.ndarray) -> None:
+    The first column is the name, and `name_column` is what its source called it. The others are
+    attributes. A cell with several values has `|` between them.
+    """
+
+    def __init__(
+        self, columns: Sequence[str], text: np.ndarray, offsets: np.ndarray, name_column: str = NAME
+    ) -> None:
+        self.name_column = name_column
         self._columns = list(columns)
         self._text = text
         self._offsets = offsets
@@ -48,11 +59,15 @@ class Catalog:
             and (offsets[1:] >= offsets[:-1]).all()
         ):
             raise DataError("The stored catalogue does not match its lengths.")
-        return cls(columns, np.ascontiguousarray(text), offsets)
+        name = arrays["name"].tobytes().decode(errors="replace") if "name" in arrays else NAME
+        return cls(columns, np.ascontiguousarray(text), offsets, name)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         attributes = np.frombuffer(json.dumps(self._columns).encode(), dtype=np.uint8)
-        return {"text": self._text, "offsets": self._offsets, "attributes": attributes}
+        arrays = {"text": self._text, "offsets": self._offsets, "attributes": attributes}
+        if self.name_column != NAME:
+            arrays["name"] = np.frombuffer(self.name_column.encode(), dtype=np.uint8)
+        return arrays
 
     def __len__(self) -> int:
         return (len(self._offsets) - 1) // (1 + len(self._columns))
@@ -65,13 +80,27 @@ class Catalog:
         """The names of the columns other than the id and the name."""
         return list(self._columns)
 
+    @property
+    def columns(self) -> list[str]:
+        """All that a filter may name: the attributes, and the name if any item has one."""
+        return list(self._places)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        places = {column: n for n, column in enumerate(self._columns, start=1)}
+        for title in (self.name_column, NAME) if self._offsets[len(self)] else ():
+            places.setdefault(title, 0)
+        for title, place in list(places.items()):  # RecBole's `genre:token_seq` is also `genre`
+            places.setdefault(re.sub(r":(token|float)(_seq)?$", "", title), place)
+        return places
+
     def names(self, indices: Sequence[int] | np.ndarray) -> list[str]:
         return self._cells(0, indices)
 
-    def values(self, attribute: str, indices: Sequence[int] | np.ndarray) -> list[str]:
-        if attribute not in self._columns:
-            raise DataError(f"The catalogue has no {attribute!r}. Choose from {self._columns}.")
-        return self._cells(1 + self._columns.index(attribute), indices)
+    def values(self, column: str, indices: Sequence[int] | np.ndarray) -> list[str]:
+        if column not in self._places:
+            raise DataError(f"The catalogue has no {column!r}. Choose from {self.columns}.")
+        return self._cells(self._places[column], indices)
 
     def take(self, indices: np.ndarray) -> Catalog:
         """The rows of these items, in that order."""
@@ -79,7 +108,7 @@ class Catalog:
             return self
         cells = (np.arange(1 + len(self._columns))[:, None] * len(self) + indices).ravel()
         offsets, places = entries_of(self._offsets, cells)
-        return Catalog(self._columns, self._text[places], offsets)
+        return Catalog(self._columns, self._text[places], offsets, self.name_column)
 
     def has_attributes(self) -> np.ndarray:
         """Which items have a value for any attribute."""
@@ -103,7 +132,9 @@ class Catalog:
                 cells[column, places[rows]] = first + rows
                 first += len(catalog)
         ends, entries = entries_of(np.concatenate(offsets), cells.ravel())
-        return Catalog(columns, np.concatenate([each._text for each, _ in given])[entries], ends)
+        text = np.concatenate([each._text for each, _ in given])[entries]
+        titles = [each.name_column for each, _ in given if each.name_column != NAME]
+        return Catalog(columns, text, ends, titles[-1] if titles else NAME)
 
     def _cells(self, column: int, indices: Sequence[int] | np.ndarray) -> list[str]:
         size = len(self)

@@ -1,84 +1,187 @@
-"""Item names and attributes from a second file."""
+"""Item names and attributes from a second source."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+import re
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
+import nanoarrow
 import numpy as np
 
 from graphcf.core.errors import DataError
-from graphcf.data.catalog import Catalog
+from graphcf.data.catalog import NAME, Catalog
+from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
+from graphcf.data.report import ReadReport
+from graphcf.data.texts import Texts
+from graphcf.io.columns.ids import clean_ids
 from graphcf.io.columns.roles import CATALOG_ID, CATALOG_NAME, NUMBER, matching, mostly, plain
 from graphcf.io.options import ReadOptions
+from graphcf.io.rules import Rules
+from graphcf.io.sources import nesting
 from graphcf.io.sources.opening import open_sources
-from graphcf.io.tables import Table, reading_errors, shorten
+from graphcf.io.tables import IrregularTextError, Table, literal, reading_errors, shorten
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_NO_NAME = re.compile(rf"(?i)^\w+://|\S\|\S|^(\[.*\]|true|false|yes|no|{NUMBER.pattern})$")
+_SPACE = literal(" \t\r\n\xa0")
 
 
 def with_catalog(data: Interactions, source: Any, options: ReadOptions) -> Interactions:
-    """`data` with the names and attributes of `source`. Names from the log fill its gaps."""
-    size = len(data.items)
-    names = [""] * size
-    attributes: dict[str, list[str]] = {}
-    listed = np.zeros(size, dtype=bool)
-    item_column = data.report.columns.get("item", "")
-    example = ""
-    with open_sources(
-        [source], ReadOptions(encoding=options.encoding), lists_allowed=False
-    ) as opened:
-        for table in opened.tables:
-            # Names are where stray quotes are, so they get the tolerant parser from the start.
-            table = table.rewritten() if table.rewritten else table
-            key, name = _choose(table, item_column, data)
-            others = [
-                n
-                for n in range(len(table.types))
-                if n not in (key, name) and (table.header is None or table.header[n])
-            ]
-            targets = {n: attributes.setdefault(table.name(n), [""] * size) for n in others}
-            if name is not None:
-                targets[name] = names
-            cells = [table.id_sql(key), *(f"c{column}::VARCHAR" for column in targets)]
-            with reading_errors(table.label):
-                result = opened.connection.execute(f"SELECT {', '.join(cells)} FROM {table.sql}")
-                while rows := result.fetchmany(50_000):
-                    example = example or str(rows[0][0])
-                    indices = data.items.encode([row[0] for row in rows])
-                    for index, row in zip(indices.tolist(), rows, strict=True):
-                        if index >= 0 and not listed[index]:
-                            listed[index] = True
-                            for target, cell in zip(targets.values(), row[1:], strict=True):
-                                target[index] = (cell or "").strip()
-    if not listed.any():
+    """`data` with all the items of `source`, whose cells replace those that they had."""
+    with open_sources([source], ReadOptions(encoding=options.encoding), is_log=False) as opened:
+        try:
+            ids, catalog, (table, key, name) = _read(opened.connection, opened.tables, data)
+        except IrregularTextError:
+            tables = [table.tolerant() for table in opened.tables]
+            ids, catalog, (table, key, name) = _read(opened.connection, tables, data)
+    is_listed = ids.translate(data.all_items) >= 0
+    known = int(is_listed[: len(data.items)].sum())
+    if not is_listed.any():
+        theirs, ours = next(iter(table.values(key)), ""), str(data.items.decode([0])[0])
         raise DataError(
             f"No id in the catalogue {table.label} is an item of the data: it has "
-            f"{shorten(example)} in {table.name(key)!r}, and the data has "
-            f"{shorten(str(data.items.decode([0])[0]))}. "
+            f"{shorten(theirs)} in {table.name(key)!r}, and the data has {shorten(ours)}. "
             "Give the ids' column the same name in both, and spell the ids alike."
         )
-    if data.catalog is not None:
-        logged = data.catalog.names(np.arange(size))
-        names = [name or fallback for name, fallback in zip(names, logged, strict=True)]
     chosen = f"item = {table.name(key)}" + ("" if name is None else f", name = {table.name(name)}")
-    data.report.note(f"The catalogue ({chosen}) lists {listed.sum():,} of the {size:,} items.")
-    return replace(data, catalog=Catalog.from_columns(names, attributes))
-
-
-def _choose(table: Table, item_column: str, data: Interactions) -> tuple[int, int | None]:
-    """The columns of the id and of the name."""
-    header = table.header or []
-    keys = matching(header, [{plain(item_column)} - {""}]) or [
-        column for tier in CATALOG_ID for column in matching(header, [tier])
-    ]
-    # Of several columns of ids, such as sku and product_id, take the one that the log uses.
-    key = max(keys or [0], key=lambda n: np.count_nonzero(data.items.encode(table.values(n)) >= 0))
-    wordy = (
-        column
-        for column in range(len(table.types))
-        if column != key
-        and table.values(column)
-        and not mostly(NUMBER.fullmatch, table.values(column))
+    others = f", and {len(ids) - known:,} others" * (len(ids) > known)
+    data.report.note(
+        f"The catalogue ({chosen}) lists {known:,} of the {len(data.items):,} items{others}."
     )
-    named = matching(header, CATALOG_NAME, [key])
-    return key, named[0] if named else next(wordy, None)
+    return data.with_catalog(ids, catalog)
+
+
+def _read(
+    connection: DuckDBPyConnection, tables: list[Table], data: Interactions
+) -> tuple[IdMap, Catalog, tuple[Table, int, int | None]]:
+    """The ids, a catalogue in their order, and the last table with its id and name columns."""
+    selects = []
+    attributes: dict[str, int] = {}  # each one's number, from 1; the name is number 0
+    for table in tables:
+        table = nesting.parse_records(connection, nesting.flatten(connection, table))
+        key = _id_column(table, data)
+        name = _name_column(table, key, data)
+        cells = {0: "''" if name is None else _cell_sql(table, name, is_name=True)}
+        for column, (title, _) in enumerate(table.columns()):
+            if column not in (key, name) and (table.header is None or table.header[column]):
+                number = attributes.setdefault(title, len(attributes) + 1)
+                cells.setdefault(number, _cell_sql(table, column, is_name=False))
+        listed = "".join(f", {sql} AS a{number}" for number, sql in cells.items())
+        item = f"trim({table.id_sql(key)}, {_SPACE})"
+        # Files that were joined end to end repeat their header.
+        header = f" AND {item} <> {literal(table.name(key))}" if table.header else ""
+        selects.append(f"SELECT {item} AS item{listed} FROM {table.sql} WHERE {item} <> ''{header}")
+    with reading_errors(table.label):
+        written, text, offsets = _by_item(connection, selects, 1 + len(attributes))
+    ids, indices = clean_ids(written, "item", ReadReport(), integers=False, several_files=True)
+    # Of two spellings of one id, such as 7 and 7.0, the first counts. What is no id is negative.
+    numbers, first_rows = np.unique(indices, return_index=True)
+    catalog = Catalog(list(attributes), text, offsets, NAME if name is None else table.name(name))
+    return ids, catalog.take(first_rows[numbers >= 0]), (table, key, name)
+
+
+def _id_column(table: Table, data: Interactions) -> int:
+    """Of several columns of ids, such as sku and product_id, the one that the log uses."""
+    header = table.header or []
+    logged = [
+        data.report.columns.get("item", ""),
+        *Rules.of(data.rules).found.columns.get("item", ()),
+    ]
+    lists = list(filter(table.holds_lists, range(len(table.types))))
+    keys = matching(header, [set(map(plain, logged)) - {""}], lists)
+    others = [column for names in CATALOG_ID for column in matching(header, [names], lists)]
+
+    def items_in(column: int) -> int:
+        return len(set(data.all_items.encode(table.values(column)).tolist()) - {-1})
+
+    return keys[0] if keys else max(others or [0], key=items_in)
+
+
+def _name_column(table: Table, key: int, data: Interactions) -> int | None:
+    """One that is called a name, or else the first text that tells the items apart."""
+    attributes = [] if data.catalog is None else data.catalog.attributes
+    titles = [title for title, _ in table.columns()]
+    taken = [
+        column
+        for column, title in enumerate(titles)
+        if column == key
+        or table.holds_lists(column)
+        or nesting.ATTRIBUTE.search(title.rpartition(".")[0])  # brand.name
+    ]
+    if named := matching(table.header or [], CATALOG_NAME, taken):
+        return min(named, key=lambda column: titles[column].count("."))
+    for column, title in enumerate(titles):
+        if column in taken or title in attributes or nesting.ATTRIBUTE.search(title):
+            continue
+        rows = (row for row in table.sample if len(row) > max(key, column) and row[column])
+        values = list({row[key]: row[column] for row in rows}.values())
+        if len(set(values)) > 0.7 * len(values) and not mostly(_NO_NAME.search, values):
+            return column
+    return None
+
+
+def _cell_sql(table: Table, column: int, is_name: bool) -> str:
+    """The cell as text, with `|` between its values if it has several."""
+    cell, title, values = f"c{column}", table.name(column), table.values(column)
+    entries = None
+    if table.holds_lists(column) and "MAP(" not in table.types[column]:
+        for _ in range(table.types[column].count("[") - 1):
+            cell = f"flatten({cell})"
+        entries = f"{cell}::VARCHAR[]"
+    elif table.types[column] == "VARCHAR" and not is_name:
+        entries = nesting.bracketed_sql(table, column)
+        if title.endswith("_seq") and ":" in title:  # RecBole
+            entries = nesting.split_sql(column, " ")
+        elif not entries and not mostly(re.compile(r"[^A-Za-z]*\d").match, values):
+            plural = nesting.is_plural(title) and nesting.ATTRIBUTE.search(title) is not None
+            if (separator := nesting.list_separator(values, plural, False)) in (",", ";"):
+                entries = nesting.split_sql(column, separator)
+    if entries is None:
+        return f"trim({cell}::VARCHAR, {_SPACE})"
+    return f"array_to_string(list_transform({entries}, lambda x: nullif(trim(x), '')), '|')"
+
+
+def _by_item(
+    connection: DuckDBPyConnection, selects: list[str], width: int
+) -> tuple[Texts, np.ndarray, np.ndarray]:
+    """Each id once, and the text and offsets of its cells, column after column.
+
+    An id with several rows has its first name, and every distinct value of each attribute.
+    """
+    connection.execute(f"CREATE TABLE listed AS {' UNION ALL BY NAME '.join(selects)}")
+    connection.execute(
+        "CREATE TABLE again AS SELECT item FROM listed GROUP BY 1 HAVING count(*) > 1"
+    )
+    gathered = ", ".join(
+        f"list(a{n} ORDER BY rowid) FILTER (a{n} <> '') AS a{n}" for n in range(width)
+    )
+    distinct = "list_filter({0}, lambda x, place: list_position({0}, x) = place)"
+    joined = "".join(f", array_to_string({distinct.format(f'a{n}')}, '|')" for n in range(1, width))
+    connection.execute(
+        f"CREATE TABLE merged AS SELECT item, a0[1]{joined} FROM "
+        f"(SELECT item, {gathered} FROM listed WHERE item IN (FROM again) GROUP BY 1 ORDER BY 1)"
+    )
+    cells = ", ".join(["item", *(f"a{n}" for n in range(width))])
+    rows = connection.sql(
+        f"SELECT {cells} FROM listed WHERE item NOT IN (FROM again) UNION ALL FROM merged"
+    )
+    texts: list[list[np.ndarray]] = [[np.empty(0, np.uint8)] for _ in range(1 + width)]
+    lengths: list[list[np.ndarray]] = [[np.empty(0, np.int32)] for _ in range(1 + width)]
+    for batch in nanoarrow.c_array_stream(rows):
+        for number, column in enumerate(batch.children):
+            _, ends, text = column.view().buffers  # a null has no bytes
+            offsets = np.frombuffer(ends, np.int32, len(column) + 1)
+            texts[number].append(np.frombuffer(text, np.uint8, offsets[-1]).copy())
+            lengths[number].append(np.diff(offsets))
+    return Texts.joined(*_join(texts[:1], lengths[:1])), *_join(texts[1:], lengths[1:])
+
+
+def _join(
+    texts: list[list[np.ndarray]], lengths: list[list[np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.concatenate([[0], *chain.from_iterable(lengths)]).cumsum(dtype=np.int64)
+    return np.concatenate([*chain.from_iterable(texts)]), ends

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 SAMPLE_ROWS = 1000
+_SAMPLE_CELLS = 100_000
 # From these on, a float cannot hold every whole number.
 _FIRST_INEXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
@@ -45,13 +46,21 @@ class Table:
         """The column's values in the sample, without the empty ones."""
         return [row[column] for row in self.sample if column < len(row) and row[column]]
 
+    def columns(self) -> list[tuple[str, str]]:
+        """Each column's name and SQL, as `derived_table` takes them."""
+        return [(self.name(column), f"c{column}") for column in range(len(self.types))]
+
+    def tolerant(self) -> Table:
+        """The same table, in a form that raises no IrregularTextError."""
+        return self.rewritten() if self.rewritten else self
+
     def holds_lists(self, column: int) -> bool:
         return self.types[column].endswith("]")
 
     def id_sql(self, column: int) -> str:
         """The column as text. Refuses lists, and floats so large that ids may have merged."""
         cell, name, kind = f"c{column}", self.name(column), self.types[column]
-        if self.holds_lists(column):
+        if self.holds_lists(column) or kind.startswith("MAP"):
             raise DataError(
                 f"The column {name!r} of {self.label} holds lists, not ids. "
                 "Only the lists of items or of users are read as a row for each entry."
@@ -108,9 +117,20 @@ def typed_table(connection: DuckDBPyConnection, sql: str, label: str, format: st
         relation = connection.sql(f"FROM {sql}")
         header, types = relation.columns, [str(kind) for kind in relation.types]
         sql = f"{sql} AS source({', '.join(f'c{n}' for n in range(len(header)))})"
-        rows = connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {sql} LIMIT {SAMPLE_ROWS}")
+        limit = min(SAMPLE_ROWS, 20 + _SAMPLE_CELLS // len(header))
+        rows = connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {sql} LIMIT {limit}")
         sample = [[(cell or "").strip() for cell in row] for row in rows.fetchall()]
     return Table(label, format, sql, [name.strip() for name in header], types, sample)
+
+
+def derived_table(
+    connection: DuckDBPyConnection, table: Table, columns: list[tuple[str, str]]
+) -> Table:
+    """A table whose `columns` are each a name and an expression on those of `table`."""
+    cells = ", ".join(f"{sql} AS d{n}" for n, (_, sql) in enumerate(columns))
+    found = typed_table(connection, f"(SELECT {cells} FROM {table.sql})", table.label, table.format)
+    header = [name for name, _ in columns]
+    return replace(found, header=header, separator=table.separator, notes=table.notes)
 
 
 @contextmanager

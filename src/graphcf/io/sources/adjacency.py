@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 
-from graphcf.core.errors import DataError
+from graphcf.core.errors import DataError, NoEventsError
 from graphcf.core.ranks import Ranks
 from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
@@ -20,8 +20,13 @@ _BLOCK_CHARS = 1 << 22
 _LINE_END = -1
 
 
-def read_adjacency(files: list[TextFile], guessed: bool, ranks: Ranks) -> Interactions:
-    """`guessed` says that the format was told from the first lines, not by the user."""
+def read_adjacency(
+    files: list[TextFile], guessed: bool, ranks: Ranks, ordered: bool = False
+) -> Interactions:
+    """`guessed` says that the format was told from the first lines, not by the user.
+
+    `ordered` says that a line's items are oldest first.
+    """
     users, items, degrees, rows, checksum = [], [], [], 0, 0
     for file in files:
         with file.open() as stream:
@@ -38,7 +43,9 @@ def read_adjacency(files: list[TextFile], guessed: bool, ranks: Ranks) -> Intera
                     checksum = zlib.crc32(block.encode(errors="replace"), checksum)
     ranks.require_same(checksum, DIFFERENT_DATA)
     if not rows:
-        raise DataError(f"{files[0].label} has no interactions: no line has a user and an item.")
+        raise NoEventsError(
+            f"{files[0].label} has no interactions: no line has a user and an item."
+        )
     user_ids, user_of_line = _factorize(users)
     item_ids, item_indices = _factorize(items)
     if ranks.count > 1:
@@ -49,13 +56,15 @@ def read_adjacency(files: list[TextFile], guessed: bool, ranks: Ranks) -> Intera
     if guessed and degree.max() <= 3 and len(user_ids) * len(files) < 0.9 * len(degree):
         raise DataError(
             f"{files[0].label} starts like adjacency lists, but its users come again as in a "
-            "table. Say which it is with --format csv or --format adjacency."
+            "table. Say which it is with --format csv, adjacency or baskets."
         )
     report = ReadReport(rows=rows, formats=["adjacency lists"])
     if empty := np.count_nonzero(degree == 0):
         report.note(f"Left out {empty:,} lines with a user and no items.")
     own_up_to = (degree.cumsum() + ranks.count - 1 - ranks.own) // ranks.count
-    events = Events(np.repeat(user_of_line, np.diff(own_up_to, prepend=0)), item_indices)
+    events = Events(
+        np.repeat(user_of_line, np.diff(own_up_to, prepend=0)), item_indices, ordered=ordered
+    )
     events = dealt_by_user(ranks, events)
     return Interactions.from_events(user_ids, item_ids, events, report=report, ranks=ranks)
 

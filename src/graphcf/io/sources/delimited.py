@@ -23,29 +23,35 @@ _CLEAN_DIALECT = rf"{COMMAS}, new_line = '\r\n'"
 def delimited_table(files: list[TextFile], layout: Layout, scratch: Path) -> Table:
     """Files of one layout, as one table. DuckDB reads regular ones where they lie."""
     separator = layout.separator
-    label = files[0].label + (f" and {len(files) - 1:,} more files" if files[1:] else "")
+    label, format = describe(files, separator)
     if layout.width > MAX_COLUMNS:
         raise DataError(
             f"{label} has {layout.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Put each interaction on a line of its own."
         )
-    encodings = sorted({file.encoding for file in files if not file.starts_as_utf8})
-    format = ", ".join([f"text separated by {SEPARATORS[separator]}", *encodings])
 
     def rewritten() -> Table:
         path = scratch_file(scratch)
         with clean_csv(path) as write:
             for file in files:
-                write(_rows(file, layout))
+                write(fit_rows(text_rows(file, separator, layout.width), layout, file.label))
         return csv_table([path], layout, label, format)
 
-    if encodings or layout.titles or separator == SPACES or _doubtful_quotes(files, separator):
+    is_utf8 = all(file.starts_as_utf8 for file in files)
+    if not is_utf8 or layout.titles or separator == SPACES or _doubtful_quotes(files, separator):
         return rewritten()
     quote = literal("" if separator == "::" else '"')
     dialect = (
         f"delim = {literal(separator)}, quote = {quote}, escape = {quote}, skip = {layout.skip}"
     )
     return csv_table([file.path for file in files], layout, label, format, dialect, rewritten)
+
+
+def describe(files: list[TextFile], separator: str) -> tuple[str, str]:
+    """What messages call these files, and their format."""
+    label = files[0].label + (f" and {len(files) - 1:,} more files" if files[1:] else "")
+    encodings = sorted({file.encoding for file in files if not file.starts_as_utf8})
+    return label, ", ".join([f"text separated by {SEPARATORS[separator]}", *encodings])
 
 
 def _doubtful_quotes(files: list[TextFile], separator: str) -> bool:
@@ -103,15 +109,16 @@ def fit_rows(rows: Iterable[list[str]], layout: Layout, label: str) -> Iterator[
             if "".join(row[width:]).strip():
                 raise DataError(
                     f"Row {number:,} of {label} has {len(row)} values, and the table has {width} "
-                    "columns. Put quotes around any value that contains the separator."
+                    "columns. Put quotes around any value that contains the separator, or add "
+                    "--format adjacency if each line is a user and then their items."
                 )
             row = row[:width] + [""] * (width - len(row))
         yield row
 
 
-def _rows(file: TextFile, layout: Layout) -> Iterator[list[str]]:
-    separator = layout.separator
-    problem = _quoting_problem(file, layout)
+def text_rows(file: TextFile, separator: str, width: int) -> Iterator[list[str]]:
+    """All rows, by Python's tolerant parser. `width` is the fewest cells that a row has."""
+    problem = _quoting_problem(file, separator, width)
     if problem and separator in (",", ";", SPACES):
         raise DataError(
             f"{file.label} has a quote that is not closed where its value ends, {problem}. "
@@ -119,15 +126,13 @@ def _rows(file: TextFile, layout: Layout) -> Iterator[list[str]]:
         )
     with file.open() as stream:
         if problem:  # tools that write tabs or bars seldom quote, so these quotes are text
-            rows = (line.rstrip("\n").split(separator) for line in stream)
-            yield from fit_rows(rows, layout, file.label)
+            yield from (line.rstrip("\n").split(separator) for line in stream)
         else:
-            yield from fit_rows(parse(stream, separator), layout, file.label)
+            yield from parse(stream, separator)
 
 
-def _quoting_problem(file: TextFile, layout: Layout) -> str | None:
+def _quoting_problem(file: TextFile, separator: str, width: int) -> str | None:
     """Where a stray quote would swallow the rows after it, if anywhere."""
-    separator = layout.separator
     with file.open() as stream:
         quoted = False
         while lines := stream.readlines(1 << 22):
@@ -154,7 +159,7 @@ def _quoting_problem(file: TextFile, layout: Layout) -> str | None:
                 if len(record) > 1 or (row and row[-1].endswith("\n")):
                     list(parse(record, separator, strict=True))
                     if len(record) > 1 and all(
-                        line.count(separator) >= layout.width - 1 for line in record
+                        line.count(separator) >= width - 1 for line in record
                     ):
                         raise csv.Error
                 done += len(record)

@@ -69,6 +69,8 @@ def _with_index(frame: Any, wide: bool) -> Any:
 def _from_pandas(frame: Any, connection: DuckDBPyConnection) -> Any:
     import pandas as pd
 
+    if set(map(str, frame.dtypes)) <= {"int32", "int64", "float32", "float64", "bool", "str"}:
+        return frame
     columns = [_pandas_column(column, connection) for _, column in frame.items()]
     return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(frame.columns, axis=1)
 

@@ -1,4 +1,4 @@
-"""How a text file or a sheet is laid out: its separator, its header, and whether it is a table.
+"""How a text file or a sheet is laid out: its separator and its header.
 
 DuckDB's sniffer does not know `::`, runs of spaces or adjacency lists, and it cannot use the
 column names that we look for, which are the best evidence of where the header is.
@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from graphcf.core.errors import DataError
+from graphcf.core.errors import DataError, NoEventsError
 from graphcf.io.columns import roles as columns
 from graphcf.io.options import NO_COLUMN, ReadOptions
 from graphcf.io.sources.text_files import MAX_LINE_BYTES
-from graphcf.io.tables import SAMPLE_ROWS, shorten
+from graphcf.io.tables import shorten
 
 SPACES = " "
 # Where the evidence is equal the earlier wins: commas are often decimal marks, and bars join tags.
@@ -31,6 +31,10 @@ SEPARATORS = {
     SPACES: "spaces",
 }
 MAX_TITLE_ROWS = 100
+# How a users × items sheet says yes and no.
+MARKS = dict.fromkeys(("x", "y", "yes", "t", "true", "✓", "✔"), "1") | dict.fromkeys(
+    ("n", "no", "f", "false", "-", "?", "na", "n/a", "nan", "null", "none"), "0"
+)
 _HEADER_NAMES = columns.KNOWN_NAMES | {"id", "name"}
 
 
@@ -60,8 +64,8 @@ def parse(lines: Iterable[str], separator: str, strict: bool = False) -> Iterato
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def text_layout(head: str, label: str, options: ReadOptions) -> Layout:
-    """The layout of a file that starts with `head`."""
+def find_separator(head: str, options: ReadOptions) -> str:
+    """The separator of a file that starts with `head`."""
     candidates = [separator for separator in SEPARATORS if separator in head] or [","]
     if options.format == "tsv":
         candidates = ["\t"]
@@ -72,28 +76,32 @@ def text_layout(head: str, label: str, options: ReadOptions) -> Layout:
         rows = first_rows(head, separator, 2 * MAX_TITLE_ROWS)
         widths = [len(row) for row in rows if any(row)] or [0]
         usual, count = Counter(widths).most_common(1)[0]
-        named = _named_header(rows, options)
+        named = named_header(rows, options)
         # Words in a title may look like a header when split at spaces.
         header = named is not None and (separator != SPACES or len(rows[named]) == usual)
         splits = sum(width > 1 for width in widths) / len(widths)
         regularity = splits + count / len(widths) * (usual > 1)
-        return header, splits >= 0.5 and separator != SPACES, regularity
+        # Most baskets may have one item, but a table's rows seldom have three lengths.
+        enough = 0.05 if options.format == "baskets" or len(set(widths)) > 2 else 0.5
+        return header, splits >= enough and separator != SPACES, regularity
 
-    separator = max(candidates, key=evidence) if candidates[1:] else candidates[0]
-    return rows_layout(first_rows(head, separator, SAMPLE_ROWS), label, options, separator)
+    return max(candidates, key=evidence) if candidates[1:] else candidates[0]
 
 
-def rows_layout(rows: list[list[str]], label: str, options: ReadOptions, separator: str) -> Layout:
+def find_layout(rows: list[list[str]], label: str, options: ReadOptions, separator: str) -> Layout:
     """Find the header, if there is one, among the first `rows` of a file or sheet."""
     if not any(map(any, rows)):
-        raise DataError(f"{label} is empty. It needs a row for each user and item.")
-    start = None if options.header is False else _named_header(rows, options)
+        raise NoEventsError(f"{label} is empty. It needs a row for each user and item.")
+    wide = options.format == "wide"  # its header is data, such as the titles of films
+    start = None if options.header is False or wide else named_header(rows, options)
     has_header = start is not None
     if start is None:
         start = _first_full_row(rows)
         body = [row for row in rows[start + 1 :] if any(row)]
         has_header = (
-            _is_header(rows[start], body, label) if options.header is None else options.header
+            wide or _is_header(rows[start], body, label)
+            if options.header is None
+            else options.header
         )
     data = [row for row in rows[start + has_header :] if any(row)]
     if has_header:
@@ -103,74 +111,37 @@ def rows_layout(rows: list[list[str]], label: str, options: ReadOptions, separat
     return Layout(separator, start, None, width, data)
 
 
-def is_adjacency(layout: Layout, label: str) -> bool:
-    """Whether each line is a user followed by their items, rather than a row of a table."""
-    rows = [list(filter(None, row)) for row in layout.rows]
-    if layout.header is not None:
+def is_wide(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether this is clearly a users × items sheet: a user a row, with marks or ratings."""
+    names, users = header[1:], [row[0] for row in rows]
+    if len(names) < 3 or len(rows) < 2 or numbered_items(names):
         return False
-    if layout.separator not in (SPACES, "\t"):
-        if len(set(map(len, rows))) > 2 and len({row[0] for row in rows}) == len(rows):
-            raise DataError(
-                f"{label} has no header and rows of many lengths. For lines of a user and their "
-                "items, separate the ids with spaces. For a table, add --format csv."
-            )
+    known = sum(columns.plain(name) in columns.KNOWN_NAMES for name in names)
+    if 5 * known >= len(names) or columns.matching(header, columns.VOCABULARY["item"][:1]):
         return False
-    if any(
-        "" in row[: len(cells)] or " " in "".join(row)
-        for row, cells in zip(layout.rows, rows, strict=True)
-    ):
+    cells = Counter(cell.lower() for row in rows for cell in row[1:])
+    numbers = [MARKS.get(cell, cell) or "0" for cell in cells]
+    if not all(map(columns.NUMBER.fullmatch, numbers)):
         return False
-    widths = {len(row) for row in rows}
-    repeats = len(rows) - len({row[0] for row in rows})
-    if max(widths) <= 2:
-        return 1 in widths and not repeats and layout.separator == SPACES
-    ragged = len(widths) > 1
-    if repeats:
-        if not ragged or max(widths) <= 4:
-            return False
-        if all(map(str.isdecimal, rows[-1])) and 10 * repeats <= len(rows):
-            return True
-    elif max(widths) > 4:
-        if ragged or layout.separator == SPACES:
-            return not _has_measures(rows)
-        return False
-    elif ragged:
-        if not _has_measures(rows):
-            return True
-    elif _has_measures(rows) or layout.separator != SPACES:
-        return False
-    elif _same_kind([row[1] for row in rows], [row[2] for row in rows]):
-        return True
-    raise DataError(
-        f"{label} could be a table of user, item and weight, or lines of a user followed by "
-        f"their items, such as {shorten(' '.join(rows[0]))}. "
-        "Say which with --format csv or --format adjacency."
-    )
+    if all(user.lower() in ("true", "false") for user in users):  # baskets, one-hot encoded
+        return cells.keys() <= {"true", "false"}
+    sizes = [abs(float(number.replace(",", "."))) for number in numbers]
+    blank = sum(count for count, size in zip(cells.values(), sizes, strict=True) if not size)
+    return len(set(users)) == len(users) and (max(sizes) <= 10 or 3 * blank >= cells.total())
 
 
-def _has_measures(rows: list[list[str]]) -> bool:
-    """Whether a column after the second holds ratings or times, where the second holds ids."""
-    items = [row[1] for row in rows if len(row) > 1]
-    for column in (2, 3):
-        values = [row[column] for row in rows if len(row) > column]
-        if 2 * len(values) > len(rows):
-            for test in (columns.looks_like_time, re.compile(r"-?\d+[.,]\d+").fullmatch):
-                if columns.mostly(test, values) and not any(map(test, items)):
-                    return True
-            if columns.looks_like_ratings(values) and not columns.looks_like_ratings(items):
-                return max(map(len, rows)) <= 4
-    return False
-
-
-def _same_kind(items: list[str], others: list[str]) -> bool:
-    """Whether `others` are more items: many of them occur among `items`, and are no ratings."""
-    shared = set(items) & set(others)
-    if not any(map(columns.NUMBER.fullmatch, others)):
-        return bool(shared)
-    ranks = sorted(items + others, key=lambda text: (len(text), text))
-    low = set(ranks[: len(ranks) // 4])
-    # Counts pile up at the low end; items spread like the other items.
-    return len(shared) >= 10 and sum(value in low for value in others) < 0.4 * len(others)
+def numbered_items(header: list[str]) -> list[int]:
+    """The columns named `Item 1`, `Item 2` and so on, if there are several."""
+    parts = {
+        n: re.fullmatch(r"(\D+)(\d{1,5})", columns.plain(name)) for n, name in enumerate(header)
+    }
+    numbers = {
+        column: int(found[2])
+        for column, found in parts.items()
+        if found and columns.matching([found[1]], columns.VOCABULARY["item"][:2])
+    }
+    in_order = list(numbers.values()) in (list(range(n, n + len(numbers))) for n in (0, 1))
+    return list(numbers) if in_order and len(numbers) > 1 else []
 
 
 def first_rows(head: str, separator: str, count: int) -> list[list[str]]:
@@ -181,7 +152,7 @@ def first_rows(head: str, separator: str, count: int) -> list[list[str]]:
     return [list(map(str.strip, row)) for row in rows]
 
 
-def _named_header(rows: list[list[str]], options: ReadOptions) -> int | None:
+def named_header(rows: list[list[str]], options: ReadOptions) -> int | None:
     """The row that names the most columns that we know, or that the user named."""
     named = {columns.plain(name) for name in options.named_columns().values()}
     named = {name for name in named if name and not name.isdecimal() and name != NO_COLUMN}
@@ -219,12 +190,15 @@ def _first_full_row(rows: list[list[str]]) -> int:
 def _is_header(first: list[str], body: list[list[str]], label: str) -> bool:
     """Whether `first` names the columns, although in words that we do not know."""
     cells = list(filter(None, first))
+    corner = not first[0] or columns.matching(first[:1], columns.VOCABULARY["user"])
+    if corner and len(set(cells)) >= len(first) - 1 and is_wide(first, body):
+        return True
     if any(columns.NUMBER.fullmatch(cell) or columns.looks_like_time(cell) for cell in cells):
         return False
     below = [[row[n] for row in body if n < len(row) and row[n]] for n in range(len(first))]
     if any(cell in values for cell, values in zip(first, below, strict=True)):
         return False
-    if any(columns.plain(cell) in _HEADER_NAMES for cell in cells):
+    if numbered_items(first) or any(columns.plain(cell) in _HEADER_NAMES for cell in cells):
         return True
     for cell, values in zip(first, below, strict=True):
         if cell and values and all(map(columns.NUMBER.fullmatch, values)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,28 +13,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphcf.core.errors import ConfigError, DataError
+from graphcf.core.errors import ConfigError, DataError, NoEventsError
 from graphcf.core.scratch import NO_ROOM, scratch_folder, scratch_problem
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources import databases, paths, text_files
-from graphcf.io.sources.delimited import delimited_table
+from graphcf.io.sources.delimited import delimited_table, describe, text_rows
 from graphcf.io.sources.frames import frame_table
-from graphcf.io.sources.layout import Layout, is_adjacency, text_layout
+from graphcf.io.sources.layout import Layout, find_layout, find_separator, first_rows
+from graphcf.io.sources.lines import Lines, find_lines, is_adjacency, lines_table
+from graphcf.io.sources.nesting import json_table
+from graphcf.io.sources.reshaping import reshape
 from graphcf.io.sources.text_files import TextFile
-from graphcf.io.tables import (
-    Table,
-    connect,
-    file_list,
-    identifier,
-    literal,
-    reading_errors,
-    typed_table,
-)
+from graphcf.io.tables import SAMPLE_ROWS, Table, connect, file_list, typed_table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SHAPES = ("adjacency", "baskets", "wide")  # formats that any kind of file may have
 _FORMAT_OF_MAGIC = {
     b"PAR1": "parquet",
     b"PK\x03\x04": "xlsx",
@@ -48,12 +45,16 @@ class Sources:
 
     options: ReadOptions
     scratch: Path
-    lists_allowed: bool
+    is_log: bool
+    """False for a catalogue, which is taken as the table that it is."""
     leave_out: set[Path]
     count: int = 0
     tables: list[Table] = field(default_factory=list)
     adjacency: list[TextFile] = field(default_factory=list)
     _delimited: dict[Layout, list[TextFile]] = field(default_factory=lambda: defaultdict(list))
+    _lines: dict[tuple[Lines, str], list[TextFile]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     _layouts: dict[str, Layout] = field(default_factory=dict)
     _seen: set[Path] = field(default_factory=set)
     _empty: list[str] = field(default_factory=list)
@@ -62,6 +63,10 @@ class Sources:
     @cached_property
     def connection(self) -> DuckDBPyConnection:
         return connect(self.scratch)
+
+    @property
+    def has_baskets(self) -> bool:
+        return any(not lines.has_users for lines, _ in self._lines)
 
     def add(self, source: Any) -> None:
         if paths.is_url(source):
@@ -83,18 +88,25 @@ class Sources:
 
     def finish(self) -> None:
         for layout, files in self._delimited.items():
-            if (
-                self.adjacency
-                and layout.header is None
-                and layout.width == 2
-                and layout.separator.isspace()
-            ):
-                self.adjacency += files  # lists of one item each
+            # Beside files of lists, two nameless columns are lists too.
+            lists = [key for key in self._lines if key[1] == layout.separator]
+            is_bare = layout.header is None and layout.width <= 2
+            if is_bare and self.adjacency and layout.separator.isspace():
+                self.adjacency += files
+            elif is_bare and lists:
+                self._lines[lists[0]] += files
             else:
                 self.tables.append(delimited_table(files, layout, self.scratch))
+        if self.is_log:
+            self.tables = [reshape(self.connection, table, self.options) for table in self.tables]
+        for (lines, separator), files in self._lines.items():
+            rows = (text_rows(file, separator, 1) for file in files)
+            self.tables.append(lines_table(rows, lines, *describe(files, separator), self.scratch))
         if not self.tables and not self.adjacency:
             what = self._empty[0] if self._empty else "The list of sources"
-            raise DataError(f"{what} is empty. It needs a row for each user and item.")
+            if self.is_log:
+                raise NoEventsError(f"{what} is empty. It needs a row for each user and item.")
+            raise DataError(f"{what} is empty. A catalogue needs a row for each item.")
         if self.tables and self.adjacency:
             raise DataError(
                 f"{self.adjacency[0].label} holds adjacency lists and {self.tables[0].label} is a "
@@ -111,65 +123,55 @@ class Sources:
         with path.open("rb") as stream:
             start = stream.read(16)
         magic = (kind for magic, kind in _FORMAT_OF_MAGIC.items() if start.startswith(magic))
-        format = self.options.format or next(magic, None)
+        format = self.options.format
+        format = next(magic, None) if format in (None, *_SHAPES) else format
         if format == "sqlite":
             self._add_database(path)
         elif format == "parquet":
             # Partitioned folders keep some columns in their names, such as date=2024-01-31.
             partitioned = in_folder and "=" in path.parent.name
             sql = f"read_parquet({file_list([path])}, hive_partitioning = {partitioned})"
-            self._add_typed(sql, label, "Parquet")
+            self.tables.append(typed_table(self.connection, sql, label, "Parquet"))
         elif format == "xlsx":
             from graphcf.io.sources.workbooks import sheet_table
 
             self._kinds.add("workbook")
-            self.tables.append(sheet_table(path, label, self.options, self.scratch))
+            self.tables.append(sheet_table(path, label, self.options, self.scratch, self.is_log))
         else:
             self._add_text(TextFile(path, label, self.options.encoding), paths.suffix_of(original))
 
     def _add_text(self, file: TextFile, suffix: str) -> None:
         format, head = self.options.format, file.head()
-        is_json = "".join(head[:200].split()).startswith(('{"', '[{"'))
+        is_json = re.match(r'\s*([\[{]\s*)+"', head) or suffix in _JSON_SUFFIXES
         if not head.strip() and file.path.stat().st_size < 1 << 16:
             self._empty.append(file.label)
-        elif format == "jsonl" or (format is None and (is_json or suffix in _JSON_SUFFIXES)):
+        elif format == "jsonl" or (is_json and format in (None, *_SHAPES)):
             path = text_files.as_utf8(file, self.scratch)
-            sql = f"read_json({file_list([path])}, sample_size = -1, hive_partitioning = false)"
-            self._add_json(sql, path, file.label)
-        elif format == "adjacency":
+            self.tables.append(json_table(self.connection, path, file.label))
+        elif known := self._layouts.get(head.partition("\n")[0]):
+            self._delimited[known].append(file)
+        else:
+            self._add_delimited(file, head, may_be_lists=self.is_log and suffix != ".inter")
+
+    def _add_delimited(self, file: TextFile, head: str, may_be_lists: bool) -> None:
+        options, separator = self.options, find_separator(head, self.options)
+        spaced = separator.isspace()
+        if options.format == "adjacency" and (spaced or separator not in head):
+            self.adjacency.append(file)
+            return
+        rows = first_rows(head, separator, SAMPLE_ROWS)
+        if may_be_lists and (lines := find_lines(rows, file.label, options, spaced)):
+            self._lines[lines, separator].append(file)
+            return
+        layout = find_layout(rows, file.label, options, separator)
+        # A folder of daily files has one header; working out its layout once is enough.
+        if layout.skip == 1 and layout.header and len(layout.rows) > 20:
+            self._layouts[head.partition("\n")[0]] = layout
+        told = options.format or options.named_columns().keys() & {"user", "item"}
+        if may_be_lists and not told and is_adjacency(layout, file.label):
             self.adjacency.append(file)
         else:
-            # A folder of daily files has one header; working out its layout once is enough.
-            first_line = head.partition("\n")[0]
-            layout = self._layouts.get(first_line) or text_layout(head, file.label, self.options)
-            if layout.skip == 1 and layout.header and len(layout.rows) > 20:
-                self._layouts[first_line] = layout
-            named = format or self.options.named_columns().keys() & {"user", "item"}
-            if (
-                self.lists_allowed
-                and not named
-                and suffix != ".inter"
-                and is_adjacency(layout, file.label)
-            ):
-                self.adjacency.append(file)
-            else:
-                self._delimited[layout].append(file)
-
-    def _add_json(self, detected: str, path: Path, label: str) -> None:
-        """Every value is read as text: detected types would respell ids that look like dates."""
-        with reading_errors(label):
-            found = self.connection.sql(f"FROM {detected}")
-        # Lists and records keep their type, so that they are refused as ids.
-        kinds = [str(kind) if kind.id in ("list", "struct") else "VARCHAR" for kind in found.types]
-        types = ", ".join(
-            f"{identifier(name)}: {literal(kind)}"
-            for name, kind in zip(found.columns, kinds, strict=True)
-        )
-        sql = f"read_json({file_list([path])}, columns = {{{types}}}, hive_partitioning = false)"
-        self._add_typed(sql, label, "JSON")
-
-    def _add_typed(self, sql: str, label: str, format: str) -> None:
-        self.tables.append(typed_table(self.connection, sql, label, format))
+            self._delimited[layout].append(file)
 
     def _add_database(self, location: str | Path) -> None:
         self.count += isinstance(location, str)
@@ -188,12 +190,12 @@ def open_sources(
     options: ReadOptions,
     *,
     leave_out: Iterable[Path] = (),
-    lists_allowed: bool = True,
+    is_log: bool = True,
 ) -> Iterator[Sources]:
     """Open `sources`, but not the files `leave_out` where a folder or glob takes them in."""
     try:
         with scratch_folder() as scratch:
-            opened = Sources(options, scratch, lists_allowed, set(map(Path.resolve, leave_out)))
+            opened = Sources(options, scratch, is_log, set(map(Path.resolve, leave_out)))
             try:
                 for source in sources:
                     opened.add(source)

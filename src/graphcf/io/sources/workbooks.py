@@ -11,16 +11,17 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from graphcf.core.errors import DataError
+from graphcf.core.errors import DataError, NoEventsError
 from graphcf.io.columns.roles import VOCABULARY, matching
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources.delimited import clean_csv, csv_table, fit_rows
-from graphcf.io.sources.layout import MAX_TITLE_ROWS, rows_layout
+from graphcf.io.sources.layout import MAX_TITLE_ROWS, find_layout
+from graphcf.io.sources.lines import find_lines, lines_table
 from graphcf.io.sources.text_files import scratch_file
 from graphcf.io.tables import SAMPLE_ROWS, Table
 
 
-def sheet_table(path: Path, label: str, options: ReadOptions, scratch: Path) -> Table:
+def sheet_table(path: Path, label: str, options: ReadOptions, scratch: Path, is_log: bool) -> Table:
     try:
         with path.open("rb") as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
@@ -30,12 +31,15 @@ def sheet_table(path: Path, label: str, options: ReadOptions, scratch: Path) -> 
             f"{label} is not a workbook that can be read ({error}). "
             "If it is a zip archive, unpack it; otherwise save it again as .xlsx or CSV."
         ) from None
+    rows, format = list(islice(_rows(sheet), SAMPLE_ROWS)), f"sheet {sheet.name!r}"
+    if is_log and (lines := find_lines(rows, label, options, spaced=False)):
+        return lines_table([_rows(sheet)], lines, label, format, scratch)
     # Text in a sheet may be in any locale, as in a file with tabs.
-    layout = rows_layout(list(islice(_rows(sheet), SAMPLE_ROWS)), label, options, "\t")
+    layout = find_layout(rows, label, options, "\t")
     copy = scratch_file(scratch)
     with clean_csv(copy) as write:
         write(fit_rows(_rows(sheet), layout, label))
-    return csv_table([copy], layout, label, f"sheet {sheet.name!r}")
+    return csv_table([copy], layout, label, format)
 
 
 def _choose_sheet(workbook: CalamineWorkbook, label: str, options: ReadOptions) -> Any:
@@ -46,7 +50,7 @@ def _choose_sheet(workbook: CalamineWorkbook, label: str, options: ReadOptions) 
     loaded = (workbook.get_sheet_by_name(name, load_merged_cells=True) for name in visible)
     sheets = [sheet for sheet in loaded if sheet.height] if options.sheet is None else []
     if options.sheet is None and not sheets:
-        raise DataError(f"{label} is empty. It needs a row for each user and item.")
+        raise NoEventsError(f"{label} is empty. It needs a row for each user and item.")
     if len(sheets) > 1:
         sheets = [
             sheet
