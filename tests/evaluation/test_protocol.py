@@ -133,3 +133,24 @@ def test_an_avoided_test_event_is_no_hit(model):
     events = Events(np.zeros(2, "i4"), np.arange(2, dtype="i4"), avoided=np.array([True, False]))
     metrics = graphcf.evaluate(model, data.with_events(events), [1, 2])
     assert (metrics["hit_rate@1"], metrics["recall@2"], metrics.counts.test_pairs) == (0, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad", "rule"),
+    [
+        ("rating", 5, 2, {"min_rating": 4}),
+        ("event_type", "purchase", "exchange", {"avoid": ["exchange"]}),
+    ],
+)
+def test_the_models_dislikes_apply_to_the_test_set(tmp_path, column, good, bad, rule):
+    def log(*rows, **options):
+        frame = polars.DataFrame(rows, ["user", "item", column, "shop"], orient="row")
+        return graphcf.read(frame if options else frame.drop("shop"), **options)
+
+    liked = [(user, item, good, "x") for user, item in ("ua", "vb", "wb", "wc")]
+    model = graphcf.Popular().fit(log(*liked, ("v", "a", bad, "x"), where="shop = 'x'", **rule))
+    metrics = graphcf.evaluate(model, log(("u", "b", bad, ""), ("u", "c", good, "")), [1, 2])
+    assert (metrics["hit_rate@1"], metrics["recall@2"], metrics.counts.test_pairs) == (0, 1, 1)
+    assert graphcf.evaluate(model, interactions({"u": "b"}), 1)["recall@1"] == 1
+    (path := tmp_path / "plain.csv").write_text("user,item\nu,b\n")
+    assert graphcf.evaluate(model, graphcf.read(path), 1)["recall@1"] == 1

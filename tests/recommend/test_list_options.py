@@ -54,6 +54,12 @@ def test_every_filter_combines_and_lists_stay_full(rules, allow, deny, seen, k):
         assert items == expected[:k] * len(users)
 
 
+def test_a_comparison_holds_if_any_of_an_items_values_does():
+    model = shelf(["0|5", "0", "n/a|9", "", "3 | 20", "1"])
+    assert model.recommend("u", filters="price>4")["item"] == ["i4", "i2", "i0"]
+    assert model.recommend("u", filters="price<=1", seen=True)["item"] == ["i5", "i1", "i0"]
+
+
 def test_filters_as_a_mapping_reach_histories_and_strangers_too():
     filters = {"genres": ["comedy", "sci-fi"]}
     assert shelf().recommend(history=["i4"], filters=filters)["item"] == ["i1", "i0"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -39,13 +40,15 @@ def evaluate(
 
     It scores the lists that `recommend` gives, through the model's index unless `exact`. The
     figures are for returning users, and NaN if there are none; `new_users` has the others'. An
-    unknown test item is a miss. What the model has already seen is left out, and counted.
+    unknown test item is a miss. What the model has already seen is left out, and counted. The
+    model's `min_rating` and `avoid` apply to `test`, unless it was read with its own.
     """
     if not isinstance(model, Recommender):
         raise DataError(f"A {type(model).__name__} is not a trained model. Give what fit returns.")
     if not isinstance(test, Interactions):
         raise DataError(f"The test set is a {type(test).__name__}. Give graphcf.read(it) instead.")
     cutoffs, data, seen, seen_events = checked_cutoffs(k), model.data, None, 0
+    test = _with_dislikes(test, data.rules)
     if model.repeats:  # otherwise every pair of the training data is left out anyway
         events, unseen = test.events(), unseen_events(data, test)
         seen = ~np.isin(test.pairs.keys(), events.select(unseen).liked().pair_keys())
@@ -67,3 +70,13 @@ def evaluate(
         counts = replace(new.counts, **own, unknown_users=0, unknown_user_pairs=0)
         metrics.new_users = Metrics(new.measure(pipeline, backend, cutoffs), counts)
     return metrics
+
+
+def _with_dislikes(test: Interactions, rules: Mapping[str, Any]) -> Interactions:
+    """Not the model's other rules: its `where` may be just what kept the test rows out."""
+    missing = {"min_rating", "avoid"} & (rules.keys() - test.rules.keys())
+    if not missing:
+        return test
+    from graphcf.io.reading import conformed
+
+    return conformed(test, {name: rules[name] for name in (*missing, "found") if name in rules})

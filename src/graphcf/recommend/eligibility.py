@@ -29,7 +29,7 @@ class Eligibility:
     def __init__(self, data: Interactions) -> None:
         self._items, self._catalog = data.items, data.catalog
         self._labels: dict[str, dict[str, np.ndarray]] = {}
-        self._numbers: dict[str, np.ndarray] = {}
+        self._numbers: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._latest: dict[Any, ItemSet] = {}
 
     def allowed(self, allow: Any = None, deny: Any = None, filters: Any = None) -> ItemSet | None:
@@ -59,7 +59,8 @@ class Eligibility:
         for name, sign, value in conditions:
             attribute = self._attribute(name)
             if sign in _COMPARISONS:
-                eligible &= _COMPARISONS[sign](self._numbers_of(attribute), _limit(name, value))
+                least, most = self._numbers_of(attribute)  # any of an item's values will do
+                eligible &= _COMPARISONS[sign](least if "<" in sign else most, _limit(name, value))
             elif sign == "=":
                 choices[attribute][self._having(attribute, value)] = True
             else:
@@ -89,9 +90,11 @@ class Eligibility:
             self._labels[attribute] = {label: np.array(items) for label, items in found.items()}
         return self._labels[attribute].get(_plain(value), np.zeros(0, int))
 
-    def _numbers_of(self, attribute: str) -> np.ndarray:
+    def _numbers_of(self, attribute: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's least and greatest value."""
         if attribute not in self._numbers:
-            cells = self._cells(attribute)
+            values = [cell.split("|") for cell in self._cells(attribute)]
+            cells = [value for each in values for value in each]
             numbers = np.array(list(map(_number, cells)))
             odd = [cell for cell, number in zip(cells, numbers, strict=True) if math.isnan(number)]
             # "n/a" is a gap, but "$5" or "1,200" would silently drop an item that may qualify.
@@ -101,7 +104,9 @@ class Eligibility:
                     f"The attribute {attribute} has {(unclear or odd)[0]!r:.60}, which is not a "
                     "plain number, so < and > cannot compare it. Use = or correct the catalogue."
                 )
-            self._numbers[attribute] = numbers
+            starts = np.cumsum([0, *map(len, values[:-1])])
+            least, most = np.fmin.reduceat(numbers, starts), np.fmax.reduceat(numbers, starts)
+            self._numbers[attribute] = least, most
         return self._numbers[attribute]
 
 

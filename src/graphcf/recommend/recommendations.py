@@ -114,7 +114,7 @@ class Recommendations(Rows[Row]):
     ) -> None:
         self.columns, self.lists = columns, lists
         """The source and the length of each list of the request, the empty ones too."""
-        self.unknown_items = list(dict.fromkeys(unknown_items))
+        self.unknown_items = list(dict.fromkeys(unknown_items)) if unknown_items else []
         """The ids among the histories or candidates that the model lacks, and has ignored.
         In a stream, the first chunk has them all."""
 
@@ -129,11 +129,12 @@ class Recommendations(Rows[Row]):
     ) -> Recommendations:
         """From each user's id, source and list of item indices."""
         top, scores = lists
-        filled = top >= 0
-        items, (row, position) = top[filled], filled.nonzero()
-        if len(users) == 1:
-            who, kinds, sizes = users * len(items), sources * len(items), [len(items)]
+        if len(top) == 1 and (not top.size or top.item(-1) >= 0):  # most requests, so kept quick
+            items, scores, sizes = top[0], scores[0], [top.size]
+            who, kinds, ranks = users * top.size, sources * top.size, np.arange(1, top.size + 1)
         else:
+            row, position = (filled := top >= 0).nonzero()
+            items, scores, ranks = top[filled], scores[filled], position + 1
             who, kinds, sizes = [], [], np.bincount(row, minlength=len(top)).tolist()
             for user, source, size in zip(users, sources, sizes, strict=True):
                 who += [user] * size
@@ -141,8 +142,8 @@ class Recommendations(Rows[Row]):
         columns = {
             "user": who,
             "item": data.items.decode(items),
-            "rank": position + 1,
-            "score": scores[filled],
+            "rank": ranks,
+            "score": scores,
             "source": kinds,
         }
         if data.catalog is not None:

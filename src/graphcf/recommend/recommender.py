@@ -175,7 +175,7 @@ class Recommender:
         backend = self._one_user if alone else open_backend(request.device, request.threads)
 
         def rows(some: slice) -> Recommendations:
-            part = users[some]
+            part = users if alone else users[some]
             sources, lists = self.pipeline.rank(backend, request, part, allowed)
             ids = self.data.all_users.decode(part.rows) if labels is None else labels[some]
             return Recommendations.of(self.data, ids, sources, lists, [] if some.start else unknown)

@@ -128,6 +128,8 @@ def with_keywords(method: _Method) -> _Method:
 
 def checked_k(k: Any) -> int:
     """The length of a list as a plain integer."""
+    if type(k) is int and 1 <= k <= MAX_K:
+        return k
     if isinstance(k, bool) or not isinstance(k, (int, Integral)) or not 1 <= int(k) <= MAX_K:
         raise ConfigError(f"k is {k!r}, but must be a whole number from 1 to {MAX_K:,}. Try 10.")
     return int(k)

@@ -46,7 +46,7 @@ class LateSketch:
 
 
 class OneUserRanker:
-    """A `RankingBackend` for tables of one column. Its one list needs no padding."""
+    """A `RankingBackend` for queries and exclusions of one row. Its list needs no padding."""
 
     xp: ModuleType = np
 
@@ -71,30 +71,14 @@ class OneUserRanker:
         np.add.at(out[:, 0], table.indices[entries], terms)
 
     def top_k(
-        self,
-        queries: np.ndarray,
-        items: np.ndarray,
-        k: int,
-        seen_indptr: np.ndarray,
-        seen_indices: np.ndarray,
-        rows: np.ndarray,
-        eligible: np.ndarray | None = None,
+        self, queries: np.ndarray, items: np.ndarray, k: int, *barred: Any, **_: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        barred = seen_indptr, seen_indices, rows, eligible
-        return self._top(items, queries.take(rows, 0), None, k, *barred)
+        return self._top(items, queries, None, k, *barred)
 
     def top_in_columns(
-        self,
-        scores: np.ndarray,
-        k: int,
-        seen_indptr: np.ndarray,
-        seen_indices: np.ndarray,
-        rows: np.ndarray,
-        eligible: np.ndarray | None = None,
+        self, scores: np.ndarray, k: int, *barred: Any, **_: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        scores = _barring(scores[:, 0], seen_indptr, seen_indices, rows, eligible)
-        best = best_of(scores, k)
-        return best.astype(np.int32)[None], scores[best][None]
+        return _as_list(_barring(scores[:, 0], *barred), k)
 
     def _top(
         self, items: np.ndarray, queries: np.ndarray, added: np.ndarray | None, k: int, *barred: Any
@@ -105,26 +89,27 @@ class OneUserRanker:
         if added is not None:
             scores += added[:, 0]
         if not sketch:
-            return self.top_in_columns(scores[:, None], k, *barred)
+            return _as_list(_barring(scores, *barred), k)
         likely = likely_among(_barring(scores, *barred), error, k)
         scores = np.einsum("id,d->i", items.take(likely, 0), query)
         if added is not None:
             scores += added[likely, 0]
-        best = best_of(scores, k)
-        return likely[best].astype(np.int32)[None], scores[best][None]
+        best, scores = _as_list(scores, k)
+        return likely[best].astype(np.int32), scores
+
+
+def _as_list(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    best = best_of(scores, k)[None]
+    return best.astype(np.int32), scores[best]
 
 
 def _barring(
-    scores: np.ndarray,
-    seen_indptr: np.ndarray,
-    seen_indices: np.ndarray,
-    rows: np.ndarray,
-    eligible: np.ndarray | None,
+    scores: np.ndarray, _: Any, excluded: np.ndarray, __: Any, eligible: np.ndarray | None = None
 ) -> np.ndarray:
+    """With one row of exclusions, neither its offsets nor its number is needed."""
     if eligible is not None:
         scores = np.where(eligible, scores, BARRED)
-    row = rows.item()
-    scores[seen_indices[seen_indptr[row] : seen_indptr[row + 1]]] = BARRED
+    scores[excluded] = BARRED
     return scores
 
 

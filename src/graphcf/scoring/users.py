@@ -38,7 +38,7 @@ class UserBatch:
     def __getitem__(self, some: slice | np.ndarray) -> UserBatch:
         if isinstance(some, slice) and some == slice(0, len(self.rows)):
             return self  # with its cached pairs
-        fresh = self.fresh and [self.fresh[at] for at in np.arange(len(self))[some].tolist()]
+        fresh = self.fresh and [self.fresh[at] for at in np.arange(len(self.rows))[some].tolist()]
         return UserBatch(self.data, self.rows[some], fresh)
 
     def chunks(self, k: int, most: int | None = None) -> Iterator[slice]:
@@ -122,7 +122,7 @@ def _rows_of(pairs: Pairs, rows: np.ndarray, details: bool = True) -> Pairs:
         sizes = indptr.take(rows + 1, mode="clip") - starts
         offsets = np.append(0, sizes.cumsum())
         entries = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
-    taken = [None if array is None else array[entries] for array in extras]
+    taken = extras and [None if array is None else array[entries] for array in extras]
     return Pairs(offsets, pairs.indices[entries], pairs.n_items, *taken)
 
 
