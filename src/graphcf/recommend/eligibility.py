@@ -70,7 +70,7 @@ class Eligibility:
         return eligible
 
     def _attribute(self, name: str) -> str:
-        known = [] if self._catalog is None else self._catalog.attributes
+        known = [] if self._catalog is None else self._catalog.columns
         for attribute in sorted(known, key=name.__ne__):
             if _plain(attribute) == _plain(name):
                 return attribute
