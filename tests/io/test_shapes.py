@@ -214,8 +214,10 @@ def test_lists_side_by_side_are_read_in_step(source):
 
 
 def test_tuples_are_not_taken_for_items():
-    with pytest.raises(DataError, match="lists of tuples"):
+    with pytest.raises(DataError, match="holds tuples"):
         read(as_json([{"user": 1, "items": [[7, 4], [8, 5], [9, 1]]}]))
+    with pytest.raises(DataError, match=r"holds tuples.*--format baskets"):
+        read(as_json([["u1", "a"], ["u1", "b"], ["u2", "a"]]))
 
 
 SESSIONS = [
@@ -322,3 +324,39 @@ def test_a_small_table_of_numbers_is_no_sheet():
         ("1", "2"),
         ("2", "3"),
     }
+
+
+@pytest.mark.parametrize(
+    "text", ["user,country,A,B\nu1,UK,1,0\nu2,FR,0,1\n", "user,A,B,C\nu1,120,33,14\nu2,9,18,77\n"]
+)
+def test_an_unclear_sheet_is_refused_with_its_flag(text):
+    with pytest.raises(DataError, match="--format wide"):
+        read(stream(text))
+    assert {("u1", "A"), ("u2", "B")} <= pairs_of(read(stream(text), format="wide"))
+
+
+def test_a_form_has_a_time_before_its_user():
+    text = "Timestamp,Who,Up,Heat\n2024-01-02 10:00,Ann,5,\n2024-01-03 10:00,Bob,,2\n"
+    found = contents(read(stream(text), format="wide"))
+    assert {pair: time.day for pair, (_, time) in found.items()} == {
+        ("Ann", "Up"): 2,
+        ("Bob", "Heat"): 3,
+    }
+
+
+def test_ratings_in_a_record_keyed_by_item():
+    records = [
+        {"user": u, "ratings": {i: r for (o, i), r in RATINGS.items() if o == u}} for u in "abc"
+    ]
+    assert weights_of(read(as_json(records))) == RATINGS
+
+
+def test_baskets_may_have_their_own_ids_and_odd_items():
+    text = "# export\nT1,milk,bread\nT2,bread\n"
+    assert lists_of(stream(text), format="baskets") == {"T1": ["milk", "bread"], "T2": ["bread"]}
+    assert len(read(stream("pen,ink\n# 10 envelope,pen\n"), format="baskets")) == 4
+
+
+def test_a_sheet_may_have_its_items_down_the_side():
+    rows = [["movie", *"abc"], *list(zip(*SHEET, strict=True))[1:]]
+    assert weights_of(read(as_text(rows))) == RATINGS

@@ -38,6 +38,8 @@ class Table:
     """A generous guess, if there is one."""
     rewritten: Callable[[], Table] | None = None
     """For text that DuckDB may find irregular: the same table, by a slower, tolerant parser."""
+    advice: str = ""
+    """What to add to a message about its columns."""
 
     def name(self, column: int) -> str:
         return (self.header and self.header[column]) or f"column{column + 1}"
@@ -84,7 +86,8 @@ class Table:
             else f"{column + 1} (such as {shorten(next(iter(self.values(column)), ''))})"
             for column in range(min(len(self.types), 60))
         ]
-        return f"Its columns are: {', '.join(shown)}{', …' * (len(self.types) > 60)}."
+        more = ", …" * (len(self.types) > 60)
+        return f"{self.advice} Its columns are: {', '.join(shown)}{more}.".lstrip()
 
 
 class IrregularTextError(DataError):

@@ -22,6 +22,8 @@ _LABEL = "the frame"
 def frame_table(connection: DuckDBPyConnection, frame: Any, name: str, wide: bool) -> Table:
     """Register `frame` under `name`. `wide` says that it is known to be users × items."""
     library, unnamed = type(frame).__module__.partition(".")[0], False
+    if library == "pandas" and hasattr(frame, "to_frame"):  # as from groupby(...).agg(list)
+        frame = frame.to_frame("items" if frame.name is None else frame.name)
     if library == "pandas" and hasattr(frame, "columns"):
         frame = _with_index(frame, wide)
         unnamed = not wide and list(frame.columns) == list(range(frame.shape[1]))

@@ -12,7 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from graphcf.core.errors import DataError, NoEventsError
 from graphcf.io.columns import roles as columns
@@ -114,20 +114,26 @@ def find_layout(rows: list[list[str]], label: str, options: ReadOptions, separat
 def is_wide(header: list[str], rows: list[list[str]]) -> bool:
     """Whether this is clearly a users × items sheet: a user a row, with marks or ratings."""
     names, users = header[1:], [row[0] for row in rows]
-    if len(names) < 3 or len(rows) < 2 or numbered_items(names):
+    if len(names) < 2 or len(rows) < 2:
         return False
-    known = sum(columns.plain(name) in columns.KNOWN_NAMES for name in names)
-    if 5 * known >= len(names) or columns.matching(header, columns.VOCABULARY["item"][:1]):
-        return False
-    cells = Counter(cell.lower() for row in rows for cell in row[1:])
-    numbers = [MARKS.get(cell, cell) or "0" for cell in cells]
+    cells = Counter(chain.from_iterable(row[1:] for row in rows))
+    numbers = [MARKS.get(cell.lower(), cell) or "0" for cell in cells]
     if not all(map(columns.NUMBER.fullmatch, numbers)):
         return False
-    if all(user.lower() in ("true", "false") for user in users):  # baskets, one-hot encoded
-        return cells.keys() <= {"true", "false"}
     sizes = [abs(float(number.replace(",", "."))) for number in numbers]
+    known = sum(
+        columns.plain(name) in columns.KNOWN_NAMES or columns.words(name)[-1:] == ["id"]
+        for name in names
+    )
+    if 5 * known >= len(names) or columns.matching(header, columns.VOCABULARY["item"][:1]):
+        return False
+    if set(sizes) == {0, 1}:
+        return True
     blank = sum(count for count, size in zip(cells.values(), sizes, strict=True) if not size)
-    return len(set(users)) == len(users) and (max(sizes) <= 10 or 3 * blank >= cells.total())
+    is_sparse = 3 * blank >= cells.total()
+    if len(names) < 3 or len(set(users)) < len(users):
+        return False
+    return is_sparse or (max(sizes) <= 10 and not numbered_items(names))
 
 
 def numbered_items(header: list[str]) -> list[int]:
@@ -191,7 +197,7 @@ def _is_header(first: list[str], body: list[list[str]], label: str) -> bool:
     """Whether `first` names the columns, although in words that we do not know."""
     cells = list(filter(None, first))
     corner = not first[0] or columns.matching(first[:1], columns.VOCABULARY["user"])
-    if corner and len(set(cells)) >= len(first) - 1 and is_wide(first, body):
+    if corner and len(first) > 3 and len(set(cells)) >= len(first) - 1 and is_wide(first, body):
         return True
     if any(columns.NUMBER.fullmatch(cell) or columns.looks_like_time(cell) for cell in cells):
         return False

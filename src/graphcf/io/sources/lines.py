@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from graphcf.core.errors import DataError
@@ -39,7 +39,7 @@ def find_lines(
 
     `spaced` text, with spaces or tabs, may also be adjacency lists, which `is_adjacency` tells.
     """
-    rows = [row for row in rows if any(row) and not _COMMENT.match(row[0])]
+    rows = list(_below_comments(rows))
     if not rows or options.format not in (None, "baskets", "adjacency"):
         return None
     lists = [list(filter(None, row)) for row in rows]
@@ -52,7 +52,8 @@ def find_lines(
         elif max(map(len, lists)) == 1 and options.format == "baskets":
             return None
         first = options.user_col is not None or (has_header and _is_named(lists[0][0], "user"))
-        return Lines(options.format == "adjacency" or first, has_header)
+        has_users = options.format == "adjacency" or first or _starts_with_keys(lists[has_header:])
+        return Lines(has_users, has_header)
     if (
         options.named_columns().keys() & {"user", "item"}
         or named_header(rows, options) is not None
@@ -95,6 +96,18 @@ def _guess_lines(lists: list[list[str]], label: str, spaced: bool) -> bool | Non
     return None
 
 
+def _below_comments(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    return dropwhile(lambda row: _COMMENT.match(row[0]), filter(any, rows))
+
+
+def _starts_with_keys(lists: list[list[str]]) -> bool:
+    """Whether each line starts with a number of its own, such as T17, and goes on in words."""
+    firsts, later = {cells[0] for cells in lists}, [cell for cells in lists for cell in cells[1:]]
+    has_digit = re.compile(r"\d").search
+    is_keyed = 1 < len(lists) == len(firsts) and all(map(has_digit, firsts))
+    return is_keyed and bool(later) and not roles.mostly(has_digit, later)
+
+
 def _is_value(cell: str) -> bool:
     return bool(roles.NUMBER.fullmatch(cell)) or roles.looks_like_time(cell)
 
@@ -130,8 +143,7 @@ def lines_table(
     with clean_csv(path) as write:
         for rows in files:
             lists = ([cell for cell in map(str.strip, row) if cell] for row in rows)
-            lists = (cells for cells in lists if cells and not _COMMENT.match(cells[0]))
-            for cells in islice(lists, lines.has_header, None):
+            for cells in islice(_below_comments(lists), lines.has_header, None):
                 number += 1
                 # Line numbers alone would join the baskets of this log with those of an update.
                 digest = zlib.crc32(",".join(cells).encode(errors="replace"))
@@ -181,12 +193,12 @@ def _has_measures(rows: list[list[str]]) -> bool:
     items = [row[1] for row in rows if len(row) > 1]
     for column in (2, 3):
         values = [row[column] for row in rows if len(row) > column]
-        if 2 * len(values) > len(rows):
-            for test in (roles.looks_like_time, re.compile(r"-?\d+[.,]\d+").fullmatch):
-                if roles.mostly(test, values) and not any(map(test, items)):
-                    return True
-            if roles.looks_like_ratings(values) and not roles.looks_like_ratings(items):
-                return max(map(len, rows)) <= 4
+        for test in (roles.looks_like_time, re.compile(r"-?\d+[.,]\d+").fullmatch):
+            if roles.mostly(test, values) and not any(map(test, items)):
+                return True
+        is_usual = 2 * len(values) > len(rows)
+        if is_usual and roles.looks_like_ratings(values) and not roles.looks_like_ratings(items):
+            return max(map(len, rows)) <= 4
     return False
 
 

@@ -46,11 +46,13 @@ def json_table(connection: DuckDBPyConnection, path: Path, label: str) -> Table:
     is_lone = start[0].startswith(b"{") and not start[1].startswith(b"{")
     limit = min(max(1 << 24, is_lone * path.stat().st_size + 1), 1 << 31)
     source = f"{file_list([path])}, hive_partitioning = false, maximum_object_size = {limit}"
-    with reading_errors(label):
-        found = connection.sql(
-            f"FROM read_json({source}, sample_size = -1, field_appearance_threshold = 0, "
-            f"map_inference_threshold = {_MOST_FIELDS})"
-        )
+    detect = f"FROM read_json({source}, sample_size = -1, field_appearance_threshold = 0"
+    try:
+        with reading_errors(label):
+            found = connection.sql(f"{detect}, map_inference_threshold = {_MOST_FIELDS})")
+    except DataError:  # records whose keys differ only in case stay text
+        with reading_errors(label):
+            found = connection.sql(f"{detect}, maximum_depth = 1)")
     types = ", ".join(
         f"{identifier(name)}: {literal(_text_type(kind))}"
         for name, kind in zip(found.columns, found.types, strict=True)

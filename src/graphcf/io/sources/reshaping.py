@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphcf.core.errors import DataError
-from graphcf.io.columns.roles import NUMBER, VOCABULARY, matching, mostly, plain
+from graphcf.io.columns.roles import NUMBER, VOCABULARY, looks_like_time, matching, mostly, plain
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources import nesting
 from graphcf.io.sources.layout import MARKS, SEPARATORS, is_wide, numbered_items
@@ -20,6 +20,8 @@ from graphcf.io.tables import SAMPLE_ROWS, Table, derived_table, literal, readin
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_ZERO_OR_ONE = ("0", "1", "0.0", "1.0")
+_INNERMOST = re.compile(r"[\[(][^\[\]()]+[\])]")
 _TOTALS = ("total", "totals", "grand total")
 
 
@@ -37,11 +39,16 @@ def reshape(connection: DuckDBPyConnection, table: Table, options: ReadOptions) 
     users, items = (_candidates(table, options, role) for role in ("user", "item"))
     if column := _list_of_items(table, options, users, items):
         alone = len(table.types) == 1 or (options.format == "baskets" and not users)
+        _refuse_tuples(table, column[0], alone and options.format is None)
         table = _unnest(connection, table.tolerant(), *column, numbered=alone)
     elif users and table.holds_lists(users[0]):
         table = _unnest(connection, table, users[0], None, numbered=False)
     elif options.format == "baskets" and len(table.types) == 1:
         table = _unnest(connection, table.tolerant(), 0, ",", numbered=True)
+    elif not items and table.header is not None:
+        numbers = sum(mostly(_is_cell, table.values(n)) for n in range(len(table.types)))
+        if numbers > 1 and 2 * numbers >= len(table.types):
+            table = replace(table, advice="If each column is an item, add --format wide.")
     return table
 
 
@@ -129,7 +136,6 @@ def _unnest(
     connection: DuckDBPyConnection, table: Table, column: int, separator: str | None, numbered: bool
 ) -> Table:
     """A row for each entry of `column`. If `numbered`, each of the old rows becomes a user."""
-    _refuse_tuples(table, column)
     name = table.name(column)
     how = f", split at {SEPARATORS[separator]}" if separator else ""
     note = f"Each entry of the lists in {name!r} is a row{how}."
@@ -192,33 +198,43 @@ def _lists_in_step(
     }
 
 
-def _refuse_tuples(table: Table, column: int) -> None:
-    """In [[item, rating], …] nothing says which part is the item."""
-    values = [value for value in table.values(column) if re.match(r"\[\s*[\[(]", value)]
-    inner = [part for value in values for part in re.findall(r"[\[(]([^\[\]()]+)[\])]", value)]
-    sizes = {part.count(",") for part in inner}
-    if len(inner) > 2 and sizes in ({1}, {2}, {3}) and "." not in table.name(column):
+def _refuse_tuples(table: Table, column: int, may_be_rows: bool) -> None:
+    """Short lists of one length may be [item, rating] or [user, item], with nothing to say so."""
+    name, values = table.name(column), table.values(column)
+    nested = [value for value in values if re.match(r"\[\s*[\[(]", value) and "." not in name]
+    if not nested and (not may_be_rows or nesting.is_plural(name)):
+        return
+    parts = [part for value in nested or values for part in _INNERMOST.findall(value)]
+    if len(parts) > 2 and {part.count(",") for part in parts} in ({1}, {2}, {3}):
         raise DataError(
-            f"The column {table.name(column)!r} of {table.label} holds lists of tuples, such as "
-            f'{shorten(values[0])}. Name their parts, as in [{{"item": 7, "rating": 4}}].'
+            f"The column {name!r} of {table.label} holds tuples, such as {shorten(parts[0])}. "
+            'Name their parts, as in {"item": 7, "rating": 4}'
+            + ("." if nested else ", or add --format baskets if each is a basket.")
         )
+
+
+def _is_cell(value: str) -> bool:
+    return value.lower() in MARKS or NUMBER.fullmatch(value) is not None
 
 
 def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions) -> Table:
     """A row for each cell that is neither blank nor a no. Columns of text or times are kept."""
     everything = range(len(table.types))
-    is_cell = re.compile(rf"(?i){NUMBER.pattern}|{'|'.join(map(re.escape, MARKS))}").fullmatch
     users = _candidates(table, options, "user")[:1]
     if options.user_col is not None and not users:
         return table  # choosing the columns will say so
-    if not users and not set(map(str.lower, table.values(0))) <= {*MARKS, "0", "1", "0.0", "1.0"}:
-        users = [0]
-    times = _candidates(table, options, "time")
+    times = [
+        n for n in _candidates(table, options, "time") if mostly(looks_like_time, table.values(n))
+    ]
+    first = next((n for n in everything if n not in times), 0)
+    # With marks in its first column too, each row is a basket.
+    if not users and not set(map(str.lower, table.values(first))) <= {*MARKS, *_ZERO_OR_ONE}:
+        users = [first]
     others = [
         n
         for n in everything
         if n not in users
-        and (n in times or (table.values(n) and not mostly(is_cell, table.values(n))))
+        and (n in times or (table.values(n) and not mostly(_is_cell, table.values(n))))
     ]
     totals = [n for n in everything if table.name(n).lower() in _TOTALS]
     items = sorted(set(everything) - {*users, *others, *totals})
@@ -235,9 +251,13 @@ def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions)
     else:
         user, rows = basket_id_sql(f"{cells}::VARCHAR"), ""
     kept = "".join(f", c{n}" for n in others)
-    names = f"[{', '.join(literal(table.name(n)) for n in items)}]"
+    titles = [table.name(n) for n in items]
+    record = titles[0].partition(".")[0] + "."  # as in {"ratings": {"Up": 5, "Heat": 3}}
+    if table.format == "JSON" and all(title.startswith(record) for title in titles):
+        titles = [title.removeprefix(record) for title in titles]
+    names = f"[{', '.join(map(literal, titles))}]"
     pairs = (
-        f"SELECT owner, unnest({names}) AS item, lower(trim(unnest(cells))) AS cell{kept} "
+        f"SELECT owner, unnest({names}) AS title, lower(trim(unnest(cells))) AS cell{kept} "
         f"FROM (SELECT {user} AS owner, {cells} AS cells{kept} FROM {table.sql} {rows})"
     )
     marked = " ".join(f"WHEN {literal(mark)} THEN '{value}'" for mark, value in MARKS.items())
@@ -247,10 +267,13 @@ def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions)
     weight = str(options.weight_col or "")
     if not weight or weight.isdecimal() or weight == "none":
         weight = "weight" if options.min_rating is None else "rating"
-    columns = [("user", "owner"), ("item", "item"), (weight, value)]
+    down, across = "user", "item"
+    if options.user_col is None and users and users == _candidates(table, options, "item")[:1]:
+        down, across = across, down
+    columns = [(down, "owner"), (across, "title"), (weight, value)]
     table = derived_table(connection, source, columns + [(table.name(n), f"c{n}") for n in others])
-    note = f"Each of {len(items):,} columns is an item, and each cell that is not blank or 0 a row."
+    note = f"Read {len(items):,} columns as {across}s, and each cell but a blank or 0 as a row."
     if others or totals:
         left = ", ".join(shorten(source.name(n)) for n in (*others, *totals)[:10])
-        note += f" These are not items: {left}."
+        note += f" These are not {across}s: {left}."
     return replace(table, notes=(*table.notes, note))
