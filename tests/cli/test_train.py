@@ -65,6 +65,12 @@ def test_the_default_says_what_it_chose_and_its_recipe_gives_the_same_model(cli)
     assert Path("again.graphcf").read_bytes() == Path("shop.graphcf").read_bytes()
 
 
+def test_verbose_shows_more_and_trains_the_same_model(cli):
+    line = "train orders.csv --budget 1 --threads 1 --out"
+    assert len(cli(f"{line} a --verbose").stderr) > len(cli(f"{line} b").stderr) + 50
+    assert Path("a").read_bytes() == Path("b").read_bytes()
+
+
 def test_a_test_file_beside_the_training_file_changes_nothing(cli):
     cli("split orders.csv --out split")
     cli(f"train split/train.csv {QUICK}")

@@ -2,7 +2,9 @@ import multiprocessing
 import os
 import signal
 import stat
+import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -153,3 +155,20 @@ def test_a_killed_process_frees_its_lock(old):
     with locked(old):
         pass
     assert list(old.parent.iterdir()) == [old]
+
+
+def test_on_windows_the_lock_waits_its_turn_without_fcntl(old, monkeypatch):
+    busy = [PermissionError]
+
+    def locking(*_):
+        if busy:
+            raise busy.pop()
+
+    monkeypatch.setitem(sys.modules, "fcntl", None)
+    monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(locking=locking, LK_NBLCK=2))
+    for module in ("files", "scratch"):
+        monkeypatch.setattr(f"graphcf.core.{module}.sys", SimpleNamespace(platform="win32"))
+    with locked(old), atomic_path(old) as temporary:
+        assert not busy
+        temporary.write_text("new")
+    assert (old.read_text(), list(old.parent.iterdir())) == ("new", [old])

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from graphcf.backends import open_backend
 from graphcf.core import resources
@@ -50,8 +51,9 @@ def test_a_cpu_quota_limits_the_cores(container, cgroup, files, cores):
 def test_kernels_and_libraries_keep_to_a_quota(container, monkeypatch):
     container("0::/", {"cpu.max": "100000 100000"})
     monkeypatch.setattr(os, "environ", {})
-    resources.limit_library_threads()
-    assert (open_backend().threads, os.environ) == (1, {"OMP_NUM_THREADS": "1"})
+    with threadpool_limits(2):
+        assert (open_backend().threads, os.environ) == (1, {"OMP_NUM_THREADS": "1"})
+        assert {library["num_threads"] for library in threadpool_info()} == {1}
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,11 @@ def test_a_missing_extra_is_named(refusal, monkeypatch, line):
     assert "pip install 'graphcf[serve]'" in refusal(line)
 
 
+def test_several_workers_need_no_module_that_windows_lacks():
+    script = "import sys, uvicorn; sys.modules['fcntl'] = None; import graphcf.server.running"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def is_closed(server):
     with socket.socket() as probe:
         return probe.connect_ex(server.address) != 0

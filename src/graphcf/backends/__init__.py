@@ -5,6 +5,7 @@ import re
 from graphcf.backends.protocol import Backend, Device
 from graphcf.core.errors import ConfigError
 from graphcf.core.extras import require
+from graphcf.core.resources import limit_library_threads
 
 MAX_THREADS = 1024
 
@@ -18,6 +19,7 @@ def open_device(device: str | Device = "cpu", threads: int | None = None) -> Dev
         raise ConfigError(f"Unknown device {device!r}. Choose from cpu, cuda, cuda:N, torch-cpu.")
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
         raise ConfigError(f"threads is {threads!r}; give a whole number from 1 to {MAX_THREADS}.")
+    limit_library_threads()
     if name == "cpu":
         from graphcf.backends.cpu.backend import CpuBackend
 

@@ -37,6 +37,7 @@ from graphcf.core.ranks import LostRankError
 @click.option(
     "--resume", is_flag=True, help="Refuse to start afresh beside a checkpoint of another run."
 )
+@click.option("--verbose", is_flag=True, help="Also show each trial, its score and the loss.")
 @click.option("--valid", metavar="FILE", help="Validation data, in place of a part of DATA.")
 @click.option("--catalog", metavar="FILE", help="Item names and attributes, to show in lists.")
 @data_options
@@ -53,6 +54,7 @@ def command(
     threads: int | None,
     device: str,
     resume: bool,
+    verbose: bool,
     valid: str | None,
     catalog: str | None,
     reading: dict[str, Any],
@@ -99,10 +101,11 @@ def command(
     ):
         click.echo(hint, err=True)
     say = partial(click.echo, err=True) if ranks.is_first else lambda _: None
+    options: dict[str, Any] = {"seed": seed, "device": opened, "curve": curve}
+    options |= {"progress": True, "verbose": verbose}
     started = time.perf_counter()
     try:
-        options = {"valid": validation, "seed": seed, "device": opened, "curve": curve}
-        trained = checkpoints.run(partial(fit, train, progress=True, **options), resume, say)
+        trained = checkpoints.run(partial(fit, train, valid=validation, **options), resume, say)
         with ranks.together():  # no rank drops its checkpoint until the model is safe
             if trained:
                 note = f"Give this to `graphcf train --seed {seed} --config` for the same model."

@@ -21,9 +21,13 @@ def usable_cores() -> int:
 
 
 def limit_library_threads() -> None:
-    """Keep BLAS and OpenMP within a CPU quota, if they are not loaded yet. They cannot see it."""
-    if _cpu_quota() < math.inf:
-        os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
+    """Keep BLAS and OpenMP within a CPU quota, which they cannot see, unless told otherwise."""
+    if _cpu_quota() < math.inf and "OMP_NUM_THREADS" not in os.environ:
+        from threadpoolctl import ThreadpoolController
+
+        os.environ["OMP_NUM_THREADS"] = str(cores := usable_cores())  # for those not loaded yet
+        for library in ThreadpoolController().lib_controllers:
+            library.set_num_threads(min(cores, library.num_threads))
 
 
 def free_memory(sharers: int = 1) -> float:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,7 +79,10 @@ def fetch(name: str, cache: PathLike | None = None, mirror: str | None = None) -
 
 def _download(url: str, path: Path, digest: str) -> None:
     import pooch
-    import requests
+
+    # requests before 2.33 warns of a chardet that is newer than itself.
+    with warnings.catch_warnings(action="ignore"):
+        import requests
 
     # pooch's own registry cannot check git blob hashes, so only its downloader is used.
     with atomic_path(path) as temporary:
