@@ -9,6 +9,7 @@ import numpy as np
 from graphcf.core.errors import DataError
 from graphcf.data.catalog import Catalog
 from graphcf.data.events import Events
+from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.numbering import present, union
 
@@ -33,8 +34,7 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
     after = replace(after, users=new_users[after.users], items=new_items[after.items])
     catalog = None
     if old.catalog is not None or new.catalog is not None:
-        if new.catalog is not None and new.catalog.attributes:
-            new_items = np.where(new.catalog.has_attributes(), new_items, -1)
+        new_items = np.where(_described(new), new_items, -1)
         catalog = Catalog.overlay(len(items), (old.catalog, old_items), (new.catalog, new_items))
     both = Interactions.from_events(
         users,
@@ -49,6 +49,22 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
     ).screened(bool(old.rules.get("keep_crawlers") or new.rules.get("keep_crawlers")))
     by_crawlers = np.isin(after.users, users.encode(both.crawlers if both.unscreened else ()))
     return both, int(after.counts()[~by_crawlers].sum())
+
+
+def with_later_catalog(old: Interactions, new: Interactions) -> Interactions:
+    """`old` with whatever catalogue `new` was read with. Names from its events change nothing."""
+    if new.catalog is None or not (new.catalog.attributes or len(new.all_items) > len(new.items)):
+        return old
+    (rows,) = _described(new).nonzero()
+    ids, places = IdMap.factorize(list(map(str, new.all_items.decode(rows))))
+    return old.with_catalog(ids, new.catalog.take(rows[places.argsort()]))
+
+
+def _described(data: Interactions) -> np.ndarray:
+    """The items whose rows count. An item that a catalogue did not list must keep its cells."""
+    if data.catalog is not None and data.catalog.attributes:
+        return data.catalog.has_attributes()
+    return np.ones(len(data.all_items), bool)
 
 
 def unseen_events(known: Interactions, new: Interactions) -> np.ndarray:
