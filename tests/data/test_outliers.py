@@ -107,7 +107,10 @@ def test_a_crawler_is_left_out_and_named(clean, through_update, tmp_path):
     junk = rows("bot", ["P101", *(f"junk{n}" for n in range(5000))], "2024-12-30T00:00:00")
     expected = graphcf.Popular().fit(graphcf.read(clean))
     if through_update:
-        model = graphcf.update(expected, graphcf.read(junk))
+        model = graphcf.update(
+            graphcf.Popular().fit(graphcf.read(clean[1:])),
+            graphcf.read(polars.concat([clean[:1], junk])),
+        )
     else:
         model = graphcf.Popular().fit(graphcf.read(polars.concat([clean, junk])))
         assert model.data.report.skipped == {"by a crawler": 5001}

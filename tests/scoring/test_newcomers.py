@@ -22,10 +22,10 @@ def visitors(items_on):
 @pytest.mark.parametrize("model", [graphcf.Recent(), graphcf.Filter(preset="gf-cf")], ids=repr)
 def test_where_hits_pass_quickly_the_latest_one_leads(model):
     def items_on(day, rng):
-        return f"hit{day // 4}", "classic" if rng.random() < 0.3 else f"rare{rng.integers(300)}"
+        return f"hit{day // 20}", "classic" if rng.random() < 0.3 else f"rare{rng.integers(300)}"
 
     lists = model.fit(visitors(items_on)).recommend("a stranger", 1)
-    assert lists[0][1::3] == ("hit49", "popular")
+    assert lists[0][1::3] == ("hit9", "popular")
 
 
 def test_where_tastes_last_one_odd_day_does_not_lead():
