@@ -56,7 +56,7 @@ if __name__ == "__main__":
     expected = {}
     for name, (_, share) in RUNS.items():
         model, steps = fit(name, None)
-        fit(name, HERE / f"{name}.checkpoint", saved_at=int(share * steps))
+        fit(name, HERE / f"{name}.interrupted", saved_at=int(share * steps))
         settings = model.recipe["settings"]
         write_config(HERE / f"{name}.recipe.toml", model.recipe["model"], settings, "0.2.0")
         top = [row.item for row in model.recommend_all(1)]
