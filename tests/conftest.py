@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -9,3 +10,14 @@ def budget_clock(monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 1e12)
     monkeypatch.setattr("graphcf.search.budget.time", clock)
     return clock
+
+
+@pytest.fixture(autouse=True)
+def registries():
+    """A test may register a model, a loss or a signal, and the next one does not see it."""
+    with (
+        mock.patch.dict("graphcf.models.MODELS"),
+        mock.patch.dict("graphcf.objectives.registry.OBJECTIVES"),
+        mock.patch.dict("graphcf.scoring.base.SIGNALS"),
+    ):
+        yield

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from graphcf.scoring import UserBatch
 from graphcf.search.blending import _logit
 from graphcf.search.search import Search
 from graphcf.training.checkpoint import Checkpoint
+from graphcf.training.memory import LIMIT_VARIABLE
 from graphcf.training.trainer import Trainer
 
 
@@ -160,3 +162,41 @@ def test_a_budget_that_only_affords_the_linear_filter_uses_it(monkeypatch, capsy
     )
     graphcf.Auto(budget=5).fit(shop()[0], verbose=True)
     assert "Tried filter response linear" in capsys.readouterr().err
+
+
+def test_it_says_what_it_chose_in_plain_words_and_the_rest_only_if_verbose(capsys):
+    said = []
+    for verbose in False, True:
+        Auto(budget=8).fit(shop()[0], threads=1, progress=True, verbose=verbose)
+        said.append(capsys.readouterr().err)
+    for text in said:
+        assert re.search(r"(?m)^Chose .*(items that go together|tastes learned)", text)
+        assert re.search(r"scored \d+% higher than the best simple list", text)
+    for detail in "loss", "Tried", "Validation ndcg@20", "degree":
+        assert [detail in text for text in said] == [False, True]
+
+
+@pytest.mark.parametrize(("gigabytes", "fits"), [(1e-5, False), (3e-4, True)])
+def test_it_goes_on_with_what_fits_in_memory(monkeypatch, gigabytes, fits):
+    """Neither amount holds the default learned models, and the smaller holds nothing."""
+    monkeypatch.setenv(LIMIT_VARIABLE, str(gigabytes))
+    with pytest.warns(UserWarning, match="Memory is short") as warnings:
+        model = Auto(budget=8).fit(shop()[0], threads=1)
+    assert not any(re.search("dim=|--budget", str(each.message)) for each in warnings)
+    assert (kinds(model)[0] not in ("popular", "recent")) == fits
+    assert all(part.get("dim", 0) < 64 for part in model.recipe["settings"]["parts"])
+    assert same(Auto(**model.recipe["settings"]).fit(shop()[0], threads=1), model)
+
+
+def test_a_candidate_that_runs_out_of_memory_after_all_is_left_out(monkeypatch):
+    monkeypatch.setattr(Trainer, "step", mock.Mock(side_effect=MemoryError))
+    with pytest.warns(UserWarning, match="left out: lightgcn"):
+        assert kinds(Auto(budget=8).fit(shop()[0], threads=1)) == ["filter"]
+
+
+def test_a_given_part_that_does_not_fit_is_refused_with_advice_that_auto_takes(monkeypatch):
+    monkeypatch.setenv(LIMIT_VARIABLE, "0.0001")
+    with pytest.raises(graphcf.TrainingError, match=r"dim=\d+ in the part mf\. If") as refusal:
+        Auto(parts=[{"model": "mf", "dim": 256}]).fit(blocks()[0])
+    dim = int(re.search(r"dim=(\d+)", str(refusal.value))[1])
+    assert kinds(Auto(parts=[{"model": "mf", "dim": dim, "epochs": 1}]).fit(blocks()[0])) == ["mf"]

@@ -37,8 +37,9 @@ def spelt(value: Any) -> str:
 def allowed(field: Setting) -> str:
     """The values that a setting takes, such as "above 0 to 1"."""
     limits = field.limits
-    if get_origin(field.annotation) is Literal:
-        return ", ".join(map(spelt, get_args(field.annotation)))
+    for kind in (field.annotation, *get_args(field.annotation)):
+        if get_origin(kind) is Literal:
+            return ", ".join(map(spelt, get_args(kind)))
     if "max_length" in limits:
         return f"{limits.get('min_length', 0)} to {limits['max_length']} entries"
     low = spelt(limits["ge"]) if "ge" in limits else f"above {spelt(limits.get('gt'))}"

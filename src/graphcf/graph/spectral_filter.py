@@ -1,12 +1,13 @@
-"""The family of filters that holds GF-CF and ChebyCF."""
+"""The family of filters that holds GF-CF and ChebyCF, and pruning one to a table for serving."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.protocol import Array, Sparse
-from graphcf.backends.rows import rescaled, selection
+from graphcf.backends.rows import block_width, rescaled, selection
 from graphcf.core.settings import MAX_WIDTH, Condition, Settings, setting
 from graphcf.graph import response
 from graphcf.graph.graph import ITEMS, USERS, Graph
@@ -86,6 +87,33 @@ class GraphFilter:
             coordinates = backend.empty(out.shape[1], sources.shape[1])
             backend.product(histories, sources, coordinates)
             backend.add_product(targets, coordinates.T, out)
+
+
+def pruned_table(
+    graph_filter: GraphFilter, count: int, report: Callable[[int, str], None]
+) -> Sparse:
+    """Row j holds the `count` entries of largest magnitude among the scores of the history {j}.
+
+    An item's effect on itself is left out. `report` hears how many items are done.
+    """
+    graph, backend, xp = graph_filter.graph, graph_filter.backend, graph_filter.backend.xp
+    size, block = graph.sizes.items, block_width(sum(graph.sizes))
+    original, count = graph.original_indices(ITEMS), min(count, size)
+    ids, values = np.empty((size, count), np.int32), np.empty((size, count), np.float32)
+    scores = backend.empty(size, 0)
+    for first in range(0, size, block):
+        sources = xp.arange(first, min(first + block, size), dtype=xp.int32)
+        if scores.shape[1] != len(sources):
+            scores = backend.empty(size, len(sources))
+        backend.clear(scores)
+        graph_filter.apply(selection(backend, sources), scores)
+        scores[sources, sources - first] = 0
+        found, strengths = map(backend.to_numpy, backend.largest_in_columns(scores, count))
+        rows = original[first : first + block]
+        ids[rows], values[rows] = np.where(found < 0, -1, original[found]), strengths
+        report(first + len(sources), "")
+    kept = ids >= 0
+    return Sparse(np.concatenate([[0], kept.sum(1).cumsum()]), ids[kept], values[kept])
 
 
 def _singular_vectors(graph: Graph, rank: int) -> np.ndarray:

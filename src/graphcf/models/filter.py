@@ -13,9 +13,8 @@ from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.graph.graph import Graph
 from graphcf.graph.ordering import arranged
-from graphcf.graph.pruning import pruned_table
 from graphcf.graph.shape import Shape
-from graphcf.graph.spectral_filter import FilterSettings, GraphFilter
+from graphcf.graph.spectral_filter import FilterSettings, GraphFilter, pruned_table
 from graphcf.models.model import Model
 from graphcf.scoring import ItemTable, Signal, UserBatch
 from graphcf.scoring.table import history_matrix
@@ -30,7 +29,7 @@ _TABLE_COST = 1e11  # past this, the default order falls
 _VALIDATION_USERS = 2000
 _ENTRY_BYTES = 17  # of the table: an id and a value, before and after the empty ones are dropped
 _EDGE_BYTES = 44  # the graph from both sides, renumbered, and scaled in three ways
-_SVD_COPIES = 6  # of a table with a column for each singular vector
+_SVD_COPIES = 4  # of a table with a column for each singular vector
 
 
 class Filter(Model, SignalSettings, EdgeSettings, FilterSettings):
@@ -140,7 +139,7 @@ class Filter(Model, SignalSettings, EdgeSettings, FilterSettings):
     def _memory(self, data: Interactions, device: Device) -> float:
         items, nodes = self._shape.items, self._shape.nodes
         vectors = _SVD_COPIES * min(self.rank, items) if self.ideal_weight else 0
-        columns = min(block_width(nodes), items) + vectors
+        columns = 2 * min(block_width(nodes), items) + vectors  # the last block overlaps a full one
         table = _ENTRY_BYTES * items * min(self.neighbours, items)
         return table + _EDGE_BYTES * len(data.pairs) + 4 * columns * nodes
 

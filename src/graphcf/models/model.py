@@ -264,6 +264,7 @@ class Model(Searchable):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        # help() finds this only while the class has no metaclass, such as ABCMeta.
         about = inspect.cleandoc(cls.__doc__ or "")
         cls.__doc__ = OnDemand(lambda owner: f"{about}\n\n{owner._help()}")  # type: ignore[assignment]
 

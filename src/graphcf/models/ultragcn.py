@@ -17,7 +17,7 @@ class UltraGCN(LearnedModel):
     batches of users that share their negatives. `variant="base"` is UltraGCN-base, without L_I.
     """
 
-    objective: str = setting("ultragcn", LearnedModel._fields["objective"].description)
+    objective: str = setting("ultragcn", "The loss. UltraGCN defaults to its own")
     variant: Literal["base"] | None = setting(None, "`base` stands for `item_weight` = 0")
 
     name = "ultragcn"

@@ -1,7 +1,6 @@
 """What a search needs of a model: its settings for the data, their costs, and a fit of them."""
 
 import copy
-from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
@@ -23,7 +22,7 @@ Axis = list[list[Changes]]
 _MOVES_EACH_WAY = 3
 
 
-class Searchable(RepeatSettings, ABC):
+class Searchable(RepeatSettings):
     """A model, as a search sees it.
 
     A user's model has only the settings that were `given`. `_for` makes a copy that has them all,
@@ -42,9 +41,9 @@ class Searchable(RepeatSettings, ABC):
 
     # What a model declares.
 
-    @abstractmethod
     def _fit(self, job: Job) -> Trained:
         """Fit exactly these settings to `job.train`."""
+        raise NotImplementedError
 
     def _defaults(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Values that suit `_shape`, in place of the declared ones, beside the `chosen`."""
