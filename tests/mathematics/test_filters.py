@@ -1,5 +1,7 @@
 """The filters against their formulas in dense float64."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from block_data import from_matrix
@@ -7,6 +9,7 @@ from kernel_inputs import splitting_backend
 
 from graphcf import Filter
 from graphcf.graph import response
+from graphcf.scoring import UserBatch
 
 R = (np.random.default_rng(0).random((40, 70)) < 0.15) | np.eye(40, 70, dtype=bool)
 R[0, 40:] = True  # so that every item has a user
@@ -50,7 +53,8 @@ def dense_filter(s):
 
 def all_scores(scorer, backend, pairs):
     everything = np.tile(np.arange(pairs.n_items), (pairs.n_users, 1))
-    return scorer.at(backend, pairs, np.arange(pairs.n_users, dtype=np.int32), everything)
+    users = UserBatch(SimpleNamespace(pairs=pairs), np.arange(pairs.n_users, dtype=np.int32))
+    return scorer.scores_at(backend, users, everything)
 
 
 @pytest.mark.parametrize("fused", [True, False])
