@@ -19,12 +19,12 @@ from graphcf.scoring.users import ItemSet
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]{1,2}")
-_CHOICES_KEPT = 8
+_SETS_KEPT = 8
 _MOST_IDS_KEPT = 1 << 17
 
 
 class Eligibility:
-    """An attribute is indexed when a filter first names it, and the latest choices are kept."""
+    """An attribute is indexed when a filter first names it, and the latest results are kept."""
 
     def __init__(self, data: Interactions) -> None:
         self._items, self._catalog = data.items, data.catalog
@@ -43,7 +43,7 @@ class Eligibility:
         if len(allow or ()) + len(deny or ()) > _MOST_IDS_KEPT:
             return ItemSet(self._mask(*asked))
         if (choice := self._latest.get(asked)) is None:
-            if len(self._latest) >= _CHOICES_KEPT:
+            if len(self._latest) >= _SETS_KEPT:
                 self._latest = {}
             choice = self._latest[asked] = ItemSet(self._mask(*asked))
         return choice

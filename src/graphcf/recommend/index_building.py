@@ -23,7 +23,7 @@ from graphcf.scoring.index import (
     ItemIndex,
     indexed_part,
 )
-from graphcf.scoring.users import ItemSet, UserBatch
+from graphcf.scoring.users import ItemSet, Limits, UserBatch
 
 LEAST_RECALL, MOST_RECALL = 0.5, 0.999
 _CELLS_PER_ROOT = 4
@@ -137,12 +137,12 @@ class _Trial:
         self, pipeline: Pipeline, backend: RankingBackend, rows: np.ndarray, allowed: ItemSet | None
     ) -> None:
         self.scorer, users = pipeline.scorer, UserBatch(pipeline.data, rows)
-        self._asked = backend, users, DEPTH, users.excluded(pipeline.repeats), allowed
+        self._asked = backend, users, Limits(DEPTH, users.excluded(pipeline.repeats), allowed)
         self._top, self._scores = self.scorer.top_k(*self._asked)
 
     def optimism(self, index: ItemIndex) -> float:
         """The least with which enough of the exact lists are candidates or in visited cells."""
-        backend, users, _, excluded, allowed = self._asked
+        backend, users, limits = self._asked
         # A list that is short is ranked exactly in any case.
         if not len(full := (self._top[:, -1] >= 0).nonzero()[0]):
             return 0.0
@@ -152,9 +152,9 @@ class _Trial:
         reaches = index.spreads(queries)[:, None] * index.radii[cells].astype(np.float64)
         needs = np.divide(gaps, reaches, out=np.zeros_like(reaches), where=reaches > _TINY)
         search = IndexSearch(index, self.scorer)
-        for row, at in enumerate(full[:, None] if self.scorer.beside_product else ()):
-            (items, _), _ = search.candidates(users[at], excluded.take(at).indices, allowed)
-            needs[row, np.isin(self._top[at[0]], items)] = 0
+        for row, at in enumerate(full.tolist() if self.scorer.beside_product else ()):
+            (items, _), _ = search.candidates(users, limits, at)
+            needs[row, np.isin(self._top[at], items)] = 0
         # Two standard errors more, because other users will differ from these.
         error = (needs <= np.quantile(needs, target)).mean(1).std() / len(full) ** 0.5
         return max(0.0, float(np.quantile(needs, min(target + 2 * error, (1 + target) / 2))))

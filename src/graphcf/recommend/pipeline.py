@@ -18,7 +18,7 @@ from graphcf.data.pairs import Pairs
 from graphcf.recommend.request import Request
 from graphcf.scoring.base import Ranked, Signal
 from graphcf.scoring.index import IndexSearch, ItemIndex
-from graphcf.scoring.users import ItemSet, UserBatch
+from graphcf.scoring.users import ItemSet, Limits, UserBatch
 
 SOURCES = POPULAR, MODEL, HISTORY = "popular", "model", "history"
 
@@ -69,17 +69,18 @@ class Pipeline:
         allowed: ItemSet | None = None,
     ) -> tuple[list[str], Ranked]:
         """Each user's source and list. `allowed` is what the request's conditions leave."""
-        sources, k = self.sources(users), self.length(request, allowed)
+        sources = self.sources(users)
         if len(sources) == 1 or set(sources) == {MODEL}:
-            return sources, self._rank(backend, request, users, sources[0], k, allowed)
-        top, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k), np.float32)
+            return sources, self._rank(backend, request, users, sources[0], allowed)
+        shape = len(users), self.length(request, allowed)
+        top, scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
         for source in set(sources):
             places = some = np.flatnonzero([each == source for each in sources])
             copies: slice | np.ndarray = slice(None)
             if source == POPULAR:  # strangers all get one list
                 _, firsts, copies = np.unique(users.rows[places], True, True)
                 some = places[firsts]
-            lists = self._rank(backend, request, users[some], source, k, allowed)
+            lists = self._rank(backend, request, users[some], source, allowed)
             top[places], scores[places] = lists[0][copies], lists[1][copies]
         return sources, (top, scores)
 
@@ -97,18 +98,20 @@ class Pipeline:
         request: Request,
         users: UserBatch,
         source: str,
-        k: int,
         allowed: ItemSet | None,
     ) -> Ranked:
         scorer, users = self.scorer_for(users, source)
         if request.popularity and scorer.follows_taste:
             scorer = _PopularityBoost(scorer, request.popularity, self.degrees)
-        seen = self.repeats if request.seen is None else request.seen
+        k, seen = (
+            self.length(request, allowed),
+            self.repeats if request.seen is None else request.seen,
+        )
         if request.candidates is not None:
             own = Pairs.from_keys(np.zeros(0, np.int64), len(users), users.data.pairs.n_items)
-            lists = scorer.top_k(backend, users, k, own if seen else users.pairs, allowed)
+            lists = scorer.top_k(backend, users, Limits(k, own if seen else users.pairs, allowed))
             return _avoided_last(lists, users.excluded(True))
-        asked = backend, users, k, users.excluded(seen), allowed
+        asked = backend, users, Limits(k, users.excluded(seen), allowed)
         # The index is calibrated on the model's own scores, and a few items are quicker without.
         is_exact = request.exact or scorer is not self.scorer or (allowed and allowed.is_narrow)
         if is_exact or self.search is None:

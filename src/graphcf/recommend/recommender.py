@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Unpack
@@ -25,7 +25,7 @@ from graphcf.recommend.request import Keywords, Request, checked_k, id_list, wit
 from graphcf.scoring import ItemBias, Signal, UserBatch
 from graphcf.scoring.index import DEFAULT_RECALL, ItemIndex
 from graphcf.scoring.one_user import OneUserRanker
-from graphcf.scoring.similarity import Similarity, similarity_of
+from graphcf.scoring.similarity import Correlation, Cosine, similarity_of
 
 
 class Recommender:
@@ -224,7 +224,7 @@ class Recommender:
         rows, labels = _find_users(data.all_users, request.users)
         unknown: list[Any] = []
 
-        def known(ids: Sequence[Any]) -> np.ndarray:
+        def known(ids: list[Any]) -> np.ndarray:
             indices = data.items.encode(ids)
             unknown.extend(ids[at] for at in (indices < 0).nonzero()[0])
             return indices[indices >= 0]
@@ -238,11 +238,11 @@ class Recommender:
         return Recommender(replace(self.pipeline, **changes), self.parameters, self.recipe)
 
     @cached_property
-    def _item_similarity(self) -> Similarity:
+    def _item_similarity(self) -> Correlation | Cosine:
         return similarity_of(self.scorer.vectors, self.data.pairs, items=True)
 
     @cached_property
-    def _user_similarity(self) -> Similarity:
+    def _user_similarity(self) -> Correlation | Cosine:
         return similarity_of(self.scorer.vectors, self.data.pairs, items=False)
 
 

@@ -15,7 +15,7 @@ from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.data.pairs import Pairs
 from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.scoring.one_user import OneUserRanker
-from graphcf.scoring.users import ItemSet, UserBatch
+from graphcf.scoring.users import Limits, UserBatch
 
 if TYPE_CHECKING:
     from graphcf.scoring.vectors import InnerProduct, Vectors
@@ -127,17 +127,9 @@ class Signal(ABC):
             self.write_scores(backend, users[some], 1.0, out)
             yield some, out
 
-    def top_k(
-        self,
-        backend: RankingBackend,
-        users: UserBatch,
-        k: int,
-        excluded: Pairs,
-        allowed: ItemSet | None = None,
-    ) -> Ranked:
-        """Each user's k best `allowed` items outside their row of `excluded`."""
+    def top_k(self, backend: RankingBackend, users: UserBatch, limits: Limits) -> Ranked:
         return concatenated(
-            backend.top_in_columns(scores, k, *barring(excluded, allowed, some))
+            backend.top_in_columns(scores, *limits.for_kernel(some))
             for some, scores in self.blocks(backend, users)
         )
 
@@ -227,15 +219,6 @@ class Normalized(Signal):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         return cls(restore(pick_group(arrays, "of")))
-
-
-def barring(
-    excluded: Pairs, allowed: ItemSet | None, some: slice | None = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
-    """The last four arguments of a backend's `top_k`, for `some` of the users or all."""
-    start, stop = (some.start, some.stop) if some else (0, len(excluded.indptr) - 1)
-    rows = np.arange(start, stop, dtype=np.int32)
-    return excluded.indptr, excluded.indices, rows, allowed.mask if allowed else None
 
 
 def concatenated(lists: Iterable[Ranked]) -> Ranked:

@@ -14,7 +14,7 @@ from graphcf.data.pairs import Pairs
 from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.scoring import base
 from graphcf.scoring.base import Arrays, Ranked, Shares, Signal, SparseScores, Weighted
-from graphcf.scoring.users import ItemSet, UserBatch
+from graphcf.scoring.users import Limits, UserBatch
 from graphcf.scoring.vectors import InnerProduct, Vectors, merged
 
 
@@ -31,8 +31,10 @@ class Blend(Signal):
         products, others = [], []
         for signal, weight in terms:
             if product := signal.product:
-                products.append((product, weight))
-            others += [Weighted(each, weight * share) for each, share in signal.beside_product]
+                products.append((product, float(weight)))
+            others += [
+                Weighted(each, float(weight * share)) for each, share in signal.beside_product
+            ]
         self._product, self._others = merged(products) if products else None, others
         self.terms = [*others, *([Weighted(self._product)] if self._product else [])]
         self._rest = Blend(others) if products and others else None
@@ -61,21 +63,14 @@ class Blend(Signal):
         for at, (signal, share) in enumerate(self.terms):
             (signal.add_scores if at else signal.write_scores)(backend, users, weight * share, out)
 
-    def top_k(
-        self,
-        backend: RankingBackend,
-        users: UserBatch,
-        k: int,
-        excluded: Pairs,
-        allowed: ItemSet | None = None,
-    ) -> Ranked:
-        if not (self._product and self._rest):
-            return (self._product or super()).top_k(backend, users, k, excluded, allowed)
+    def top_k(self, backend: RankingBackend, users: UserBatch, limits: Limits) -> Ranked:
+        if self._product is None:
+            return super().top_k(backend, users, limits)
+        if self._rest is None:
+            return self._product.top_k(backend, users, limits)
         queries, items = self._product.queries(backend, users), self._product.item_vectors
         return base.concatenated(
-            top_with_product(
-                backend, items, queries[some], scores, k, *base.barring(excluded, allowed, some)
-            )
+            top_with_product(backend, items, queries[some], scores, *limits.for_kernel(some))
             for some, scores in self._rest.blocks(backend, users)
         )
 
@@ -112,7 +107,7 @@ class Blend(Signal):
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         groups = {str(at): base.store(signal) for at, (signal, _) in enumerate(self.terms)}
-        return join_groups(groups) | {"weights": np.array([float(w) for _, w in self.terms])}
+        return join_groups(groups) | {"weights": np.array([w for _, w in self.terms])}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:

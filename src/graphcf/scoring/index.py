@@ -15,10 +15,9 @@ from graphcf.backends.protocol import RankingBackend
 from graphcf.core.extras import require
 from graphcf.core.tensorfile import check_array
 from graphcf.core.threads import in_parallel
-from graphcf.data.pairs import Pairs
 from graphcf.scoring.base import Arrays, Ranked, Signal, SparseScores
 from graphcf.scoring.one_user import best_of
-from graphcf.scoring.users import ItemSet, UserBatch
+from graphcf.scoring.users import ItemSet, Limits, UserBatch
 from graphcf.scoring.vectors import InnerProduct, ItemBias
 
 DEFAULT_RECALL = 0.95
@@ -113,23 +112,18 @@ class IndexSearch:
         self._routes = np.column_stack([index.centres, optimism * index.radii])
 
     def top_k(
-        self,
-        backend: RankingBackend,
-        users: UserBatch,
-        k: int,
-        excluded: Pairs,
-        allowed: ItemSet | None = None,
+        self, backend: RankingBackend, users: UserBatch, limits: Limits
     ) -> tuple[Ranked, np.ndarray]:
         """`Signal.top_k`, and how many items each list scored. Hard cases are ranked exactly."""
-        size, shape = len(self._index.items), (len(users), k)
+        size, shape = len(self._index.items), (len(users), limits.k)
         top, scores = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
         work, queries = np.full(len(users), size), self._product.queries(backend, users)
         # FAISS knows no histories, so it is asked for enough items to lose all the excluded ones.
-        depths = k + excluded.indptr[1:] - excluded.indptr[:-1]
+        depths = limits.k + limits.excluded.indptr[1:] - limits.excluded.indptr[:-1]
 
         def search(some: np.ndarray) -> None:
             if (depth := int(depths[some[-1]])) <= _MOST_DEPTH * size:
-                asked = users[some], queries[some], k, depth, excluded.take(some), allowed
+                asked = users[some], queries[some], limits.of(some), depth
                 top[some], scores[some], work[some] = self._search(backend, *asked)
 
         if len(blocks := _blocks(depths)) == 1:
@@ -137,17 +131,18 @@ class IndexSearch:
         else:
             in_parallel(search, blocks, getattr(backend, "threads", 1))
         if len(left := (work >= size).nonzero()[0]):
-            exact = self._scorer.top_k(backend, users[left], k, excluded.take(left), allowed)
+            exact = self._scorer.top_k(backend, users[left], limits.of(left))
             top[left], work[left], width = -1, size, exact[0].shape[1]
             top[left, :width], scores[left, :width] = exact
         return (top, scores), work
 
     def candidates(
-        self, user: UserBatch, excluded: np.ndarray, allowed: ItemSet | None
+        self, users: UserBatch, limits: Limits, at: int
     ) -> tuple[SparseScores, SparseScores]:
-        """One user's scores beside the inner product: the candidates', and the other items'."""
-        items, scores = self._scorer.sparse_scores(user)
-        qualifies = _places(excluded, items) < 0
+        """The user `at`'s scores beside the inner product: the candidates', and the others'."""
+        _, excluded, allowed = limits
+        items, scores = self._scorer.sparse_scores(users[at : at + 1])
+        qualifies = _places(excluded.indices[slice(*excluded.indptr[at : at + 2])], items) < 0
         if allowed:
             qualifies &= allowed.mask[items]
         items, scores = items[qualifies], scores[qualifies]
@@ -161,20 +156,17 @@ class IndexSearch:
         backend: RankingBackend,
         users: UserBatch,
         queries: np.ndarray,
-        k: int,
+        limits: Limits,
         depth: int,
-        excluded: Pairs,
-        allowed: ItemSet | None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ever more cells, until none can beat the list. One that gives up counts every item."""
-        size, count = len(self._index.items), len(self._routes)
+        size, count, (k, excluded, allowed) = len(self._index.items), len(self._routes), limits
         aims = np.concatenate([queries, self._index.spreads(queries)[:, None]], 1)
         top = np.full((len(users), k), -1, np.int32)
         scores, work = np.full(top.shape, -np.inf, np.float32), np.zeros(len(users), np.int64)
         sparse = []
         for at in range(len(users) if self._scorer.beside_product else 0):
-            own = excluded.indices[excluded.indptr[at] : excluded.indptr[at + 1]]
-            sparse.append(self.candidates(users[at : at + 1], own, allowed))
+            sparse.append(self.candidates(users, limits, at))
             items, values = sparse[-1][0]
             values = values + np.einsum("id,d->i", self._index.items.take(items, 0), queries[at])
             best, work[at] = best_of(values, k), len(items)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-
 import numpy as np
 
 from graphcf.backends.blas import one_blas_thread
@@ -18,22 +16,7 @@ _BLOCK = 16_384
 _SMALL = 1 << 16  # values; a copy this small is worth a few microseconds a call
 
 
-class Similarity(ABC):
-    """Among the items, or among the users."""
-
-    @abstractmethod
-    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
-        """The k others that are most like `index`, and their scores from -1 to 1."""
-
-
-def similarity_of(vectors: Vectors | None, pairs: Pairs, items: bool) -> Similarity:
-    if vectors is None:
-        return _Cosine(pairs, items)
-    tables = vectors.item_vectors, vectors.user_vectors
-    return _Correlation(*(tables if items else reversed(tables)))
-
-
-class _Correlation(Similarity):
+class Correlation:
     """Of two rows of scores, after taking out each row's and column's mean.
 
     A plain cosine would count the columns that only hold popularity or an offset.
@@ -79,7 +62,7 @@ class _Correlation(Similarity):
         return units
 
 
-class _Cosine(Similarity):
+class Cosine:
     """Of two columns, or rows, of the interaction matrix."""
 
     def __init__(self, pairs: Pairs, items: bool) -> None:
@@ -95,6 +78,14 @@ class _Cosine(Similarity):
         shared = np.bincount(other.indices[entries], minlength=len(inverse))
         scores = (shared * inverse * inverse[index]).astype(np.float32)
         return _best_others(scores, index, k, eligible)
+
+
+def similarity_of(vectors: Vectors | None, pairs: Pairs, items: bool) -> Correlation | Cosine:
+    """Among items or users. Its `closest` gives the k most alike, with scores from -1 to 1."""
+    if vectors is None:
+        return Cosine(pairs, items)
+    tables = vectors.item_vectors, vectors.user_vectors
+    return Correlation(*(tables if items else reversed(tables)))
 
 
 def _best_others(scores: np.ndarray, index: int, k: int, eligible: np.ndarray | None) -> Closest:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -106,6 +107,24 @@ class ItemSet:
     @cached_property
     def bits(self) -> np.ndarray:
         return np.packbits(self.mask, bitorder="little")
+
+
+class Limits(NamedTuple):
+    """What lists may hold: up to k `allowed` items, outside each user's row of `excluded`."""
+
+    k: int
+    excluded: Pairs
+    allowed: ItemSet | None = None
+
+    def of(self, some: np.ndarray) -> Limits:
+        return self._replace(excluded=self.excluded.take(some))
+
+    def for_kernel(self, some: slice | None = None) -> tuple[Any, ...]:
+        """The arguments of a backend's `top_k` from k on, for `some` of the users or all."""
+        k, excluded, allowed = self
+        start, stop = (some.start, some.stop) if some else (0, len(excluded.indptr) - 1)
+        rows = np.arange(start, stop, dtype=np.int32)
+        return k, excluded.indptr, excluded.indices, rows, allowed.mask if allowed else None
 
 
 def _rows_of(pairs: Pairs, rows: np.ndarray, details: bool = True) -> Pairs:

@@ -12,18 +12,9 @@ from graphcf.backends.protocol import RankingBackend
 from graphcf.core.tensorfile import check_array, join_groups, pick_group
 from graphcf.data.pairs import Pairs
 from graphcf.graph.edge_weights import EdgeWeights
-from graphcf.scoring.base import (
-    Arrays,
-    Ranked,
-    Shares,
-    Signal,
-    SparseScores,
-    Weighted,
-    barring,
-    register,
-)
+from graphcf.scoring.base import Arrays, Ranked, Shares, Signal, SparseScores, Weighted, register
 from graphcf.scoring.fold_in import FoldIn, fit_fold_in
-from graphcf.scoring.users import ItemSet, UserBatch
+from graphcf.scoring.users import Limits, UserBatch
 
 
 class InnerProduct(Signal):
@@ -47,23 +38,16 @@ class InnerProduct(Signal):
     def sparse_scores(self, user: UserBatch) -> SparseScores:
         return np.zeros(0, np.int32), np.zeros(0, np.float32)
 
-    def top_k(
-        self,
-        backend: RankingBackend,
-        users: UserBatch,
-        k: int,
-        excluded: Pairs,
-        allowed: ItemSet | None = None,
-    ) -> Ranked:
-        queries = self.queries(backend, users)
+    def top_k(self, backend: RankingBackend, users: UserBatch, limits: Limits) -> Ranked:
+        queries, (k, excluded, allowed) = self.queries(backend, users), limits
         if not (allowed and allowed.is_narrow):
-            return backend.top_k(queries, self.item_vectors, k, *barring(excluded, allowed))
+            return backend.top_k(queries, self.item_vectors, *limits.for_kernel())
         # Only the few allowed vectors are read, so the excluded items are numbered among them.
         few = allowed.indices
         places = few.searchsorted(excluded.indices).astype(np.int32)
         (kept,) = (few.take(places, mode="clip") == excluded.indices).nonzero()
-        barred = barring(Pairs(kept.searchsorted(excluded.indptr), places[kept], len(few)), None)
-        top, scores = backend.top_k(queries, self.item_vectors.take(few, 0), k, *barred)
+        among = Limits(k, Pairs(kept.searchsorted(excluded.indptr), places[kept], len(few)))
+        top, scores = backend.top_k(queries, self.item_vectors.take(few, 0), *among.for_kernel())
         return np.where(top < 0, top, few[top]), scores
 
 

@@ -68,18 +68,18 @@ class _Asker(Question):
     """The items of a new user, or the fresh ones of `user`, oldest first."""
 
 
-class Recommend(_ListOptions, _Asker):  # type: ignore[misc]
+class Recommend(_ListOptions, _Asker):  # type: ignore[misc, valid-type]
     pass
 
 
-class Batch(_ListOptions):  # type: ignore[misc]
+class Batch(_ListOptions):  # type: ignore[misc, valid-type]
     users: Users | None = None
     """By default, those of `history`."""
     history: Histories | None = None
     """For some or all of the users, their new or fresh items."""
 
 
-class SimilarItems(_ItemOptions):  # type: ignore[misc]
+class SimilarItems(_ItemOptions):  # type: ignore[misc, valid-type]
     item: Id
     k: K = DEFAULT_K
 

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.interactions import Interactions
-from graphcf.recommend.recommendations import Recommendations, Rows
+from graphcf.recommend.recommendations import Rows
 from graphcf.recommend.request import DEFAULT_K, OPTIONS, Request
 from graphcf.server import limits, questions
 from graphcf.server.served import Served
@@ -33,8 +33,9 @@ class Lists(NamedTuple):
 def recommend(served: Served, asked: questions.Recommend) -> Lists:
     """The best items for a user, for a history, or for a user with fresh items."""
     rows = served.model.answer(_request(asked.user, asked.history, asked))
-    answer = _one_list(rows, 0, 0, len(rows)) | {"unknown_items": rows.unknown_items}
-    return Lists(as_json(answer), {answer["source"] if answer["items"] else EMPTY: 1})
+    ((source, size),) = rows.lists
+    answer = {"items": _scored(rows, "item"), "source": source, "unknown_items": rows.unknown_items}
+    return Lists(as_json(answer), {source if size else EMPTY: 1})
 
 
 def is_quick(served: Served, asked: questions.Recommend) -> bool:
@@ -53,14 +54,14 @@ def recommend_batch(served: Served, asked: questions.Batch) -> Iterator[Lists]:
     _check_work(data, request)
     most = min(_PIECE_ROWS // min(request.k, len(data.items)), _PIECE_SCORES // len(data.items))
     chunks = served.model.chunks(request, most_users=max(most, 1))
-    users, opening, unknown = iter(given), b'{"lists":[', []
+    users, opening, unknown = iter(given), b'{"lists":[', list[Any]()
     for rows in chunks:
         parts, sources, start = [], Counter[str](), 0
-        for at, (_, size) in enumerate(rows.lists):
-            answer = {"user": next(users)} | _one_list(rows, at, start, start := start + size)
-            sources[answer["source"] if size else EMPTY] += 1
+        for source, size in rows.lists:
+            items, start = _scored(rows[start : start + size], "item"), start + size
+            sources[source if size else EMPTY] += 1
             # One at a time: the encoder holds the interpreter's lock, and others are waiting.
-            parts.append(as_json(answer))
+            parts.append(as_json({"user": next(users), "items": items, "source": source}))
         yield Lists(opening + b",".join(parts), sources)
         opening, unknown = b",", unknown + rows.unknown_items
     yield Lists(b'],"unknown_items":%b}' % as_json(unknown), {})
@@ -106,11 +107,6 @@ def _check_work(data: Interactions, request: Request) -> None:
     ):
         if amount > most:
             raise ConfigError(f"The batch has {amount:,} {what}; the most is {most:,}. Split it.")
-
-
-def _one_list(rows: Recommendations, user: int, start: int, stop: int) -> dict[str, Any]:
-    own = rows if stop - start == len(rows) else rows[start:stop]
-    return {"items": _scored(own, "item"), "source": rows.lists[user][0]}
 
 
 def _scored(rows: Rows[Any], id_column: str) -> list[dict[str, Any]]:
