@@ -88,6 +88,14 @@ def test_a_remembered_layout_applies_to_files_that_leave_it_open(saved):
         assert liked(read_like(rules, saved("user,item\nv,ř\n".encode(encoding)))) == "ř"
 
 
+def test_lists_are_read_as_lists_again():
+    baskets = rules_of("oat milk,eggs,jam,tea,rye\nrye,jam\ntea,eggs,jam\n", format="baskets")
+    assert liked(read_like(baskets, stream("a,b\nb,c\n"))) == "abbc"
+    lists = rules_of("1 20 30 40 50 60\n2 20 30\n")
+    assert liked(read_like(lists, stream("3 20 30\n"))) == "2030"
+    assert liked(read_like(lists, stream("user,item\n3,20\n"))) == "20"
+
+
 @pytest.mark.parametrize(("first", "month"), [("13/01/2024", 2), ("01/13/2024", 1)])
 def test_the_order_of_dates_is_remembered(first, month):
     rules = rules_of(f"user,item,date\nu,a,{first}\n")

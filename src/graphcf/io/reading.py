@@ -114,55 +114,18 @@ def _read_sources(
     sources: list[Any], catalog: Any, options: ReadOptions, earlier: Rules, ranks: Ranks
 ) -> tuple[Interactions, Found]:
     from graphcf.io.columns.reading import read_tables
+    from graphcf.io.later_files import open_like
     from graphcf.io.sources.adjacency import read_adjacency
-    from graphcf.io.sources.opening import open_sources
 
     leave_out = paths.expand(catalog) if paths.is_path(catalog) else []
-    # A header is found by the names in it, so the unusual ones of the first log are passed on.
-    hinted = replace(options, **earlier.unusual_names(options))
-    hinted = replace(hinted, **_remembered_layout(sources, hinted, earlier))
-    with open_sources(sources, hinted, leave_out=leave_out) as opened:
+    with open_like(earlier, sources, options, leave_out) as opened:
         if not opened.adjacency:
-            return read_tables(opened, options, earlier, ranks)
+            data, found = read_tables(opened, options, earlier, ranks)
+            return data, replace(found, format="baskets" if opened.has_baskets else None)
         options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
-        guessed = hinted.format is None
-        return read_adjacency(opened.adjacency, guessed, ranks), Found()
-
-
-def _remembered_layout(sources: list[Any], options: ReadOptions, earlier: Rules) -> dict[str, Any]:
-    """A remembered format, header, encoding or sheet is only for files that leave it open."""
-    from graphcf.io.columns.roles import VOCABULARY, matching, plain
-    from graphcf.io.sources.opening import open_sources
-    from graphcf.io.sources.text_files import TextFile
-
-    names = [n for n in ("format", "header", "encoding", "sheet") if getattr(options, n) is None]
-    layout = earlier.among(*names)
-    if not layout or not all(map(_can_be_read_again, sources)):
-        return {}
-    if all(TextFile(path, "", None).starts_as_utf8 for path in local_files(sources)):
-        layout.pop("encoding", None)
-    try:
-        with open_sources(sources, options) as opened:
-            tables = opened.tables
-    except DataError:
-        return layout
-    layout.pop("sheet", None)
-    known = [
-        [*VOCABULARY[role], set(map(plain, earlier.found.columns.get(role, ())))]
-        for role in ("user", "item")
-    ]
-    is_named = tables and all(matching(t.header or (), tiers) for t in tables for tiers in known)
-    if is_named or layout.get("header"):
-        layout.pop("header", None)
-    is_spaced = all(table.separator.isspace() for table in tables)
-    if is_named or layout.get("format") not in (
-        "csv",
-        "baskets",
-        "wide",
-        *["adjacency"] * is_spaced,
-    ):
-        layout.pop("format", None)
-    return layout
+        guessed = opened.options.format is None
+        data = read_adjacency(opened.adjacency, guessed, ranks, options.in_order)
+        return data, Found(format="adjacency")
 
 
 def _keep_core(data: Interactions, min_degree: int) -> Interactions:

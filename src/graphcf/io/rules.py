@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from graphcf.core.errors import ModelFileError
-from graphcf.io.columns.roles import VOCABULARY, matching
 from graphcf.io.options import NO_COLUMN, ReadOptions
 
 # The options that are remembered, with their JSON types. `query` is not, since it says where the
@@ -28,6 +26,8 @@ class Found:
 
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The names of the columns that were taken for each role."""
+    format: str | None = None
+    """If the lines were lists: adjacency or baskets."""
     time_format: str | None = None
     """Whether dates such as 01/02/2024 have the day or the month first."""
     decimal: str | None = None
@@ -48,9 +48,9 @@ class Rules:
             options = {n: kind(stored[n]) for n, kind in _REMEMBERED.items() if n in stored}
             found = Found(**stored.get("found", {}))
             found.columns = {role: list(map(str, names)) for role, names in found.columns.items()}
-            if not isinstance(found.time_format, str | None) or found.decimal not in (None, *".,"):
-                raise ValueError
-            ReadOptions(**options)
+            found.time_format = found.time_format and str(found.time_format)
+            ReadOptions(**options)  # which checks them
+            ReadOptions(format=found.format, decimal=found.decimal)
         except (TypeError, ValueError, AttributeError):
             raise ModelFileError(
                 "The model's record of how its log was read is damaged. Train it again."
@@ -76,16 +76,6 @@ class Rules:
             for name, value in self.options.items()
             if name in ("where", "in_order", "keep_crawlers")
             or (name.endswith("_col") and value == NO_COLUMN)
-        }
-
-    def unusual_names(self, given: ReadOptions) -> dict[str, Any]:
-        """The user's and the item's column as options, where their names alone would not tell."""
-        return {
-            f"{role}_col": name
-            for role in ("user", "item")
-            for name in self.found.columns.get(role, ())
-            if role not in given.named_columns()
-            and not (matching([name], VOCABULARY[role]) or re.fullmatch(r"column\d+", name))
         }
 
     def among(self, *names: str) -> dict[str, Any]:

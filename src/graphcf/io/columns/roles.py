@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from unicodedata import normalize
 
 
 def _names(stems: str, endings: str = "", beginnings: str = "") -> set[str]:
@@ -143,7 +144,9 @@ def plain(name: str) -> str:
 
 def words(name: str) -> list[str]:
     """The words of `placeID`, `Place_Id` or `place id`."""
-    spaced = re.sub(r":(token|float)(_seq)?$|(?<=[a-z])(?=[A-Z])", " ", name.strip())
+    spaced = re.sub(
+        r":(token|float)(_seq)?$|(?<=[a-z])(?=[A-Z])", " ", normalize("NFKC", name).strip()
+    )
     return re.findall(r"[^\W_]+", spaced.casefold())
 
 
