@@ -189,6 +189,7 @@ def test_files_with_one_header_get_the_same_columns(tmp_path):
         ("userID,placeID,rating,food_rating", "U{u},13{i},2,1", "userID", "placeID"),
         ("User_Id,Place_Id,Place_Ratings", "{u},{i},3", "User_Id", "Place_Id"),
         ("user,review_id,thing_id,country", "{u},{n},{i},c{u}", "user", "thing_id"),
+        ("customer,purchase,price", "{u},Tea {i},2.5", "customer", "purchase"),
         ("Date,Time,Transaction,Item", "2024-01-01,09:58:11,{u},t{i}", "Transaction", "Item"),
         ("Profile Name,Duration,Title,Device", "P{u},0:01:0{u},T{i},d{i}", "Profile Name", "Title"),
     ],

@@ -84,9 +84,9 @@ def rows_of(data):
 def test_split_writes_files_that_read_back_as_the_same_events(tmp_path):
     (path := tmp_path / "log.csv").write_text(TYPED)
     path.chmod(0o600)
-    flags = ["--min-rating", 4, "--avoid", "cart", "--at", "2024-01-03"]
+    flags = ["--min-rating", 4, "--avoid", "cart", "--avoid", "impression", "--at", "2024-01-03"]
     assert run("split", path, "--out", tmp_path / "out", *flags).exit_code == 0
-    halves = read(path, min_rating=4, avoid="cart").split(at="2024-01-03")
+    halves = read(path, min_rating=4, avoid=["cart", "impression"]).split(at="2024-01-03")
     for name, half in zip(("train", "test"), halves, strict=True):
         assert rows_of(read(written := tmp_path / "out" / f"{name}.csv")) == rows_of(half)
         assert written.stat().st_mode & 0o077 == 0

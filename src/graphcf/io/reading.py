@@ -113,13 +113,14 @@ def local_files(sources: Iterable[Any]) -> list[Path]:
 def _read_sources(
     sources: list[Any], catalog: Any, options: ReadOptions, earlier: Rules, ranks: Ranks
 ) -> tuple[Interactions, Found]:
-    from graphcf.io.columns.reading import read_tables
     from graphcf.io.later_files import open_like
     from graphcf.io.sources.adjacency import read_adjacency
 
     leave_out = paths.expand(catalog) if paths.is_path(catalog) else []
     with open_like(earlier, sources, options, leave_out) as opened:
         if not opened.adjacency:
+            from graphcf.io.columns.reading import read_tables  # which imports DuckDB and Numba
+
             data, found = read_tables(opened, options, earlier, ranks)
             return data, replace(found, format="baskets" if opened.has_baskets else None)
         options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")

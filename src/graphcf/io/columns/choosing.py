@@ -155,10 +155,11 @@ class _Choice:
     def _by_name(self) -> None:
         for role in _IDS:
             if role not in self.roles:
-                self._take(role, self._best(role, self._named(role, lambda p: not p.holds_dates)))
+                named = self._named(role, lambda p: not p.holds_dates) or self._named(role)
+                self._take(role, self._best(role, named))
         self._choose_time()
         self.feedback += [p for p in self._free() if p.is_yes_or_no]
-        self._take_first("quantity", lambda p: True)
+        self._take_first("quantity")
         for role in ("rating", "count"):
             self._take_first(role, lambda p: not p.holds_words)
         self._take_first("event", lambda p: p.holds_event_types, self._spare())
@@ -167,11 +168,11 @@ class _Choice:
             self._take_the_one_left(role, alone=len(missing) == 1)
         self._take_first("event", self._could_be_types)
         self._take_first("basket", self._could_be_baskets)
-        self._take_first("name", lambda p: True)
+        self._take_first("name")
         for role in _IDS:
             self._offer_a_better(role)
 
-    def _named(self, role: str, test: Callable[[Profile], bool]) -> list[list[Profile]]:
+    def _named(self, role: str, test: Callable[[Profile], bool] = bool) -> list[list[Profile]]:
         """The free columns that are named like `role` and pass `test`, the surest names first."""
         found: dict[tuple[int, ...], list[Profile]] = defaultdict(list)
         for profile in self._free():
@@ -202,7 +203,7 @@ class _Choice:
             self.problems[role] = f"the {role} could be {listed(found, ' or ')}"
 
     def _take_first(
-        self, role: str, test: Callable[[Profile], bool], among: list[Profile] | None = None
+        self, role: str, test: Callable[[Profile], bool] = bool, among: list[Profile] | None = None
     ) -> None:
         """Of the columns that pass `test`: the one with the surest name, or the first `among`."""
         if role not in self.roles:
@@ -280,7 +281,10 @@ class _Choice:
     def _could_be_types(self, profile: Profile) -> bool:
         item = self.roles["item"]
         names_the_item = item is not None and item.words[:-1] == profile.words[:1]
-        return profile.has_few_values and not profile.holds_times and not names_the_item
+        if profile.words == ["event", "type"]:
+            return bool(profile.values)
+        is_other = profile.holds_times or profile.holds_answers or names_the_item
+        return profile.has_few_values and not is_other
 
     def _could_be_baskets(self, profile: Profile) -> bool:
         return profile.words == ["basket"] or (profile.filled > 0.5 and profile.has_repeats)

@@ -19,6 +19,7 @@ from graphcf.data.texts import Texts
 from graphcf.io.columns import feedback
 from graphcf.io.columns import times as time_column
 from graphcf.io.columns.ids import EMPTY_MARKS, EMPTY_WORDS, ROUNDED, clean_ids
+from graphcf.io.columns.meanings import Meaning
 from graphcf.io.columns.rows import Rows
 
 _INTEGER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+,0\)")
@@ -31,8 +32,10 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
     if "keep" in rows.parts:
         rows.skip("did not meet --where", rows.parts.pop("keep") == 0)
     users, items = _ids(rows, several_files)
+    # What counts against an item is marked first, so that no later rule skips it.
+    feedback.apply_answers(rows, Meaning.AVOIDED)
     types, type_names = feedback.clean_types(rows)
-    feedback.apply_answers(rows)
+    feedback.apply_answers(rows, Meaning.RETURNED, Meaning.NOT_LIKED)
     weights = feedback.clean_weights(rows)
     report.add_up(ranks)
     if not ranks.anywhere(rows.keep.any()):
@@ -48,6 +51,10 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
             "which is never recommended to that user."
         )
     times = _times(rows)
+    if rows.options.in_order and times is not None:
+        report.note(
+            "The times give the order, so --in-order is not used. --time-col none drops them."
+        )
     events = Events(
         rows.parts["user"],
         rows.parts["item"],

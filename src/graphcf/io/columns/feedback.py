@@ -53,13 +53,12 @@ def is_named(event_type: str, names: Sequence[str]) -> bool:
     return event_type in names or (is_word and plain(event_type) in map(plain, names))
 
 
-def apply_answers(rows: Rows) -> None:
-    """Set aside the rows that the yes/no columns speak against."""
-    if (said := rows.parts.pop("feedback", None)) is not None:
-        for each in (Meaning.AVOIDED, Meaning.RETURNED, Meaning.NOT_LIKED):
-            rows.set_aside(
-                each, f"by the answer under {rows.report.columns['feedback']}", said == each
-            )
+def apply_answers(rows: Rows, *meanings: Meaning) -> None:
+    """Set aside the rows whose yes/no columns have one of these meanings."""
+    if (said := rows.parts.get("feedback")) is not None:
+        for each in meanings:
+            evidence = f"by the answer under {rows.report.columns['feedback']}"
+            rows.set_aside(each, evidence, said == each)
 
 
 def clean_weights(rows: Rows) -> np.ndarray | None:

@@ -24,12 +24,12 @@ class Meaning(IntEnum):
 _FILLERS = "a an the this it is was has to from for as of on me my user item product track song "
 _FILLERS += "video movie post article content event page detail details add added button rate mark"
 _AVOIDED = re.compile(
-    r"""(?x) \b(dis|un|not|non|don\ ?t|do\ not|did\ not|never)\ ?
+    r"""(?x) \b(dis|un|not?|non|don\ ?t|do\ not|did\ not|never)\ ?
         (lik|lov|fav|follow|subscri|sav|star|bookmark|wish|heart|recommend|interest|want|relevant)
     | remov(e(?!r)|al) | delet | refund | thumbs?\ ?down | down\ ?vot | voted?\ ?down | dismiss
     | swiped?\ ?left | left\ ?swipe | (see|show)\ ?less | (don\ ?t|do\ not|never)\ ?show
     | \b(hid(e|den)|hated?|reject(ed)?|blacklist(ed)?|negative)\b | \bhide
-    | ^(hid|no|not|false|down|bad|neg|nope|avoid(ed)?|skip(s|ped)?|block(ed)?|ban(ned)?|muted?)$
+    | ^(hid|no|not|false|down|bad|neg|nope|pass|avoid(ed)?|skip(s|ped)?|block(ed)?|ban(ned)?|muted?)$
     | ^(report(ed)?|spam|del\ ?cart|un\ ?cart|irrelevant)$"""
 )
 _RETURNED = re.compile(r"^(order |purchase )?(return(s|ed)?|cancell?(ed|ation)?)( order)?$")
@@ -46,9 +46,9 @@ _LIKED = re.compile(
 # The names of yes/no columns, by what they ask.
 _ASKED = "(?:is|has|was|did|would|user)?"
 _QUESTIONS = {
-    "action": r"(click|purchas|watch|view|play|listen|order|book|visit|open|install|download|shar"
+    "action": r"(click|purchas|watch|view|play|listen|visit|install|download|shar"
     r"|convert|interact|engag|accept|appl[iy]|sav|bookmark|follow|favou?rit|fav|(add(ed)?to)?cart)"
-    r"(e|e?s|ed)?|buy|bought|read|seen|conversion|interaction|response|target",
+    r"(e|e?s|ed)?|(order|book|open)ed|buy|bought|read|seen|conversion|interaction|response|target",
     "like": r"(like|love|upvote)[sd]?",
     "opinion": r"recommend(s|ed|ation)?(ind|flag)?|dorecommend|thumbs?(up)?|voted?(up)?|feedback"
     r"|positive|interested|enjoyed|satisfied|sentiment|preference",

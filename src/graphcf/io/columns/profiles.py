@@ -155,7 +155,9 @@ class Profile:
         other, foreign = ("item", "name") if role == "user" else ("user", "basket")
         if self.name_rank(foreign) or (self.has_word_of(other) and not self.has_word_of(role)):
             return False
-        if self.is_named_like_feedback or any(map(_NOT_IDS.fullmatch, self.words)):
+        if any(map(_NOT_IDS.fullmatch, self.words)):
+            return False
+        if self.is_named_like_feedback and roles.looks_like_ratings(self.values):
             return False
         if self.filled <= 0.5 or self.is_constant or self.holds_dates or self.mostly(roles.CLOCK):
             return False
