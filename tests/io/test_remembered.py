@@ -2,9 +2,11 @@
 
 import inspect
 import json
+import re
 import subprocess
 import sys
 from dataclasses import fields
+from datetime import datetime
 
 import pandas as pd
 import pytest
@@ -122,6 +124,21 @@ def test_columns_that_were_chosen_by_their_contents_are_remembered(saved):
     assert pairs_of(conformed(read(saved(hour)), rules)) == {("s9", "b")}
 
 
+def test_a_column_that_was_not_feedback_does_not_become_it():
+    header = "user,item,likes,state\n"
+    rules = rules_of(header + "u,a,17,paid\nu,b,0,paid\nu,c,1,refunded\n")
+    assert (
+        liked(read_like(rules, stream(header + "u,a,0,paid\nu,b,1,refunded\nu,c,1,refunded\n")))
+        == "abc"
+    )
+
+
+def test_positions_are_remembered_only_for_the_same_columns():
+    rules = rules_of("a,u,4,1700000000\n", user_col=2, item_col=1)
+    data = read_like(rules, stream("b,v,1700000000\n"))
+    assert contents(data) == {("v", "b"): (None, datetime(2023, 11, 14, 22, 13, 20))}
+
+
 def test_a_condition_holds_whatever_a_small_file_looks_like():
     rules = rules_of("user,item,code\nu,a,X1\nu,b,POST\n", where="code <> 'POST'")
     assert liked(read_like(rules, stream("user,item,code\nu,c,17\n"))) == "c"
@@ -195,7 +212,7 @@ def test_the_signature_the_flags_and_the_docs_list_the_same_options():
     parameters = inspect.signature(read).parameters
     assert set(parameters) == {"source", "catalog", *names}
     assert all(each.annotation is not each.empty for each in parameters.values())
-    assert all(f"\n        {name}: " in read.__doc__ for name in parameters)
+    assert sorted(re.findall(r"^ {8}(\w+): .", read.__doc__, re.M)) == sorted(parameters)
     flags = {each.opts[0]: each.help for each in main.commands["split"].params[1:]}
     assert all(flags[flag(name)] in read.__doc__ for name in names)
     page = (ROOT / "docs/data.md").read_text("utf-8")

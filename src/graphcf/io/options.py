@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -130,13 +131,13 @@ def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
 
-def descriptions(module_file: str = __file__) -> dict[str, str]:
-    """The line below each option. Editors show these lines, but Python does not keep them."""
-    module = ast.parse(Path(module_file).read_bytes())
+def descriptions(declared: type = ReadOptions) -> dict[str, str]:
+    """The line below each field of a class. Editors show these lines, but Python drops them."""
+    module = ast.parse(Path(inspect.getfile(declared)).read_bytes())
     return {
-        ast.unparse(option.target): ast.literal_eval(line.value)
+        ast.unparse(option.target): " ".join(ast.literal_eval(line.value).split())
         for node in module.body
-        if isinstance(node, ast.ClassDef)
+        if isinstance(node, ast.ClassDef) and node.name == declared.__name__
         for option, line in pairwise(node.body)
         if isinstance(option, ast.AnnAssign) and isinstance(line, ast.Expr)
     }

@@ -39,10 +39,8 @@ def _taking(
     """Give a function the signature of the dataclass `arguments`, and its fields' descriptions."""
 
     def declare(function: Any) -> Any:
-        lines = descriptions(__file__) | descriptions()
-        listed = "".join(
-            f"        {name}: {' '.join(line.split())}\n" for name, line in lines.items()
-        )
+        lines = descriptions(_ReadArguments) | descriptions(ReadOptions)
+        listed = "".join(f"        {name}: {line}\n" for name, line in lines.items())
         function.__doc__ = f"{function.__doc__}\n\n    Args:\n{listed}    "
         function.__signature__ = inspect.signature(arguments).replace(
             return_annotation="Interactions"

@@ -75,6 +75,7 @@ class _Choice:
         self.roles: dict[str, Profile | None] = {}
         self.feedback: list[Profile] = []
         self.accounted_for: list[Profile] = []
+        self.unused_before: list[Profile] = []
         self.notes: list[str] = []
         self.problems: dict[str, str] = {}
         self.is_doubtful = not any(profile.sample for profile in profiles)
@@ -115,6 +116,7 @@ class _Choice:
         return Columns(
             **{role: profile.column for role, profile in roles.items() if profile},
             feedback=tuple(profile.column for profile in self.feedback),
+            unused=tuple(profile.column for profile in self._spare()),
             notes=tuple(self.notes),
         )
 
@@ -144,13 +146,21 @@ class _Choice:
 
     def _as_remembered(self, remembered: dict[str, list[str]]) -> None:
         """An hour's rows may all have one item or one answer, so contents are not checked."""
+        names = {role: set(map(plain, each)) for role, each in remembered.items()}
+        found = {role: [p for p in self.profiles if plain(p.name) in names[role]] for role in names}
+        filled = {plain(profile.name) for profile in self.profiles if profile.values}
+        if self.table.header is None and filled != set().union(*names.values()):
+            # Other columns than before, so a position may mean something else.
+            found = {role: found[role] for role in found if role in _IDS}
         for role in (*_IDS, "time", "clock", "quantity", "rating", "event", "basket", "weight"):
-            names = set(map(plain, remembered.get(role, ())))
-            candidates = self.profiles if role == "weight" else self._free()
-            if found := [profile for profile in candidates if plain(profile.name) in names]:
-                self.roles.setdefault(role, found[0])
-        names = set(map(plain, remembered.get("feedback", ())))
-        self.feedback = [profile for profile in self.profiles if plain(profile.name) in names]
+            if free := [p for p in found.get(role, ()) if role == "weight" or p in self._free()]:
+                self.roles.setdefault(role, free[0])
+        self.feedback, self.unused_before = found.get("feedback", []), found.get("unused", [])
+
+    def _choose_types_by_values(self) -> None:
+        among = [profile for profile in self._spare() if profile not in self.unused_before]
+        if "event" not in self.roles and (found := [p for p in among if p.holds_event_types]):
+            self.roles["event"] = min(found, key=lambda p: p.name_rank("event") or (9,))
 
     def _by_name(self) -> None:
         for role in _IDS:
@@ -158,11 +168,11 @@ class _Choice:
                 named = self._named(role, lambda p: not p.holds_dates) or self._named(role)
                 self._take(role, self._best(role, named))
         self._choose_time()
-        self.feedback += [p for p in self._free() if p.is_yes_or_no]
+        self.feedback += [p for p in self._free() if p.is_yes_or_no and p not in self.unused_before]
         self._take_first("quantity")
         for role in ("rating", "count"):
             self._take_first(role, lambda p: not p.holds_words)
-        self._take_first("event", lambda p: p.holds_event_types, self._spare())
+        self._choose_types_by_values()
         missing = [role for role in _IDS if not self.roles[role] and role not in self.problems]
         for role in missing:
             self._take_the_one_left(role, alone=len(missing) == 1)
@@ -202,16 +212,11 @@ class _Choice:
         if len(found) > 1:
             self.problems[role] = f"the {role} could be {listed(found, ' or ')}"
 
-    def _take_first(
-        self, role: str, test: Callable[[Profile], bool] = bool, among: list[Profile] | None = None
-    ) -> None:
-        """Of the columns that pass `test`: the one with the surest name, or the first `among`."""
-        if role not in self.roles:
-            named = [profile for tier in self._named(role, test) for profile in tier]
-            if found := narrowed(named, lambda p: bool(p.values)) or list(
-                filter(test, among or [])
-            ):
-                self.roles[role] = found[0]
+    def _take_first(self, role: str, test: Callable[[Profile], bool] = bool) -> None:
+        """Of the columns that pass `test`, take the one with the surest name."""
+        named = [profile for tier in self._named(role, test) for profile in tier]
+        if named and role not in self.roles:
+            self.roles[role] = narrowed(named, lambda p: p.values)[0]
 
     def _take_the_one_left(self, role: str, alone: bool) -> None:
         """A user or item under an unusual name, if the other is known and one column fits."""
@@ -284,7 +289,7 @@ class _Choice:
         if profile.words == ["event", "type"]:
             return bool(profile.values)
         is_other = profile.holds_times or profile.holds_answers or names_the_item
-        return profile.has_few_values and not is_other
+        return profile.has_few_values and not is_other and profile not in self.unused_before
 
     def _could_be_baskets(self, profile: Profile) -> bool:
         return profile.words == ["basket"] or (profile.filled > 0.5 and profile.has_repeats)
@@ -315,7 +320,7 @@ class _Choice:
         if "time" not in self.roles:
             found = [profile for profile in self._spare() if profile.holds_times]
             self._take("time", found and self._finest(found, []))
-        self._take_first("event", lambda p: p.holds_event_types, self._spare())
+        self._choose_types_by_values()
         numbers = [
             profile
             for profile in self._spare()

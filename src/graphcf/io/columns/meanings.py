@@ -29,8 +29,8 @@ _AVOIDED = re.compile(
     | remov(e(?!r)|al) | delet | refund | thumbs?\ ?down | down\ ?vot | voted?\ ?down | dismiss
     | swiped?\ ?left | left\ ?swipe | (see|show)\ ?less | (don\ ?t|do\ not|never)\ ?show
     | \b(hid(e|den)|hated?|reject(ed)?|blacklist(ed)?|negative)\b | \bhide
-    | ^(hid|no|not|false|down|bad|neg|nope|pass|avoid(ed)?|skip(s|ped)?|block(ed)?|ban(ned)?|muted?)$
-    | ^(report(ed)?|spam|del\ ?cart|un\ ?cart|irrelevant)$"""
+    | ^(hid|no|not|false|down|bad|neg|nope|pass|avoid(ed)?|skip(s|ped)?|block(ed)?)$
+    | ^(ban(ned)?|muted?|report(ed)?|spam|del\ ?cart|un\ ?cart|irrelevant)$"""
 )
 _RETURNED = re.compile(r"^(order |purchase )?(return(s|ed)?|cancell?(ed|ation)?)( order)?$")
 _NOT_LIKED = re.compile(

@@ -12,7 +12,7 @@ from graphcf.data.interactions import Interactions
 from graphcf.io.columns.choosing import choose_columns
 from graphcf.io.columns.cleaning import to_interactions
 from graphcf.io.columns.feedback import is_named
-from graphcf.io.columns.roles import Columns, plain
+from graphcf.io.columns.roles import VOCABULARY, Columns, matching, plain
 from graphcf.io.columns.rows import Rows
 from graphcf.io.columns.scanning import scan
 from graphcf.io.columns.times import ORDERS, strptime_sql
@@ -54,8 +54,13 @@ def _read(
 
     data, found = read(chosen := choose(thorough=False))
     # Ids that fill the first rows may be missing from most of the rest.
-    without_ids = sum(data.report.skipped.get(f"no {role}", 0) for role in ("user", "item"))
-    if 2 * without_ids > data.report.rows and (again := choose(thorough=True)) != chosen:
+    in_doubt = any(
+        2 * data.report.skipped.get(f"no {role}", 0) > data.report.rows
+        and matching(table.header or (), VOCABULARY[role], [getattr(columns, role)])
+        for table, columns in chosen[:1]
+        for role in ("user", "item")
+    )
+    if in_doubt and (again := choose(thorough=True)) != chosen:
         del data
         data, found = read(again)
     if not earlier.found.columns:

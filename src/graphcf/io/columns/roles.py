@@ -122,6 +122,7 @@ class Columns:
     name: int | None = None
     feedback: tuple[int, ...] = ()
     """The yes/no columns, such as `clicked` and `liked`."""
+    unused: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     """What the user should be told about the choice."""
 

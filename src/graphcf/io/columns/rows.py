@@ -35,7 +35,8 @@ class Rows:
             for role, chosen in columns.by_role().items():
                 names = list(map(table.name, chosen))
                 self.found.columns[role] = sorted({*names, *self.found.columns.get(role, ())})
-                if role not in ("quantity", "rating") or chosen != (columns.weight,):
+                is_the_weight = role in ("quantity", "rating") and chosen == (columns.weight,)
+                if role != "unused" and not is_the_weight:
                     self.report.columns.setdefault(role, " and ".join(names))
         for role in {"user", "item"} - set(self.parts):
             self.parts[role] = np.full(scan.rows, -1, dtype=np.int32)
