@@ -14,6 +14,7 @@ from graphcf.server import limits
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
 ROWS = {
     "MAX_ID_BYTES": "An id in a table",
+    "MAX_TYPES": "Event types in a log",
     "MAX_LINE_BYTES": "A line of a table",
     "MAX_COLUMNS": "Columns of delimited text",
     "MAX_TITLE_ROWS": "Title rows and the header",
