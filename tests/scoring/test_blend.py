@@ -22,6 +22,7 @@ from graphcf.scoring import (
     base,
     register,
 )
+from graphcf.training.loop import Trained
 
 USERS, ITEMS = 70, 30  # more users than one block of scores holds, once that is narrowed
 
@@ -130,11 +131,16 @@ class NextItem(Signal):
         return cls(arrays["successors"])
 
 
+class PopularOrNext(graphcf.Popular):
+    name = "popular-or-next"
+
+    def _fit(self, job):
+        following = NextItem((np.arange(ITEMS) + 1) % ITEMS)
+        return Trained(Blend([Weighted(super()._fit(job).scorer), Weighted(following, 100)]))
+
+
 def test_a_signal_from_outside_the_package_works_everywhere(data, tmp_path, monkeypatch):
-    fitted = graphcf.Filter().fit(data)
-    following = NextItem((np.arange(ITEMS) + 1) % ITEMS)
-    blend = Blend([Weighted(fitted.scorer), Weighted(following, 100)])
-    model = Recommender.from_training(data, blend, fitted.parameters, fitted.recipe)
+    fitted, model = graphcf.Popular().fit(data), PopularOrNext().fit(data)
     with pytest.raises(ConfigError, match="register"):
         model.save(tmp_path / "model")
     with monkeypatch.context() as patch:

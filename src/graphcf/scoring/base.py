@@ -230,7 +230,7 @@ def concatenated(lists: Iterable[Ranked]) -> Ranked:
 
 
 def summed(items: np.ndarray, scores: np.ndarray) -> SparseScores:
-    """Add up the scores of each item. A stable sort is quick on runs that are in order."""
-    order = items.argsort(kind="stable")
-    (starts,) = np.diff(items := items[order], prepend=-1).nonzero()
-    return items[starts], np.add.reduceat(scores[order], starts)
+    """Add up each item's float32 scores. They are sorted inside the keys, which beats `argsort`."""
+    keys = np.sort(items.astype(np.int64) << 32 | scores.view(np.uint32))
+    (starts,) = np.diff(items := keys >> 32, prepend=-1).nonzero()
+    return items[starts], np.add.reduceat(keys.astype(np.uint32).view(np.float32), starts)

@@ -80,7 +80,7 @@ class Blend(Signal):
         weighted = [np.float32(term.weight) * x for term, x in zip(terms, scores, strict=True)]
         if len(terms) == 1:
             return items[0], weighted[0]
-        return base.summed(np.concatenate(items), np.concatenate(weighted))
+        return base.summed(np.concatenate(items), np.concatenate(weighted, dtype="f4"))
 
     def standardized(self, weight: float = 1.0) -> Weighted:
         return Weighted(self, weight)

@@ -142,9 +142,9 @@ class IndexSearch:
         """The user `at`'s scores beside the inner product: the candidates', and the others'."""
         _, excluded, allowed = limits
         items, scores = self._scorer.sparse_scores(users[at : at + 1])
-        qualifies = _places(excluded.indices[slice(*excluded.indptr[at : at + 2])], items) < 0
-        if allowed:
-            qualifies &= allowed.mask[items]
+        places = _places(items, excluded.indices[slice(*excluded.indptr[at : at + 2])])
+        qualifies = allowed.mask[items] if allowed else np.ones(len(items), bool)
+        qualifies[places[places >= 0]] = False
         items, scores = items[qualifies], scores[qualifies]
         if not 0 < (count := int(self._index.calibration.candidates)) < len(items):
             return (items, scores), (items[:0], scores[:0])
