@@ -327,7 +327,12 @@ def test_a_small_table_of_numbers_is_no_sheet():
 
 
 @pytest.mark.parametrize(
-    "text", ["user,country,A,B\nu1,UK,1,0\nu2,FR,0,1\n", "user,A,B,C\nu1,120,33,14\nu2,9,18,77\n"]
+    "text",
+    [
+        "user,country,A,B\nu1,UK,1,0\nu2,FR,0,1\n",
+        "user,A,B,C,note\nu1,1,0,1,checked\nu2,0,1,0,late\n",
+        "user,A,B,C\nu1,120,33,14\nu2,9,18,77\n",
+    ],
 )
 def test_an_unclear_sheet_is_refused_with_its_flag(text):
     with pytest.raises(DataError, match="--format wide"):

@@ -112,7 +112,7 @@ class Catalog:
 
     def has_attributes(self) -> np.ndarray:
         """Which items have a value for any attribute."""
-        return np.diff(self._offsets).reshape(-1, len(self))[1:].any(0)
+        return np.diff(self._offsets).reshape(-1, len(self))[1:].sum(0) > 0
 
     @staticmethod
     def overlay(size: int, *sources: tuple[Catalog | None, np.ndarray]) -> Catalog:

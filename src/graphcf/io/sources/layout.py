@@ -33,7 +33,7 @@ SEPARATORS = {
 MAX_TITLE_ROWS = 100
 # How a users × items sheet says yes and no.
 MARKS = dict.fromkeys(("x", "y", "yes", "t", "true", "✓", "✔"), "1") | dict.fromkeys(
-    ("n", "no", "f", "false", "-", "?", "na", "n/a", "nan", "null", "none"), "0"
+    ("n", "no", "f", "false", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"), "0"
 )
 _HEADER_NAMES = columns.KNOWN_NAMES | {"id", "name"}
 

@@ -18,7 +18,7 @@ from graphcf.io.sources.layout import SPACES, Layout, named_header, numbered_ite
 from graphcf.io.sources.text_files import scratch_file
 from graphcf.io.tables import SAMPLE_ROWS, Table, shorten
 
-_COMMENT = re.compile(r"(#|%|//)( |$)|sep=")
+_COMMENT = re.compile(r"(#|%|//)( |$)|sep=|```")
 _ADVICE = (
     "Say which: --format csv for a table, --format baskets if each line is a basket, or "
     "--format adjacency if each line is a user and then their items."
@@ -61,8 +61,8 @@ def find_lines(
         or any(row[: len(cells)] != cells for row, cells in zip(rows, lists, strict=True))
     ):
         return None
-    has_users = _guess_lines(lists[has_header:], label, spaced)
-    return None if has_users is None else Lines(has_users, has_header)
+    guess = _guess_lines(lists[has_header:], label, spaced)
+    return None if guess is None else Lines(guess, has_header)
 
 
 def _guess_lines(lists: list[list[str]], label: str, spaced: bool) -> bool | None:
@@ -89,7 +89,7 @@ def _guess_lines(lists: list[list[str]], label: str, spaced: bool) -> bool | Non
     if len(lengths) > 1 and follow:
         return True
     if len(lengths) > 2 or follow or (lead and sum(cell in firsts for cell in further)):
-        example = shorten(", ".join(max(lists, key=len)))
+        example = shorten(max(map(", ".join, lists), key=len))
         raise DataError(
             f"{label} could be a table or lists, with lines such as {example}. {_ADVICE}"
         )

@@ -11,7 +11,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphcf.core.errors import DataError
-from graphcf.io.columns.roles import NUMBER, VOCABULARY, looks_like_time, matching, mostly, plain
+from graphcf.io.columns.roles import (
+    KNOWN_NAMES,
+    NUMBER,
+    VOCABULARY,
+    looks_like_time,
+    matching,
+    mostly,
+    plain,
+    words,
+)
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources import nesting
 from graphcf.io.sources.layout import MARKS, SEPARATORS, is_wide, numbered_items
@@ -45,11 +54,33 @@ def reshape(connection: DuckDBPyConnection, table: Table, options: ReadOptions) 
         table = _unnest(connection, table, users[0], None, numbered=False)
     elif options.format == "baskets" and len(table.types) == 1:
         table = _unnest(connection, table.tolerant(), 0, ",", numbered=True)
-    elif not items and table.header is not None:
-        numbers = sum(mostly(_is_cell, table.values(n)) for n in range(len(table.types)))
-        if numbers > 1 and 2 * numbers >= len(table.types):
-            table = replace(table, advice="If each column is an item, add --format wide.")
+    elif table.header is None and len(table.types) > 4:
+        advice = "For a basket a line add --format baskets, and for users × items --format wide."
+        table = replace(table, advice=advice)
+    elif table.header is not None and not items and "item" not in named:
+        table = _unless_sheet(table, users)
     return table
+
+
+def _unless_sheet(table: Table, users: list[int]) -> Table:
+    """In what is nearly a users × items sheet, a stray word must not make a column the item."""
+    names = [name for n, (name, _) in enumerate(table.columns()) if n not in users]
+    numbers = sum(
+        mostly(_is_cell, table.values(n)) and plain(table.name(n)) not in KNOWN_NAMES
+        for n in range(len(table.types))
+        if n not in users
+    )
+    if numbers < max(2, 0.6 * len(names)):
+        return table
+    owners = table.values(users[0] if users else 0)
+    has_ids = any(words(name)[-1:] == ["id"] for name in names)
+    if numbers < 3 or has_ids or len(set(owners)) < len(owners):
+        return replace(table, advice="If each column is an item, add --format wide.")
+    raise DataError(
+        f"{table.label} has no column named like the item, and mostly columns of numbers. If each "
+        "of those is an item, add --format wide. Otherwise name the columns with --user-col and "
+        f"--item-col. {table.describe_columns()}"
+    )
 
 
 def _candidates(table: Table, options: ReadOptions, role: str) -> list[int]:
