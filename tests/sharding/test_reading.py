@@ -30,6 +30,14 @@ LOGS = {
     "ratings": (table("user,item,rating", lambda u, i, r: f"{u},{i},{r % 2}", "1,13,0.5"), {}),
     "names": (table("user,item,title", lambda u, i, n: f"{u},{i},Book {i}{'!' * (n > 6)}"), {}),
     "options": (table("user,item,n", "{},{},{}".format), {"where": "n > 3", "min_degree": 5}),
+    "types": (
+        table(
+            "user,item,event,order_id",
+            lambda u, i, n: f"{u},{i},{'dislike' if n > 9 else 'view'},{n}",
+            "1,13,,",
+        ),
+        {"in_order": True},
+    ),
     "lists": ("\n".join(f"{u} " + " ".join(map(str, range(u, 3 * u))) for u in range(9)), {}),
     "words": ("a x y z w v\nb x\nc\nd 7 07 y y x\ne\nf z\n", {"format": "adjacency"}),
 }

@@ -23,10 +23,15 @@ def clean_types(rows: Rows) -> tuple[np.ndarray | None, tuple[str, ...]]:
     if "event" not in rows.parts:
         rows.report.columns.pop("event", None)
         return None, ()
-    where, texts, inverse = rows.unusual("event")
-    texts = ["" if is_empty(text) else text for text in map(str.strip, texts)]
-    blank = rows.ranks.anywhere(len(where) < np.count_nonzero(rows.keep))
-    names = sorted({*texts, *[""] * blank})
+    numbers, written = rows.parts.pop("event"), rows.texts("event")
+    numbers += 1  # so that a blank is 0
+    kept = numbers if rows.keep.all() else numbers[rows.keep]
+    sizes = rows.ranks.total(np.bincount(kept, minlength=len(written) + 1))
+    texts = [""] * bool(sizes[0]) + [
+        text.strip() for text in written.select(sizes[1:] > 0).decode()
+    ]
+    texts = ["" if is_empty(text) else text for text in texts]
+    names = sorted(set(texts))
     if len(names) > MAX_TYPES:
         problem = (
             f"The column {rows.report.columns.pop('event')!r} has {len(names):,} different values, "
@@ -36,9 +41,10 @@ def clean_types(rows: Rows) -> tuple[np.ndarray | None, tuple[str, ...]]:
             raise DataError(f"{problem}. Choose another with --event-col, or 'none'.")
         rows.report.note(f"{problem}, so it is not used.")
         return None, ()
-    types = np.zeros(len(rows.keep), np.uint8)  # a blank is the first name
-    types[where] = np.array(list(map(names.index, texts)), np.uint8)[inverse]
-    counts = rows.ranks.total(np.bincount(types[rows.keep], minlength=len(names))).tolist()
+    type_of = np.zeros(len(sizes), np.uint8)
+    type_of[sizes > 0] = list(map(names.index, texts))
+    types = type_of[numbers]
+    counts = [int(sizes[type_of == number].sum()) for number in range(len(names))]
     rows.report.events = dict(sorted(zip(names, counts, strict=True), key=lambda each: -each[1]))
     for number, name in enumerate(names):
         said = Meaning.AVOIDED if is_named(name, rows.options.avoid) else meaning(name)

@@ -18,7 +18,7 @@ from graphcf.io.columns.scanning import scan
 from graphcf.io.columns.times import ORDERS, strptime_sql
 from graphcf.io.options import NO_COLUMN, ReadOptions, flag
 from graphcf.io.rules import Found, Rules
-from graphcf.io.tables import IrregularTextError, Table, shorten
+from graphcf.io.tables import IrregularTextError, Table, reading_errors, shorten
 
 if TYPE_CHECKING:
     from graphcf.io.sources.opening import Sources
@@ -110,7 +110,8 @@ def _applicable(
 def _matches(opened: Sources, table: Table, column: int | None, pattern: str) -> bool:
     query = f"SELECT count({strptime_sql('cell', pattern)}) FROM unnest(?::VARCHAR[]) AS t(cell)"
     cells = [] if column is None else table.values(column)
-    return bool(opened.connection.execute(query, [cells]).fetchall()[0][0])
+    with reading_errors(table.label):
+        return bool(opened.connection.execute(query, [cells]).fetchall()[0][0])
 
 
 def _add_advice(data: Interactions, options: ReadOptions, table: Table) -> None:

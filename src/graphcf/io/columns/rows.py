@@ -81,8 +81,9 @@ class Rows:
     def having(self, role: str, *values: str) -> np.ndarray:
         """Whether each row's text for `role` is one of `values`."""
         texts, found = self.dictionaries[role].texts(), np.zeros(len(self.keep), dtype=bool)
+        widths = texts.widths()
         for value in map(str.encode, values):
-            alike = np.flatnonzero(texts.widths() == len(value))
+            alike = np.flatnonzero(widths == len(value))
             for position, byte in enumerate(value):
                 alike = alike[texts.select(alike).byte(position) == byte]
             for number in alike:
