@@ -74,8 +74,10 @@ class Eligibility:
         for attribute in sorted(known, key=name.__ne__):
             if _plain(attribute) == _plain(name):
                 return attribute
-        fix = f"Choose from {', '.join(known)}." if known else "Train with --catalog to add some."
-        raise ConfigError(f"The model's items have no attribute {name!r:.60}. {fix}")
+        fix = f"Choose from {', '.join(known)}, or add" if known else "Add"
+        raise ConfigError(
+            f"The model's items have no attribute {name!r:.60}. {fix} it with --catalog."
+        )
 
     def _cells(self, attribute: str) -> list[str]:
         assert self._catalog is not None

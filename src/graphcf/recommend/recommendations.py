@@ -129,16 +129,18 @@ class Recommendations(Rows[Row]):
     ) -> Recommendations:
         """From each user's id, source and list of item indices."""
         top, scores = lists
-        if len(top) == 1 and (not top.size or top.item(-1) >= 0):  # most requests, so kept quick
-            items, scores, sizes = top[0], scores[0], [top.size]
-            who, kinds, ranks = users * top.size, sources * top.size, np.arange(1, top.size + 1)
+        count, k = top.shape
+        if not top.size or (top.item(-1) if count == 1 else top[:, -1].min()) >= 0:  # all are full
+            items, scores, sizes = top.ravel(), scores.ravel(), [k] * count
+            ranks = np.arange(1, k + 1) if count == 1 else np.tile(np.arange(1, k + 1), count)
         else:
             row, position = (filled := top >= 0).nonzero()
             items, scores, ranks = top[filled], scores[filled], position + 1
-            who, kinds, sizes = [], [], np.bincount(row, minlength=len(top)).tolist()
-            for user, source, size in zip(users, sources, sizes, strict=True):
-                who += [user] * size
-                kinds += [source] * size
+            sizes = np.bincount(row, minlength=count).tolist()
+        who, kinds = [], []
+        for user, source, size in zip(users, sources, sizes, strict=True):
+            who += [user] * size
+            kinds += [source] * size
         columns = {
             "user": who,
             "item": data.items.decode(items),
