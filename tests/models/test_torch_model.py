@@ -143,3 +143,9 @@ def test_the_example_beats_popularity_and_saves_an_ordinary_model(tmp_path, monk
 def test_the_modules_own_rate_is_a_tenth_unless_given():
     for given, scale in ({}, 0.1), ({"layer_lr_scale": 3}, 3):
         assert TorchModel(Layered(), **given).settings_for(blocks()[0])["layer_lr_scale"] == scale
+
+
+def test_it_can_be_compared_and_tuned():
+    model, data = TorchModel(Layered(), dim=8, epochs=2), blocks()[0]
+    assert not graphcf.compare(data, {"mine": model}, als=False, threads=1).failures
+    assert graphcf.tune(data, model, trials=1, threads=1).model.module is model.module

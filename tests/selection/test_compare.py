@@ -108,7 +108,7 @@ def test_the_baselines_follow_the_data(shop):
 
 
 def test_als_joins_when_it_is_installed(monkeypatch):
-    monkeypatch.setattr(ALS, "_knobs", lambda *_: [])
+    monkeypatch.setattr(ALS, "_axes", lambda *_: [])
     train, test = blocks()
     result = compare(train, "popular", test=test, als=True)
     assert {each.label for each in result.results if each.baseline} == {"popular", "als"}

@@ -157,8 +157,8 @@ class Model(Searchable):
         """The best settings and signals, with their fit if a trial has made it already."""
         complete = self._is_complete()
         search = Search(job, held_out, self, None if complete else self._signals())
-        axes = [] if complete else self._axes(held_out)
-        best = search.climb(self, axes, self._most_trials())
+        axes, most = [] if complete else self._axes(held_out), self._most_trials()
+        best = search.climb(search.trial(self, only_one=most == 1 or not axes), axes, most)
         model, score = best.result, best.score
         chosen = model._changes
         if search.weighs_signals and best.trained:

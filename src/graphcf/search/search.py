@@ -75,35 +75,37 @@ class Search:
         if best.score < floor:
             return best
         for axis in _left_open(axes, best.model):
-            before = best
+            before = best.model
             for direction in axis:
                 for changes in direction:
-                    model = self._new_model(before.model, changes)
+                    model = self._new_model(before, changes)
                     if not (made < most_trials and model and self.has_room_for(model)):
                         break
                     trial, made = self.trial(model), made + 1
                     if trial.score <= best.score:
                         break
                     best = trial
-                if best is not before:
+                if best.model is not before:
                     break
         return best
 
-    def trial(self, model: M) -> Trial[M]:
+    def trial(self, model: M, only_one: bool = False) -> Trial[M]:
         """Fit the model to the data that is not held out, and judge it.
 
         The `owner`'s own runs are checked as they go, so that they can stop at their best point.
-        A part of a blend runs to its end, as all of the plan's time is for steps.
+        A part of a blend runs to its end, as all of the plan's time is for steps. The `only_one`
+        has no rival, and so its best check is score enough.
         """
         loop, held_out = self.job.loop, self.held_out
         self._tried.append(model._asdict())
         run = self._run_for(model)
         if run.evaluator and (replayed := loop.replay(held_out.train.pairs)):
-            return Trial(model, replayed[0].score, replayed[1], replayed[0].stop_at)
+            outcome, kept = replayed
+            return Trial(model, outcome.score, kept, outcome.stop_at)
         with self.budget.spending(self.trial_cost(model)):
             trained = self.fit(model, run)
             score = trained.best_check
-            if score is None or self.weighs_signals:
+            if score is None or (self.weighs_signals and not only_one):
                 score = self.judge(trained.scorer)
         self.budget.cut_short |= trained.cut_short
         if score != trained.best_check:
