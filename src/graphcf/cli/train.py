@@ -115,7 +115,9 @@ def command(
     except BaseException as error:
         outside = isinstance(error, OSError | OutputError | LostRankError) or was_interrupted(error)
         if outside and (saved := checkpoints.own_files()[0]).exists():
-            click.echo(f"\nTo go on from {saved}, run this again (--resume is optional).", err=True)
+            click.echo(
+                f"\nTo go on from {saved}, run this again with --resume or without.", err=True
+            )
         raise
     for file in checkpoints.own_files():
         file.unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -98,7 +98,7 @@ def locked(path: PathLike) -> Iterator[None]:
     except OSError as error:
         raise _unwritable(path, error) from error
     # Windows deletes no open file. Elsewhere it must go first, or it may be another's by then.
-    steps = [marker.unlink, partial(os.close, descriptor)]
+    steps: list[Callable[[], None]] = [marker.unlink, partial(os.close, descriptor)]
     try:
         yield
     finally:

@@ -76,7 +76,8 @@ def _inbox(worker: int) -> _Inbox:
 def _run(future: Future[None], work: Callable[[int], None], worker: int) -> None:
     if future.set_running_or_notify_cancel():
         try:
-            future.set_result(work(worker))
+            work(worker)
+            future.set_result(None)
         except BaseException as error:
             future.set_exception(error)
 
