@@ -19,7 +19,6 @@ ROWS = {
     "MAX_COLUMNS": "Columns of delimited text",
     "MAX_TITLE_ROWS": "Title rows and the header",
     "MAX_IDS": "Users; items",
-    "MAX_TYPES": "Types of event",
     "MAX_ID_FILE_BYTES": "A file of ids",
     "MAX_CONFIG_BYTES": "A config file",
     "MAX_HEADER_BYTES": "A model file's header",

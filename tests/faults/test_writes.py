@@ -125,7 +125,7 @@ def test_a_full_disk_is_named_and_changes_nothing(run, files, line, room, place)
 def test_an_output_that_outgrows_its_disk_is_named(run, files, monkeypatch, line, name):
     """Each chunk fits in the temporary folder."""
     monkeypatch.setattr("graphcf.scoring.users._CHUNK_USERS", 8)
-    monkeypatch.setattr("graphcf.cli.split._CHUNK_ROWS", 50)
+    monkeypatch.setattr("graphcf.cli.logs._CHUNK_ROWS", 50)
     Path(name).write_text("earlier")
     before = files()
     status, error = run(line, disk_full_at(5000))

@@ -9,13 +9,13 @@ import pytest
 
 import graphcf
 from graphcf import Recommender
-from graphcf.cli.recommend import command
+from graphcf.cli.lists import recommend_command
 from graphcf.recommend.request import OPTIONS, Keywords, Request
 from graphcf.server import questions
 
 
 def test_every_option_is_in_every_interface():
-    assert OPTIONS.keys() <= {parameter.name for parameter in command.params}
+    assert OPTIONS.keys() <= {parameter.name for parameter in recommend_command.params}
     assert OPTIONS.keys() <= questions.Recommend.model_fields.keys()
     assert OPTIONS.keys() <= questions.Batch.model_fields.keys()
     positional = {"users", "k", "allow", "deny", "candidates"}

@@ -3,8 +3,7 @@
 import re
 
 from graphcf.backends.protocol import Backend, Device
-from graphcf.core.errors import ConfigError
-from graphcf.core.extras import require
+from graphcf.core.errors import ConfigError, require
 from graphcf.core.resources import limit_library_threads
 
 MAX_THREADS = 1024

@@ -4,18 +4,31 @@ import atexit
 import gc
 import io
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
+from graphcf.cli import demo, evaluate, lists, logs, selection, serve, train, update, vectors
 from graphcf.core.errors import GraphCFError, was_interrupted
 from graphcf.core.resources import limit_library_threads
 
-_COMMANDS = (
-    *("demo", "inspect", "split", "train", "evaluate", "recommend", "similar", "explain"),
-    *("update", "index", "export", "serve", "compare", "tune", "fetch"),
-)
+_COMMANDS = [
+    demo.command,
+    logs.inspect_command,
+    logs.split_command,
+    train.command,
+    evaluate.command,
+    lists.recommend_command,
+    lists.similar_command,
+    lists.explain_command,
+    update.command,
+    vectors.index_command,
+    vectors.export_command,
+    serve.command,
+    selection.compare_command,
+    selection.tune_command,
+    logs.fetch_command,
+]
 _INTERRUPTED = 130  # as shells report SIGINT
 
 
@@ -60,7 +73,7 @@ def _message(error: BaseException) -> str:
 
 @click.group(
     cls=_Commands,
-    commands={name: import_module(f"graphcf.cli.{name}").command for name in _COMMANDS},
+    commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="graphcf")

@@ -1,10 +1,12 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and joining the processes of `torchrun`."""
 
 import re
 from pathlib import Path
 from typing import Any
 
 import click
+
+from graphcf.core.ranks import Ranks
 
 
 class _LocalPath(click.Path):
@@ -35,3 +37,17 @@ seed_option = click.option(
     metavar="N",
     help="The same seed and thread count give the same result.",
 )
+
+
+DIFFERENT_COMMANDS = "The ranks were given different flags or files. Run the same command on each."
+
+
+def join_ranks(device: str, threads: int | None) -> tuple[Ranks, str, int | None]:
+    """The ranks, until the command ends, with this one's own device and threads."""
+    from graphcf.backends import open_device
+    from graphcf.core.torchrun import joined_ranks, own_device
+
+    if (device := own_device(device.lower())) != "cpu":
+        open_device(device)  # an absent one is refused before anyone waits for this rank
+    ranks = click.get_current_context().with_resource(joined_ranks(device))
+    return ranks, device, threads or (ranks.cores if ranks.on_this_machine > 1 else None)

@@ -8,8 +8,14 @@ from typing import Any
 import click
 
 from graphcf.cli.data_options import data_options, input_files, read_data, read_held_out
-from graphcf.cli.options import FILE, device_option, seed_option, threads_option
-from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
+from graphcf.cli.options import (
+    DIFFERENT_COMMANDS,
+    FILE,
+    device_option,
+    join_ranks,
+    seed_option,
+    threads_option,
+)
 from graphcf.core.errors import OutputError, was_interrupted
 from graphcf.core.ranks import LostRankError
 

@@ -1,5 +1,8 @@
 """Mistakes that a user can put right. The command line prints them without a traceback."""
 
+from importlib import import_module
+from types import ModuleType
+
 
 class GraphCFError(Exception):
     """The message gives the value, the rule and the fix."""
@@ -38,3 +41,14 @@ def was_interrupted(error: BaseException | None) -> bool:
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
     return error is not None
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """The module, or a ConfigError with the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ConfigError(
+            f"The package {module.partition('.')[0]} cannot be imported ({error}). "
+            f"Install it with: pip install 'graphcf[{extra}]'"
+        ) from error

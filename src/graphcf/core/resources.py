@@ -4,6 +4,7 @@ The system reports the whole machine, even inside a container, so the limits of 
 cgroup and of every cgroup above it are read here. joblib's `cpu_count` sees only the outermost.
 """
 
+import ctypes
 import functools
 import math
 import os
@@ -45,6 +46,12 @@ def free_memory(sharers: int = 1) -> float:
             if limit.isdigit():
                 free = min(free, int(limit) - used)
     return max(free / sharers, 0)
+
+
+def trim_heap() -> None:
+    """Hand freed memory back: glibc keeps what mid-sized arrays leave, which can be 200 MB."""
+    with suppress(OSError, AttributeError):  # another C library
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
 @functools.cache

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from graphcf.core.errors import ConfigError
-from graphcf.core.extras import require
+from graphcf.core.errors import ConfigError, require
 from graphcf.core.ranks import ALONE, LostRankError, Ranks
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import numpy as np
 from graphcf.backends import Device
 from graphcf.backends.keys import derive
 from graphcf.core.errors import ConfigError
-from graphcf.core.heap import trim_heap
+from graphcf.core.resources import trim_heap
 from graphcf.core.settings import Setting, Space, around, setting
 from graphcf.data.interactions import Interactions
 from graphcf.encoders.embedding import Embedding, EmbeddingSettings

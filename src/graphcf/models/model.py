@@ -11,8 +11,7 @@ import numpy as np
 from graphcf.backends import Device, open_device
 from graphcf.core.config_files import read_config
 from graphcf.core.describing import FROM_DATA, OnDemand, section
-from graphcf.core.errors import ConfigError
-from graphcf.core.extras import require
+from graphcf.core.errors import ConfigError, require
 from graphcf.core.files import PathLike, check_output
 from graphcf.core.settings import Setting
 from graphcf.data.interactions import Interactions

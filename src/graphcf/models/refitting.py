@@ -1,8 +1,7 @@
 """Fitting a trained model to a later state of its log, from a warm start."""
 
 from graphcf.backends import Device, open_device
-from graphcf.core.errors import ConfigError
-from graphcf.core.extras import require
+from graphcf.core.errors import ConfigError, require
 from graphcf.data.interactions import Interactions
 from graphcf.models.model import MODELS
 from graphcf.recommend.recommender import Recommender

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from graphcf.core.errors import ConfigError
-from graphcf.core.heap import trim_heap
+from graphcf.core.resources import trim_heap
 from graphcf.data.interactions import Interactions
 from graphcf.models.model import MODELS, Model
 from graphcf.recommend.recommender import Recommender

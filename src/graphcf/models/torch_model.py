@@ -5,8 +5,7 @@ import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from graphcf.core.errors import ConfigError
-from graphcf.core.extras import require
+from graphcf.core.errors import ConfigError, require
 from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import Graph
 from graphcf.models.learned import LearnedModel

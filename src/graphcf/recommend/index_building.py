@@ -12,8 +12,7 @@ import scipy.sparse
 from graphcf.backends import open_backend
 from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.protocol import RankingBackend
-from graphcf.core.errors import ConfigError
-from graphcf.core.extras import require
+from graphcf.core.errors import ConfigError, require
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.scoring.index import (
     DEPTH,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphcf.backends.protocol import RankingBackend
-from graphcf.core.extras import require
+from graphcf.core.errors import require
 from graphcf.core.tensorfile import check_array
 from graphcf.core.threads import in_parallel
 from graphcf.scoring.base import Arrays, Ranked, Signal, SparseScores

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from graphcf.core.extras import require
+from graphcf.core.errors import require
 from graphcf.core.settings import Range, Space
 
 _RANDOM_TRIALS = 8

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from graphcf.backends.blas import one_blas_thread
-from graphcf.core.extras import require
+from graphcf.core.errors import require
 from graphcf.core.settings import MAX_WIDTH, EdgeSettings, setting
 from graphcf.models.model import Model
 from graphcf.scoring import Vectors

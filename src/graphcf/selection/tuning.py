@@ -17,9 +17,9 @@ from graphcf.core.errors import (
     DataError,
     ModelFileError,
     TrainingError,
+    require,
     was_interrupted,
 )
-from graphcf.core.extras import require
 from graphcf.core.files import PathLike, check_output
 from graphcf.core.settings import Range, Space, rounded
 from graphcf.core.text import format_table

@@ -1,6 +1,6 @@
 """The HTTP API and its explorer page. It needs the extra `serve`."""
 
-from graphcf.core.extras import require
+from graphcf.core.errors import require
 
 for _module in ("fastapi", "uvicorn", "prometheus_client"):
     require(_module, "serve")

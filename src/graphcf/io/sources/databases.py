@@ -12,8 +12,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
-from graphcf.core.errors import ConfigError, DataError, GraphCFError, OutputError
-from graphcf.core.extras import require
+from graphcf.core.errors import ConfigError, DataError, GraphCFError, OutputError, require
 from graphcf.io.sources.delimited import COMMAS, clean_csv, csv_table
 from graphcf.io.sources.layout import Layout, first_rows
 from graphcf.io.sources.paths import SQLITE_SCHEME

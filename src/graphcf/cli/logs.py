@@ -1,7 +1,8 @@
-"""`graphcf split`"""
+"""The commands that need no model: `inspect`, `split` and `fetch`."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +15,66 @@ from graphcf.cli.options import FILE
 if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
 
+_BAR_WIDTH = 30
 _CHUNK_ROWS = 1_000_000
 _UNREACHABLE = {
     "unknown_user": "have a user who is not in the training half",
     "unknown_item": "have a known user, and an item that is not in the training half",
     "repeat": "repeat a training pair",
 }
+
+
+@click.command("inspect")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--catalog", metavar="FILE", help="Item names and attributes.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@data_options
+def inspect_command(
+    data: tuple[str, ...], catalog: str | None, as_json: bool, reading: dict[str, Any]
+) -> None:
+    """Describe a log: its size, shape and skipped rows."""
+    from graphcf.core.text import printable
+    from graphcf.data.summary import repeats_hint, summarize
+
+    interactions = read_data(data, reading, catalog)
+    summary = summarize(interactions)
+    click.echo(
+        json.dumps(summary, indent=2) if as_json else "\n".join(map(printable, _lines(summary)))
+    )
+    if hint := repeats_hint(interactions):
+        click.echo(f"\n{hint}", err=True)
+
+
+def _lines(summary: dict[str, Any]) -> list[str]:
+    lines = [f"{key:<9}{summary[key]:,}" for key in ("rows", "users", "items", "pairs")]
+    lines.append(f"density  {100 * summary['density']:.3g}%")
+    lines.append(f"repeats  {summary['repeat_share']:.1%} of the kept rows")
+    if summary["first_time"]:
+        lines.append(f"times    {summary['first_time']} to {summary['last_time']} UTC")
+    if summary["events"]:
+        lines += ["", "Event types"]
+        lines += [f"{rows:>12,}  {name or '(blank)'}" for name, rows in summary["events"].items()]
+    lines += ["", "Skipped rows" if summary["skipped"] else "No rows were skipped."]
+    lines += [f"{rows:>12,}  {reason}" for reason, rows in summary["skipped"].items()]
+    if not summary["pairs"]:
+        return lines
+    for key, title in (
+        ("user_degrees", "Users, by their number of items"),
+        ("item_degrees", "Items, by their number of users"),
+    ):
+        most = max(summary[key].values())
+        lines += ["", title]
+        lines += [
+            f"{span:>12}  {count:>10,}  {'#' * -(-_BAR_WIDTH * count // most)}".rstrip()
+            for span, count in summary[key].items()
+        ]
+    lines += ["", "Most popular items, by their number of users"]
+    width = max(len(str(row["item"])) for row in summary["popular"])
+    lines += [
+        f"{row['users']:>12,}  {row['item']!s:<{width}}  {row.get('name', '')}".rstrip()
+        for row in summary["popular"]
+    ]
+    return lines
 
 
 @click.command("split")
@@ -36,7 +91,7 @@ _UNREACHABLE = {
 @click.option("--seed", type=int, default=0, show_default=True, help="For the random method.")
 @click.option("--raw", is_flag=True, help="Do not escape text that looks like a formula.")
 @data_options
-def command(
+def split_command(
     data: tuple[str, ...],
     out: Path,
     method: str | None,
@@ -120,3 +175,23 @@ def _chunks(data: Interactions) -> Iterator[dict[str, Any]]:
         if data.catalog is not None:
             chunk["item_name"] = data.catalog.names(events.items)
         yield chunk
+
+
+@click.command("fetch")
+@click.argument("dataset")
+@click.option(
+    "--cache",
+    type=FILE,
+    metavar="DIR",
+    help="Where to keep datasets.  [default: $GRAPHCF_CACHE, or your cache folder]",
+)
+@click.option("--mirror", metavar="URL", help="Use this in place of raw.githubusercontent.com.")
+def fetch_command(dataset: str, cache: Path | None, mirror: str | None) -> None:
+    """Download a standard benchmark split.
+
+    DATASET is gowalla, yelp2018, amazon-book, ml-1m, amazon-cds or amazon-electronics. Prints the
+    folder that holds its verified train.txt and test.txt. The data keeps its owners' terms.
+    """
+    from graphcf import fetch
+
+    click.echo(fetch(dataset, cache, mirror))

@@ -1,4 +1,4 @@
-"""`graphcf index`"""
+"""The commands that work on a model's vectors: `index` and `export`."""
 
 import time
 from pathlib import Path
@@ -23,7 +23,9 @@ _FEWEST_USEFUL_ITEMS = 100_000
 )
 @click.option("--remove", is_flag=True, help="Save the model without its index instead.")
 @threads_option
-def command(model_path: Path, out: Path, recall: float, remove: bool, threads: int | None) -> None:
+def index_command(
+    model_path: Path, out: Path, recall: float, remove: bool, threads: int | None
+) -> None:
     """Add an approximate index, for quick lists from very many items.
 
     `recommend` and `serve` then use it with no further flag. It needs graphcf[ann].
@@ -48,5 +50,31 @@ def command(model_path: Path, out: Path, recall: float, remove: bool, threads: i
         click.echo(
             "Exact ranking may be as quick for this model. Time it with `recommend --exact`; "
             "--remove takes the index out.",
+            err=True,
+        )
+
+
+@click.command("export")
+@model_argument
+@click.option("--out", type=FILE, metavar="DIR", required=True, help="The folder to write to.")
+def export_command(model_path: Path, out: Path) -> None:
+    """Write a model's vectors and ids as Parquet and .npy.
+
+    A score is the inner product of a user's vector and an item's.
+    """
+    from graphcf import load
+    from graphcf.core.files import check_folder
+    from graphcf.recommend.exporting import FILES
+
+    check_folder(out, FILES, [model_path])
+    facts = load(model_path).export(out)
+    click.echo(f"Wrote vectors of {facts['width']} numbers to {out}.", err=True)
+    for name in facts["user_ids"], facts["item_ids"]:
+        if not name.endswith(".npy"):
+            click.echo(f"A few ids are very long, so they are all in {name}, not .npy.", err=True)
+    if facts["left_out"]:
+        click.echo(
+            f"This model is more than its vectors: it also has {' and '.join(facts['left_out'])}. "
+            "Inner products alone give other lists, and usually worse ones.",
             err=True,
         )

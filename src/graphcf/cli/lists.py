@@ -1,4 +1,4 @@
-"""`graphcf recommend`"""
+"""The commands that ask a model for lists: `recommend`, `similar` and `explain`."""
 
 import warnings
 from pathlib import Path
@@ -14,10 +14,16 @@ from graphcf.cli.id_inputs import (
     report_unknown,
     request_options,
 )
-from graphcf.cli.options import FILE, device_option, model_argument, threads_option
+from graphcf.cli.options import (
+    DIFFERENT_COMMANDS,
+    FILE,
+    device_option,
+    join_ranks,
+    model_argument,
+    threads_option,
+)
 from graphcf.cli.output import Output, output_options
-from graphcf.cli.ranks import DIFFERENT_COMMANDS, join_ranks
-from graphcf.recommend.request import OPTIONS, Request
+from graphcf.recommend.request import ITEM_OPTIONS, OPTIONS, Request
 
 
 @click.command("recommend")
@@ -30,7 +36,7 @@ from graphcf.recommend.request import OPTIONS, Request
 @output_options
 @threads_option
 @device_option
-def command(
+def recommend_command(
     model_path: Path,
     named: tuple[str, ...],
     users: Path | None,
@@ -84,3 +90,77 @@ def command(
     for name in FILE_OPTIONS:
         report_unknown(options[name], model.data.items, f"items in --{name}")
     output.write(chunks)
+
+
+@click.command("similar")
+@model_argument
+@click.argument("item", required=False)
+@click.option("--user", metavar="ID", help="List the users who are like this one instead.")
+@click.option("-k", type=int, default=10, show_default=True, metavar="N", help="How many.")
+@request_options(ITEM_OPTIONS)
+@output_options
+def similar_command(
+    model_path: Path,
+    item: str | None,
+    user: str | None,
+    k: int,
+    allow: Path | None,
+    deny: Path | None,
+    filters: tuple[str, ...],
+    **destination: Any,
+) -> None:
+    """List the items most like ITEM, or the users most like one.
+
+    Rows are id, rank and score, from -1 to 1, plus name for items with a catalogue.
+    """
+    if (item is None) == (user is None):
+        raise click.UsageError("Give either an ITEM or a --user.")
+    if user is not None and (allow or deny or filters):
+        raise click.UsageError("--allow, --deny and --filter pick items, so --user takes none.")
+    check_text(item, user, *filters)
+
+    from graphcf import load
+
+    output = Output(**destination, inputs=[model_path, allow, deny])
+    model = load(model_path)
+    if user is not None:
+        output.write([model.similar_users(user, k)])
+    else:
+        allowed, denied = read_id_files(allow, deny)
+        output.write([model.similar_items(item, k, allowed, denied, filters=filters or None)])
+
+
+@click.command("explain")
+@model_argument
+@click.option("--user", metavar="ID", help="The user who got the recommendation.")
+@history_option
+@click.option("--item", metavar="ID", required=True, help="The item to explain.")
+@click.option("-k", type=int, default=5, show_default=True, metavar="N", help="How many reasons.")
+@output_options
+def explain_command(
+    model_path: Path,
+    user: str | None,
+    history: tuple[str, ...],
+    item: str,
+    k: int,
+    **destination: Any,
+) -> None:
+    """List the items of a history that added most to an item's score.
+
+    Rows are id, rank and score, which is what the item added, plus name with a catalogue. The
+    method, and whether it is exact for this model, go to standard error.
+    """
+    if user is None and not history:
+        raise click.UsageError("Give a --user, a --history or both.")
+    check_text(user, item, *history)
+
+    from graphcf import load
+
+    output = Output(**destination, inputs=[model_path])
+    model = load(model_path)
+    reasons = model.explain(user, item, k, history=history or None)
+    outcome = "The history alone decides." if history else "They get popular items."
+    report_unknown(None if user is None else [user], model.data.all_users, "users", outcome)
+    report_unknown(history, model.data.items, "items in --history")
+    click.echo(reasons.summary(), err=True)
+    output.write([reasons])
