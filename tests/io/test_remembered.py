@@ -98,6 +98,14 @@ def test_lists_are_read_as_lists_again():
     assert liked(read_like(lists, stream("user,item\n3,20\n"))) == "20"
 
 
+def test_cells_are_split_or_kept_whole_as_before():
+    text = 'user,item\nu,"p1,p2"\nv,"p2,p3"\nw,"p3,p1"\n'
+    assert liked(read_like(rules_of(text, format="csv"), stream(text))) == "p1,p2p2,p3p3,p1"
+    assert liked(read_like(rules_of(text), stream('user,item\nx,"jam,tea"\n'))) == "jamtea"
+    lines = rules_of("a,b\nb,c\n", format="baskets")
+    assert liked(read_like(lines, stream("customer,product\nx,oat milk\n"))) == "oat milk"
+
+
 @pytest.mark.parametrize(("first", "month"), [("13/01/2024", 2), ("01/13/2024", 1)])
 def test_the_order_of_dates_is_remembered(first, month):
     rules = rules_of(f"user,item,date\nu,a,{first}\n")

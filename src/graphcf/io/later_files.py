@@ -60,17 +60,23 @@ def _left_open(
     except DataError:
         needed |= {"format", "header", "sheet"}
     else:
-        names = [[*VOCABULARY[r], set(map(plain, earlier.found.columns.get(r, ())))] for r in _IDS]
-        if not all(matching(table.header or (), tiers) for table in tables for tiers in names):
-            # Lines of two or three ids pass for a table.
-            is_spaced = all(table.separator.isspace() for table in tables)
-            is_lists = earlier.options.get("format") == "adjacency" and is_spaced
-            needed |= (
-                {"format"} if is_lists or layout.get("format") in ("baskets", "wide") else set()
-            )
-            needed |= set() if layout.get("header") else {"header"}
-        elif not tables and earlier.options.get("format") == "csv":
+        before = [{*map(plain, earlier.found.columns.get(role, ()))} for role in _IDS]
+        usual = [[*VOCABULARY[role], names] for role, names in zip(_IDS, before, strict=True)]
+        is_named = all(matching(t.header or (), tiers) for t in tables for tiers in usual)
+        is_alike = all(matching(t.header or (), [names]) for t in tables for names in before)
+        # Lines of two or three ids pass for a table, and a few cells do not show if they are lists.
+        applies = {
+            "adjacency": "format" in earlier.options
+            and not is_named
+            and all(table.separator.isspace() for table in tables),
+            "baskets": is_alike or not is_named,
+            "wide": not is_named,
+            "csv": all(table.format.startswith("text") for table in tables),
+        }
+        if applies.get(layout.get("format", "")):
             needed.add("format")
+        if not is_named and not layout.get("header"):
+            needed.add("header")
     return {name: value for name, value in layout.items() if name in needed}
 
 

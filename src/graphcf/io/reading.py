@@ -120,7 +120,10 @@ def _read_sources(
             from graphcf.io.columns.reading import read_tables  # which imports DuckDB and Numba
 
             data, found = read_tables(opened, options, earlier, ranks)
-            return data, replace(found, format="baskets" if opened.has_baskets else None)
+            is_split = any(", split at " in note for each in opened.tables for note in each.notes)
+            return data, replace(
+                found, format="baskets" if opened.has_baskets or is_split else None
+            )
         options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
         guessed = opened.options.format is None
         data = read_adjacency(opened.adjacency, guessed, ranks, options.in_order)

@@ -27,7 +27,7 @@ class Found:
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The names of the columns that were taken for each role."""
     format: str | None = None
-    """If the lines were lists: adjacency or baskets."""
+    """If the lines or cells were lists: adjacency or baskets."""
     time_format: str | None = None
     """Whether dates such as 01/02/2024 have the day or the month first."""
     decimal: str | None = None
