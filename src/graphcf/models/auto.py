@@ -227,12 +227,15 @@ def _announce(search: Search, choice: _Choice, baseline: Trial[Model]) -> None:
     what = _described(shares[0][0])
     if len(shares) > 1:
         what = "a blend of " + " and ".join(f"{w:.0%} {_described(model)}" for model, w in shares)
-    extras = ["what is trending"] * (signals.trend > 0) + ["repeat purchases"] * signals.repeats
-    progress.say(f"Chose {what}{', with a lift for ' * bool(extras)}{' and '.join(extras)}.")
+    lifts = {"what is trending": signals.trend > 0, "what each user had before": signals.repeats}
+    if lifted := " and ".join(name for name, is_used in lifts.items() if is_used):
+        what += f", with a lift for {lifted}"
+    progress.say(f"Chose {what}.")
+    scores = f"{choice.score:.3f} against {baseline.score:.3f}"
     margin = f"{choice.score / baseline.score - 1:.0%} " if baseline.score else ""
     progress.say(
         f"On events that it had not seen, its lists scored {margin}higher than the best simple "
-        f"list, {baseline.model._summary} ({METRIC} {choice.score:.3f} to {baseline.score:.3f})."
+        f"list, {baseline.model._summary} ({METRIC} {scores})."
     )
 
 
