@@ -102,7 +102,7 @@ def test_a_lost_rank_ends_the_job_which_then_resumes(start, torchrun, fault):
     second.send_signal(fault)
     _, said = first.communicate(timeout=PATIENCE / 2)
     assert first.returncode == 1 and "Traceback" not in said
-    assert "Rank 0 lost another rank" in said and "run this again" in said
+    assert "Rank 0 lost another rank" in said and "again with --resume" in said
     assert not Path("model").exists()
     if fault == signal.SIGKILL:
         _, said = torchrun("-m", "graphcf", *train, "--resume")
