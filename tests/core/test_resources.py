@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from graphcf.backends import open_backend
 from graphcf.core import resources
-from graphcf.core.ranks import ALONE
+from graphcf.core.processes import ALONE
 from graphcf.core.threads import in_parallel
 
 

@@ -5,7 +5,7 @@ import polars
 import pytest
 
 import graphcf
-from graphcf.core.ranks import ALONE
+from graphcf.core.processes import ALONE
 from graphcf.data.events import NO_TIME
 from graphcf.data.outliers import DAY, Period
 from graphcf.io.synthetic import shop_log

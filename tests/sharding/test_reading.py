@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from thread_ranks import on_ranks
+from thread_processes import on_ranks
 
 import graphcf
 from graphcf import ConfigError, DataError
@@ -56,7 +56,7 @@ def test_the_shards_add_up_to_what_one_process_reads(tmp_path, name):
     text, options = LOGS[name]
     (path := tmp_path / "log.txt").write_text(text)
     whole = graphcf.read(path, **options)
-    shards = on_ranks(3, lambda ranks: read_shard(ranks, path, **options))
+    shards = on_ranks(3, lambda processes: read_shard(processes, path, **options))
     assert sorted(row for shard in shards for row in contents(shard)) == sorted(contents(whole))
     for shard in shards:
         assert len(shard) < len(whole) == shard.shard.n_pairs
@@ -81,20 +81,20 @@ def test_ranks_that_read_different_rows_stop(tmp_path, lines):
     for rank, order in enumerate([lines, [*lines[:-2], *lines[:-3:-1]]]):
         (tmp_path / f"{rank}.txt").write_text("\n".join(order))
     with pytest.raises(DataError, match="ranks read different rows"):
-        on_ranks(2, lambda ranks: read_shard(ranks, tmp_path / f"{ranks.own}.txt"))
+        on_ranks(2, lambda processes: read_shard(processes, tmp_path / f"{processes.own}.txt"))
 
 
 def test_too_few_users_and_standard_input_are_refused(tmp_path):
     (path := tmp_path / "log.csv").write_text("user,item\n1,2\n1,3\n2,2\n")
     with pytest.raises(DataError, match="too few users for 3 ranks"):
-        on_ranks(3, lambda ranks: read_shard(ranks, path))
+        on_ranks(3, lambda processes: read_shard(processes, path))
     with pytest.raises(ConfigError, match="give files or a database"):
-        on_ranks(2, lambda ranks: read_shard(ranks, "-"))
+        on_ranks(2, lambda processes: read_shard(processes, "-"))
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.lists(st.floats(2**-20, 2**40, width=32), min_size=1, max_size=9))
 def test_the_median_across_ranks(values):
     values = np.array(values, np.float32)
-    found = on_ranks(2, lambda ranks: median(ranks, values[ranks.own :: 2]))
+    found = on_ranks(2, lambda processes: median(processes, values[processes.own :: 2]))
     assert found == [np.median(values.astype(float))] * 2

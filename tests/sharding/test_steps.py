@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from block_data import quick
 from sharded_steps import RECIPES, assert_same_as_alone, first_steps, write_log
-from thread_ranks import on_ranks
+from thread_processes import on_ranks
 
 import graphcf
 from graphcf import ConfigError, ModelFileError
@@ -25,13 +25,15 @@ def test_three_ranks_give_the_gradients_of_one_process(log, recipe, monkeypatch)
     monkeypatch.setattr("graphcf.graph.ordering.FEWEST_NODES", 1)
     monkeypatch.setattr("graphcf.encoders.start._BLOCK_VALUES", 100)
     monkeypatch.setattr("graphcf.objectives.neighbours._COUNTS_AT_ONCE", 500)
-    assert_same_as_alone(on_ranks(3, lambda ranks: first_steps(ranks, log, recipe)), log, recipe)
+    assert_same_as_alone(
+        on_ranks(3, lambda processes: first_steps(processes, log, recipe)), log, recipe
+    )
 
 
 def fit(log, model, count=2, **options):
-    def on_rank(ranks):
+    def on_rank(processes):
         arguments = {"valid": None, "seed": 0, "device": open_device("cpu", 1)} | options
-        return sharded.fit(model, log.parent, read_shard(ranks, log), **arguments)
+        return sharded.fit(model, log.parent, read_shard(processes, log), **arguments)
 
     first, *others = on_ranks(count, on_rank)
     assert others == [None] * (count - 1)
@@ -86,7 +88,7 @@ def test_ranks_resume_from_the_last_checkpoint_that_all_of_them_wrote(tmp_path, 
 
     def write(done):
         arrays = {"state": np.zeros(1)}
-        on_ranks(2, lambda ranks: Checkpoint(path, {}, ranks).write(arrays, {"done": done}))
+        on_ranks(2, lambda processes: Checkpoint(path, {}, processes).write(arrays, {"done": done}))
         return [(tmp_path / f"checkpoint.{rank}").read_bytes() for rank in range(2)]
 
     older, newer = write(1), write(2)
@@ -95,9 +97,12 @@ def test_ranks_resume_from_the_last_checkpoint_that_all_of_them_wrote(tmp_path, 
         (tmp_path / f"checkpoint.{rank}").write_bytes(older[rank])
         if waiting:
             (tmp_path / f"checkpoint.{rank}.next").write_bytes(newer[rank])
-    assert on_ranks(2, lambda ranks: Checkpoint(path, {}, ranks).read()[1]) == [{"done": step}] * 2
+    assert (
+        on_ranks(2, lambda processes: Checkpoint(path, {}, processes).read()[1])
+        == [{"done": step}] * 2
+    )
     with pytest.raises(ModelFileError, match="no checkpoint in common"):
-        on_ranks(3, lambda ranks: Checkpoint(path, {}, ranks).read())
+        on_ranks(3, lambda processes: Checkpoint(path, {}, processes).read())
 
 
 @pytest.mark.parametrize("parity", [0, 1])

@@ -126,10 +126,10 @@ def test_ranks_write_the_lists_of_one_process(torchrun):
 
 
 def test_ranks_with_different_seeds_stop(start):
-    ranks = [
+    processes = [
         start([sys.executable, "-m", "graphcf", *TRAIN, "--out", "model", "--seed", rank], **job)
         for rank, job in zip("01", two_machines(), strict=True)
     ]
-    for process in ranks:
+    for process in processes:
         assert "given different flags" in process.communicate(timeout=PATIENCE)[1]
         assert process.returncode == 1

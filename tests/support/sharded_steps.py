@@ -8,8 +8,8 @@ import numpy as np
 from kernel_inputs import assert_close
 
 from graphcf.backends import open_device
-from graphcf.core.ranks import ALONE
-from graphcf.core.torchrun import joined_ranks, own_device
+from graphcf.core.processes import ALONE
+from graphcf.core.torchrun import joined_processes, own_device
 from graphcf.io.reading import read_shard
 from graphcf.models import MODELS
 
@@ -39,10 +39,10 @@ def write_log(path):
     return path
 
 
-def first_steps(ranks, log, recipe, device="cpu"):
+def first_steps(processes, log, recipe, device="cpu"):
     """Adam's first moment after one step is the gradient; later losses follow from the updates."""
     name, settings = RECIPES[recipe]
-    data = read_shard(ranks, log, weight_col="plays")
+    data = read_shard(processes, log, weight_col="plays")
     trainer = MODELS[name](**SMALL | settings).trainer(data, open_device(device, 1), seed=4)
     losses = [float(trainer.step())]
     gradients = {key: a.copy() for key, a in trainer.state().items() if key.endswith(".mean")}
@@ -66,10 +66,10 @@ def assert_same_as_alone(shards, log, recipe):
 
 if __name__ == "__main__":
     log, *devices = sys.argv[1:]
-    with joined_ranks(own_device(devices[-1])) as ranks:
+    with joined_processes(own_device(devices[-1])) as processes:
         results = {
-            (device, name): first_steps(ranks, log, name, own_device(device))
+            (device, name): first_steps(processes, log, name, own_device(device))
             for device in devices
             for name in RECIPES
         }
-    Path(f"{log}.{ranks.own}").write_bytes(pickle.dumps(results))
+    Path(f"{log}.{processes.own}").write_bytes(pickle.dumps(results))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.processes import ALONE, Processes
 from graphcf.io.options import ReadOptions, descriptions, flag
 
 if TYPE_CHECKING:
@@ -51,16 +51,16 @@ def read_data(
     sources: Sequence[str | Path],
     reading: dict[str, Any],
     catalog: str | Path | None = None,
-    ranks: Ranks = ALONE,
+    processes: Processes = ALONE,
     rules: Mapping[str, Any] | None = None,
 ) -> Interactions:
     """Read `sources`, by a model's `rules` if any, and report on standard error."""
     from graphcf.io.reading import read_shard
 
-    data = read_shard(ranks, list(sources), rules, catalog=catalog, **reading)
+    data = read_shard(processes, list(sources), rules, catalog=catalog, **reading)
     users, pairs = data.shard.n_users, data.shard.n_pairs
     kept = f"Kept {users:,} users, {len(data.items):,} items and {pairs:,} pairs."
-    if ranks.is_first:
+    if processes.is_first:
         click.echo("\n".join([*data.report.lines(), kept]), err=True)
     return data
 

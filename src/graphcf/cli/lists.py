@@ -18,7 +18,7 @@ from graphcf.cli.options import (
     DIFFERENT_COMMANDS,
     FILE,
     device_option,
-    join_ranks,
+    join_processes,
     model_argument,
     threads_option,
 )
@@ -67,19 +67,19 @@ def recommend_command(
 
     files = [users, *(options[name] for name in FILE_OPTIONS)]
     output = Output(**destination, inputs=[model_path, *files])
-    ranks, device, threads = join_ranks(device, threads)
-    if ranks.count > 1 and "-" in map(str, files):
+    processes, device, threads = join_processes(device, threads)
+    if processes.count > 1 and "-" in map(str, files):
         raise click.UsageError("Each rank reads the ids for itself, so give a file in place of -.")
     model = load(model_path)
     wanted, *lists = read_id_files(*files)
     wanted, options = list(named) or wanted, options | dict(zip(FILE_OPTIONS, lists, strict=True))
     request = Request(wanted, history=history or None, threads=threads, device=device, **options)
     with warnings.catch_warnings(record=True) as notices:
-        chunks = model.chunks(request, ranks)
-    if ranks.count > 1:
+        chunks = model.chunks(request, processes)
+    if processes.count > 1:
         asked = header_checksum(model_path, "model"), wanted, history, options
-        ranks.require_same(asked, DIFFERENT_COMMANDS)
-    if not ranks.is_first:
+        processes.require_same(asked, DIFFERENT_COMMANDS)
+    if not processes.is_first:
         list(chunks)
         return
     for notice in notices:

@@ -12,12 +12,12 @@ from graphcf.cli.options import (
     DIFFERENT_COMMANDS,
     FILE,
     device_option,
-    join_ranks,
+    join_processes,
     seed_option,
     threads_option,
 )
 from graphcf.core.errors import OutputError, was_interrupted
-from graphcf.core.ranks import LostRankError
+from graphcf.core.processes import LostProcessError
 
 
 @click.command("train")
@@ -82,44 +82,48 @@ def command(
     # Whatever can be refused is refused before the data is read.
     flags = [*["repeats=true"] * repeats, *([] if budget is None else [f"budget={budget}"])]
     model = create(name, preset, config, [*overrides, *flags])
-    ranks, device, threads = join_ranks(device, threads)
+    processes, device, threads = join_processes(device, threads)
     opened = open_device(device, threads)
     asked = repr(model), seed, resume, reading, device.partition(":")[0]
-    ranks.require_same(asked, DIFFERENT_COMMANDS)
+    processes.require_same(asked, DIFFERENT_COMMANDS)
     fit = (
-        model.fit if ranks.count == 1 else partial(sharded.fit, sharded.checked(model), out.parent)
+        model.fit
+        if processes.count == 1
+        else partial(sharded.fit, sharded.checked(model), out.parent)
     )
     curve, recipe = Path(f"{out}.curve.csv"), Path(f"{out}.recipe.toml")
-    checkpoints = Reruns(out, ranks)
+    checkpoints = Reruns(out, processes)
     inputs = input_files([*data, valid, catalog])
     for output in (out, *checkpoints.all_files(), curve):
         check_output(output, [*inputs, *input_files([config])])
     check_output(recipe, inputs)  # a retraining may well take its own recipe as the config
 
-    train = read_data(data, reading, catalog, ranks)
+    train = read_data(data, reading, catalog, processes)
     validation = read_held_out(valid, reading)
-    if ranks.count > 1:
-        ranks.require_same(fingerprint(validation), DIFFERENT_COMMANDS)
+    if processes.count > 1:
+        processes.require_same(fingerprint(validation), DIFFERENT_COMMANDS)
     if (
         not model.settings_for(train)["repeats"]
         and (hint := repeats_hint(train))
-        and ranks.is_first
+        and processes.is_first
     ):
         click.echo(hint, err=True)
-    say = partial(click.echo, err=True) if ranks.is_first else lambda _: None
+    say = partial(click.echo, err=True) if processes.is_first else lambda _: None
     options: dict[str, Any] = {"seed": seed, "device": opened, "curve": curve}
     options |= {"progress": True, "verbose": verbose}
     started = time.perf_counter()
     try:
         trained = checkpoints.run(partial(fit, train, valid=validation, **options), resume, say)
-        with ranks.together():  # no rank drops its checkpoint until the model is safe
+        with processes.together():  # no rank drops its checkpoint until the model is safe
             if trained:
                 note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
                 with locked(out):  # or an update in progress would put the old model back
                     trained.save(out)
                     write_config(recipe, model.name, trained.recipe["settings"], note)
     except BaseException as error:
-        outside = isinstance(error, OSError | OutputError | LostRankError) or was_interrupted(error)
+        outside = isinstance(error, OSError | OutputError | LostProcessError) or was_interrupted(
+            error
+        )
         if outside and (saved := checkpoints.own_files()[0]).exists():
             click.echo(
                 f"\nTo go on from {saved}, run this again with --resume or without.", err=True

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from graphcf.core.errors import ConfigError, require
-from graphcf.core.ranks import ALONE, LostRankError, Ranks
+from graphcf.core.processes import ALONE, LostProcessError, Processes
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ _DEFAULT_TIMEOUT = 600
 
 
 @contextmanager
-def joined_ranks(device: str) -> Iterator[Ranks]:
+def joined_processes(device: str) -> Iterator[Processes]:
     """The job's ranks, or this process alone if `torchrun` started no other."""
     # WORLD_SIZE alone may belong to a scheduler that runs us as an ordinary program.
     if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
@@ -29,7 +29,7 @@ def joined_ranks(device: str) -> Iterator[Ranks]:
         transport = "cpu:gloo,cuda:nccl"  # counts and ids are on the host
         torch.cuda.set_device(int(device.partition(":")[2] or 0))
     _call(torch.distributed.init_process_group, transport, timeout=timedelta(seconds=_timeout()))
-    yield _TorchRanks(torch)
+    yield _TorchProcesses(torch)
     # Not after an error: NCCL would wait here for ranks that are waiting for this one.
     torch.distributed.destroy_process_group()
 
@@ -56,7 +56,7 @@ def _timeout() -> float:
     return seconds
 
 
-class _TorchRanks(Ranks):
+class _TorchProcesses(Processes):
     def __init__(self, torch: Any) -> None:
         self._torch, self._group = torch, torch.distributed
         self.count, self.own = self._group.get_world_size(), self._group.get_rank()
@@ -87,7 +87,7 @@ def _call(collective: Callable[..., Any], *arguments: Any, **keywords: Any) -> N
     try:
         collective(*arguments, **keywords)
     except RuntimeError as error:
-        raise LostRankError(
+        raise LostProcessError(
             f"Rank {os.environ['RANK']} lost another rank, which has ended or has been silent for "
             f"{_timeout():g} s ({TIMEOUT_VARIABLE}). That rank's own output has the cause. "
             f"PyTorch says: {str(error).strip().splitlines()[0]:.200}"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
-from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.processes import ALONE, Processes
 from graphcf.data import splits
 from graphcf.data.catalog import Catalog
 from graphcf.data.events import Events
@@ -69,25 +69,25 @@ class Interactions:
         catalog: Catalog | None = None,
         listed: np.ndarray | None = None,
         report: ReadReport | None = None,
-        ranks: Ranks = ALONE,
+        processes: Processes = ALONE,
         **facts: Any,
     ) -> Interactions:
         """Derive the pairs from `events`, which index `users` and `items`.
 
         Ids without events are dropped, but for the items that are true in `listed`. `facts` are
-        other fields, such as `rules`. All of a user's events are on one of the `ranks`.
+        other fields, such as `rules`. All of a user's events are on one of the `processes`.
         """
         liked = events.liked()
-        if ranks.anywhere(ranks.count > 1 and not len(liked)):
-            raise DataError(f"The data has too few users for {ranks.count} ranks. Use fewer.")
+        if processes.anywhere(processes.count > 1 and not len(liked)):
+            raise DataError(f"The data has too few users for {processes.count} ranks. Use fewer.")
         sides = [(liked.users, len(users)), (liked.items, len(items))]
         if liked is not events:
             sides += [(events.users, len(users)), (events.items, len(items))]
         masks = in_parallel(lambda side: present(*side), sides)
         (paired_user, paired_item), (has_user, has_item) = masks[:2], masks[-2:]
-        has_item = ranks.union(has_item if listed is None else has_item | listed)
+        has_item = processes.union(has_item if listed is None else has_item | listed)
         by_user = Numbering.of(users, paired_user, has_user)
-        by_item = Numbering.of(items, ranks.union(paired_item), has_item)
+        by_item = Numbering.of(items, processes.union(paired_item), has_item)
 
         def renumbered(some: Events) -> Events:
             jobs = (by_user, some.users), (by_item, some.items)
@@ -99,16 +99,16 @@ class Interactions:
         else:
             liked, events = renumbered(liked), renumbered(events)
         if events.times is not None and liked.times is not None:
-            liked = replace(liked, times=Period.of(events.times, ranks).clamped(liked.times))
+            liked = replace(liked, times=Period.of(events.times, processes).clamped(liked.times))
         pairs, shared = merge(liked, len(by_user.paired), len(by_item.paired)), None
-        if ranks.count > 1:
-            everyone = Numbering.of(users, ranks.union(paired_user), ranks.union(has_user))
+        if processes.count > 1:
+            everyone = Numbering.of(users, processes.union(paired_user), processes.union(has_user))
             numbers = everyone.of_old(by_user.old_indices())
-            sizes = len(everyone.paired), ranks.total(len(pairs))
-            shard = Shard(ranks, numbers[: pairs.n_users].astype(np.int64), *sizes)
+            sizes = len(everyone.paired), processes.total(len(pairs))
+            shard = Shard(processes, numbers[: pairs.n_users].astype(np.int64), *sizes)
             shared = SharedUsers(shard, everyone.paired, everyone.all, numbers)
         details = set(events.columns()) - {"users", "items", "repeats"}
-        if not ranks.anywhere(len(events) > len(pairs)):
+        if not processes.anywhere(len(events) > len(pairs)):
             details -= {"weights"}
         return cls(
             by_user.paired,
@@ -129,8 +129,8 @@ class Interactions:
         return self.shared.shard if self.shared else Shard.alone(self.pairs)
 
     @property
-    def ranks(self) -> Ranks:
-        return self.shared.shard.ranks if self.shared else ALONE
+    def processes(self) -> Processes:
+        return self.shared.shard.processes if self.shared else ALONE
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -176,14 +176,14 @@ class Interactions:
             users = self.shared.all_users
             events = replace(events, users=self.shared.numbers[events.users])
         if len(self.all_items) > len(self.items):
-            listed = ~self.ranks.union(present(self.events().items, len(self.all_items)))
+            listed = ~self.processes.union(present(self.events().items, len(self.all_items)))
         return Interactions.from_events(
             users,
             self.all_items,
             events,
             catalog=self.catalog,
             listed=listed,
-            ranks=self.ranks,
+            processes=self.processes,
             weights_requested=self.weights_requested,
             rules=self.rules,
             crawlers=self.crawlers,
@@ -206,17 +206,17 @@ class Interactions:
 
     def screened(self, keep_crawlers: bool = False) -> Interactions:
         """The log without its crawlers. Its report names them, and counts the stray dates."""
-        data, report, ranks = self, self.report, self.ranks
+        data, report, processes = self, self.report, self.processes
         if len(self) and not keep_crawlers:
-            found = crawlers(self.pairs, ranks).nonzero()[0]
+            found = crawlers(self.pairs, processes).nonzero()[0]
             found = np.union1d(found, self.all_users.encode(self.crawlers))
             found = found[found >= 0]
             if names := [
-                str(one) for part in ranks.gather(self.all_users.decode(found)) for one in part
+                str(one) for part in processes.gather(self.all_users.decode(found)) for one in part
             ]:
                 events = self.events()
                 theirs = np.isin(events.users, found)
-                report.skip("by a crawler", ranks.total(int(events.counts()[theirs].sum())))
+                report.skip("by a crawler", processes.total(int(events.counts()[theirs].sum())))
                 shown = ", ".join(f"{name!r:.60}" for name in sorted(names)[:_CRAWLERS_NAMED])
                 report.note(
                     f"Left out as crawlers, with far more events than anyone else: {shown}"
@@ -228,7 +228,7 @@ class Interactions:
                     kept, crawlers=known, report=report, source=self.source, unscreened=self
                 )
         if data.log is not None and data.log.times is not None:
-            for line in Period.of(data.log.times, ranks).notes():
+            for line in Period.of(data.log.times, processes).notes():
                 report.note(line)
         return data
 
@@ -260,9 +260,9 @@ class Interactions:
                 is_test = is_test[places] & (places >= 0)
             problem = "no user has two items"
         else:
-            is_test, problem = splits.by_time(events, method, test_share, at, self.ranks)
+            is_test, problem = splits.by_time(events, method, test_share, at, self.processes)
         liked = is_test if events.avoided is None else is_test[~events.avoided]
-        if self.ranks.anywhere(liked.all() or not liked.any()):
+        if self.processes.anywhere(liked.all() or not liked.any()):
             raise DataError(f"The split leaves one half empty: {problem}.")
         return self.with_events(events.select(~is_test)), self.with_events(events.select(is_test))
 
@@ -273,7 +273,7 @@ class Interactions:
         held = np.random.default_rng(seed).binomial(counts, test_share).astype(np.int32)
         if events.avoided is not None:
             held[events.avoided] = 0
-        if self.ranks.anywhere(not 0 < held.sum() < counts.sum()):
+        if self.processes.anywhere(not 0 < held.sum() < counts.sum()):
             raise DataError("The split leaves one half empty: there are too few events.")
 
         def half(kept: np.ndarray) -> Interactions:
@@ -290,7 +290,7 @@ class Interactions:
         if method is None:
             times = self.events().times if self.pairs.times is not None else None
             if times is not None:
-                period = Period.of(times, self.ranks)
+                period = Period.of(times, self.processes)
             timed = times is not None and period.start < period.now
             return "time" if timed or at is not None else "random"
         if method not in splits.METHODS:
@@ -305,13 +305,13 @@ class Interactions:
         while True:
             good_user = np.bincount(users, minlength=len(self.all_users)) >= min_degree
             item_degrees = np.bincount(items, minlength=len(self.all_items))
-            self.ranks.add_up(item_degrees)
+            self.processes.add_up(item_degrees)
             good_item = item_degrees >= min_degree
             keep = good_user[users] & good_item[items]
-            if not self.ranks.anywhere(not keep.all()):
+            if not self.processes.anywhere(not keep.all()):
                 break
             users, items = users[keep], items[keep]
-        if not self.ranks.anywhere(len(users)):
+        if not self.processes.anywhere(len(users)):
             raise DataError(
                 f"No user and item both keep {min_degree} pairs. Lower --min-degree, or drop it."
             )

@@ -99,7 +99,7 @@ def _unseen_counts(known: Interactions, new: Interactions) -> np.ndarray:
     if timed:
         seen = np.bincount(old_groups, old_counts, n_groups)
     else:
-        seen = np.zeros(n_groups)
+        seen = np.zeros_like(offered)
         for update in (np.bincount(updates, minlength=len(sizes)) == sizes).nonzero()[0]:
             groups, inverse = np.unique(old_groups[updates == update], return_inverse=True)
             wanted = seen[groups] + np.bincount(inverse, old_counts[updates == update])

@@ -44,7 +44,7 @@ class Numbering(NamedTuple):
     def of(cls, old: IdMap, is_paired: np.ndarray, is_kept: np.ndarray) -> Numbering:
         order = None
         if isinstance(old, PairedFirst):
-            old, order, back = old.ids, old.order, old.order.argsort()
+            order, back, old = old.order, old.order.argsort(), old.ids
             is_paired, is_kept = is_paired[back], is_kept[back]
         elif is_paired.all():
             return cls(old, old, None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphcf.core.ranks import Ranks
+from graphcf.core.processes import Processes
 from graphcf.data.events import NO_TIME, format_time
 from graphcf.data.pairs import Pairs
 
@@ -35,19 +35,19 @@ class Period(NamedTuple):
     """A few late events may be the first of new traffic. Many would swamp the true trends."""
 
     @classmethod
-    def of(cls, times: np.ndarray, ranks: Ranks) -> Period:
-        total = ranks.total(len(times))
-        sample = np.concatenate(ranks.gather(times[:: 1 + total // _SAMPLED_TIMES]))
+    def of(cls, times: np.ndarray, processes: Processes) -> Period:
+        total = processes.total(len(times))
+        sample = np.concatenate(processes.gather(times[:: 1 + total // _SAMPLED_TIMES]))
         days, counts = np.unique(sample[sample != NO_TIME] // DAY, return_counts=True)
         if not len(days):
             return cls(0, 0, 0, 0, total, True)
         first, last = _busy_days(days, counts)
         # A day that has only just begun has few events, so the next one is believed too.
         early, late = times < (first - 1) * DAY, times >= (last + 2) * DAY
-        start = min(ranks.gather(int(times.min(where=~early, initial=(last + 1) * DAY))))
-        now = max(ranks.gather(int(times.max(where=~late, initial=first * DAY))))
-        n_early, n_late = (ranks.total(int(np.count_nonzero(each))) for each in (early, late))
-        undated = ranks.total(int(np.count_nonzero(times == NO_TIME))) if n_early else 0
+        start = min(processes.gather(int(times.min(where=~early, initial=(last + 1) * DAY))))
+        now = max(processes.gather(int(times.max(where=~late, initial=first * DAY))))
+        n_early, n_late = (processes.total(int(np.count_nonzero(each))) for each in (early, late))
+        undated = processes.total(int(np.count_nonzero(times == NO_TIME))) if n_early else 0
         few = n_late <= max(_FEW_LATE, _FEW_LATE_SHARE * total)
         return cls(start, now, n_early - undated, n_late, undated, few)
 
@@ -92,22 +92,22 @@ def _busy_days(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
     return int(days[np.argmin(before[: last + 1])]), int(days[last])
 
 
-def crawlers(pairs: Pairs, ranks: Ranks) -> np.ndarray:
+def crawlers(pairs: Pairs, processes: Processes) -> np.ndarray:
     """Which users are no people: far busier than any heavy user, and either a real part of the
     whole log, or mostly alone with their items. The busiest users of public data sets are neither.
     """
     sizes = np.diff(pairs.indptr)
     if pairs.repeats is not None:
         sizes = np.add.reduceat(pairs.repeats, pairs.indptr[:-1], dtype=np.int64) + sizes
-    everyone = np.concatenate(ranks.gather(sizes))
+    everyone = np.concatenate(processes.gather(sizes))
     # The heavy user is at the 99th percentile, and below any few crawlers of a small log.
     place = max(len(everyone) // 100, min(5, len(everyone) // 2))
     heavy = np.partition(everyone, -1 - place)[-1 - place]
     suspects = sizes >= max(_CRAWLER_EVENTS, _JUNK_FACTOR * heavy)
-    if not ranks.anywhere(suspects.any()):
+    if not processes.anywhere(suspects.any()):
         return suspects
     degrees = pairs.item_degrees()
-    ranks.add_up(degrees)
+    processes.add_up(degrees)
     alone = np.add.reduceat(degrees[pairs.indices] == 1, pairs.indptr[:-1], dtype=np.int64)
     dominant = sizes >= max(_CRAWLER_FACTOR * heavy, _CRAWLER_SHARE * everyone.sum())
     return suspects & (dominant | (alone >= _JUNK_SHARE * sizes))

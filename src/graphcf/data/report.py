@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
-from graphcf.core.ranks import Ranks
+from graphcf.core.processes import Processes
 from graphcf.core.text import printable
 
 
@@ -30,9 +30,9 @@ class ReadReport:
         if text not in self.notes:
             self.notes.append(text)
 
-    def add_up(self, ranks: Ranks) -> None:
+    def add_up(self, processes: Processes) -> None:
         """From the counts of one rank's rows to those of all."""
-        counts, self.rows, self.skipped = ranks.gather((self.rows, self.skipped)), 0, {}
+        counts, self.rows, self.skipped = processes.gather((self.rows, self.skipped)), 0, {}
         for rows, skipped in counts:
             self.rows += rows
             for reason, count in skipped.items():

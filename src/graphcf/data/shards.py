@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.processes import ALONE, Processes
 from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.data.pairs import Pairs
@@ -20,7 +20,7 @@ DIFFERENT_DATA = (
 
 @dataclass(frozen=True, eq=False)
 class Shard:
-    ranks: Ranks
+    processes: Processes
     numbers: np.ndarray
     """Each own user's index among all the users, rising."""
     n_users: int
@@ -33,11 +33,11 @@ class Shard:
 
     def for_all_users(self, own: np.ndarray) -> np.ndarray:
         """From a number for each own user to one for each user of any rank."""
-        if self.ranks.count == 1:
+        if self.processes.count == 1:
             return own
         values = np.zeros(self.n_users, own.dtype)
         values[self.numbers] = own
-        self.ranks.add_up(values)
+        self.processes.add_up(values)
         return values
 
 
@@ -51,28 +51,28 @@ class SharedUsers(NamedTuple):
     """For each of this process's `all_users`, the index among those of all processes."""
 
 
-def own_rows(ranks: Ranks, rows_before: int) -> slice:
+def own_rows(processes: Processes, rows_before: int) -> slice:
     """This rank's rows in a batch. Ranks keep rows in turn, until they know the users."""
-    return slice((ranks.own - rows_before) % ranks.count, None, ranks.count)
+    return slice((processes.own - rows_before) % processes.count, None, processes.count)
 
 
-def dealt_by_user(ranks: Ranks, events: Events) -> Events:
+def dealt_by_user(processes: Processes, events: Events) -> Events:
     """Send each event to the rank of its user. Ranks take users in turn."""
-    if ranks.count == 1:
+    if processes.count == 1:
         return events
-    owners = events.users % ranks.count
-    parcels = [events.select(owners == rank) for rank in range(ranks.count)]
-    return Events.concatenate(ranks.exchange(parcels))
+    owners = events.users % processes.count
+    parcels = [events.select(owners == rank) for rank in range(processes.count)]
+    return Events.concatenate(processes.exchange(parcels))
 
 
-def median(ranks: Ranks, values: np.ndarray) -> float:
+def median(processes: Processes, values: np.ndarray) -> float:
     """Of all ranks' positive float32 values, found without moving them."""
-    if ranks.count == 1:
+    if processes.count == 1:
         return float(np.median(values.astype(np.float64)))
-    size, bits = ranks.total(len(values)), np.sort(values).view(np.int32)
+    size, bits = processes.total(len(values)), np.sort(values).view(np.int32)
     # Positive floats order as their bits do, so the two middle ones can be built bit by bit.
     places, middle = np.array([(size - 1) // 2, size // 2]), np.zeros(2, np.int32)
     for bit in reversed(range(31)):
         trial = middle | 1 << bit
-        middle = np.where(ranks.total(bits.searchsorted(trial)) <= places, trial, middle)
+        middle = np.where(processes.total(bits.searchsorted(trial)) <= places, trial, middle)
     return float(middle.view(np.float32).mean(dtype=np.float64))

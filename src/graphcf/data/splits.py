@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
-from graphcf.core.ranks import Ranks
+from graphcf.core.processes import Processes
 from graphcf.data.events import Events, format_time
 from graphcf.data.outliers import Period
 from graphcf.data.pairs import Pairs
@@ -18,7 +18,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def by_time(
-    events: Events, method: str, test_share: float, at: Moment | None, ranks: Ranks
+    events: Events, method: str, test_share: float, at: Moment | None, processes: Processes
 ) -> tuple[np.ndarray, str]:
     """The mask of the method "time" or "last", and why it would leave one half empty."""
     if events.times is None:
@@ -29,12 +29,12 @@ def by_time(
             f"A split by {method!r} needs times, and the data has none. "
             "Name the column with --time-col, or use --method random."
         )
-    period = Period.of(events.times, ranks)
+    period = Period.of(events.times, processes)
     times = period.clamped(events.times)
     if method == "last":
         return last_per_user(events.users, times), "no user has events at two different times"
     if at is None:
-        cut = ranks.decided(lambda: cut_off(times, test_share))
+        cut = processes.decided(lambda: cut_off(times, test_share))
     elif not period.start < (cut := to_microseconds(at)) <= period.now:
         times = events.times  # a cut among the stray dates can only mean those
     first, last = format_time(period.start), format_time(period.now)

@@ -118,8 +118,8 @@ def _pairs(arrays: Arrays, n_users: int, n_items: int) -> Pairs:
 def _events(arrays: Arrays, meta: Mapping[str, Any], n_users: int, n_items: int) -> Events:
     columns: Any = {name: arrays[name] for name in COLUMN_TYPES if name in arrays}
     _check_columns(columns, "log")
-    names, facts = tuple(map(str, meta["event_types"])), ("rated", "ordered")
-    events = Events(**columns, type_names=names, **{name: bool(meta[name]) for name in facts})
+    names, rated = tuple(map(str, meta["event_types"])), bool(meta["rated"])
+    events = Events(**columns, type_names=names, rated=rated, ordered=bool(meta["ordered"]))
     limits = {"users": n_users, "items": n_items, "types": len(names), "updates": len(events) + 1}
     for name, limit in limits.items():
         _require(name not in columns or _all_below(columns[name], limit), f"its {name} do not fit")

@@ -50,7 +50,7 @@ def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
 def repeats_hint(data: Interactions) -> str | None:
     """A pointer to `--repeats`, if users often come back to an item."""
     repeats = 0 if data.pairs.repeats is None else int(data.pairs.repeats.sum())
-    repeats, pairs = data.ranks.total(repeats), data.ranks.total(len(data))
+    repeats, pairs = data.processes.total(repeats), data.processes.total(len(data))
     share = repeats / max(repeats + pairs, 1)
     if share < _MANY_REPEATS:
         return None

@@ -140,7 +140,7 @@ class NGCFEncoder(Embedding):
 
     def backward(self, gradient: Sides[Array], rows: Sides[Rows]) -> dict[str, Array]:
         """The gradient of a layer's gathered messages overwrites them, to save a table."""
-        backend, ranks, gradients = self.backend, self.graph.ranks, {}
+        backend, processes, gradients = self.backend, self.graph.processes, {}
         upstream = self._gradient_tables(len(self._layers))
         for side in SIDES:
             backend.clear(upstream[side], rows[side])
@@ -161,8 +161,10 @@ class NGCFEncoder(Embedding):
             propagation.add_transposed(gathered, d_own, needed)
             for name, from_users, from_items in zip(("weights", "bias"), *shares, strict=True):
                 # Every rank has the items' share whole.
-                gradients[f"layer{depth}.{name}"] = total = from_users + from_items / ranks.count
-                ranks.add_up(total)
+                gradients[f"layer{depth}.{name}"] = total = (
+                    from_users + from_items / processes.count
+                )
+                processes.add_up(total)
             upstream = d_own
         return gradients | upstream._asdict()
 

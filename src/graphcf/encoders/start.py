@@ -50,7 +50,7 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
     """
     backend = graph.backend
     # Undamped, each one-off pair would be a top singular vector and take a column to itself.
-    damping = _DAMPING * float(graph.ranks.total(graph.weights.sum())) / sum(graph.whole_sizes)
+    damping = _DAMPING * float(graph.processes.total(graph.weights.sum())) / sum(graph.whole_sizes)
     blocks = graph.propagation(damping=damping).blocks
     users, items = tables = random_tables(graph, key, width, None)
     trace = 1e-3 * users  # what is left for the nodes that smoothing wipes out
@@ -78,7 +78,7 @@ def _whiten(graph: Graph, table: Array) -> None:
     gram = backend.zeros(width, width)
     for matrix, block in zip(matrices, blocks, strict=True):
         backend.add_transposed(matrix, block, gram)
-    graph.ranks.add_up(gram)
+    graph.processes.add_up(gram)
     variances, axes = np.linalg.eigh(backend.to_numpy(gram).astype(np.float64))
     spread = np.sqrt(np.maximum(variances, 1e-4 * variances.max()))
     whitening = backend.array(((axes / spread) @ axes.T).astype(np.float32))

@@ -90,7 +90,7 @@ class Evaluator:
             seen_pairs=int(np.count_nonzero(known)) - len(self._truth),
             unknown_user_pairs=int(np.count_nonzero(users < 0)),
         )
-        if not (may_be_empty or train.ranks.total(self.counts.scored_pairs)):
+        if not (may_be_empty or train.processes.total(self.counts.scored_pairs)):
             raise nothing_to_score(self.counts)
         if max_users is not None and len(self.rows) > max_users:
             sample = np.random.default_rng(0).choice(self.rows, max_users, replace=False)
@@ -113,7 +113,7 @@ class Evaluator:
         totals = MetricTotals(cutoffs, self.history.n_items)
         for rows, top in self.lists(scorer, backend, cutoffs[-1]):
             totals.add(top, self.hits(rows, top), self.n_relevant[rows])
-        first, *others = self.train.ranks.gather(totals)
+        first, *others = self.train.processes.gather(totals)
         return sum(others, first).means()
 
     def lists(

@@ -39,7 +39,7 @@ class EdgeWeights(NamedTuple):
         `linear` is w / mean. `auto` is `log` if the user asked for weights when reading, and
         otherwise `none`. A `half_life` multiplies by 2^(−age / half_life), over its mean.
         """
-        pairs, ranks, formula = data.pairs, data.ranks, cls()
+        pairs, processes, formula = data.pairs, data.processes, cls()
         if weighting == "auto":
             weighting = "log" if data.weights_requested and pairs.weights is not None else "none"
         if weighting != "none":
@@ -49,11 +49,11 @@ class EdgeWeights(NamedTuple):
                     "Name their column with --weight-col, or drop the setting."
                 )
             if weighting == "log":
-                formula = cls(median(ranks, pairs.weights), True)
+                formula = cls(median(processes, pairs.weights), True)
             else:
                 formula = cls(_mean(data, pairs.weights.sum(dtype=np.float64)), False)
         if half_life:
-            now = max(ranks.gather(latest_time(pairs, "half_life")))
+            now = max(processes.gather(latest_time(pairs, "half_life")))
             fresh = 1 / _mean(data, faded(pairs, now, half_life).sum())
             formula = formula._replace(half_life=half_life, now=now, fresh=fresh)
         return formula
@@ -70,7 +70,7 @@ class EdgeWeights(NamedTuple):
 
 
 def _mean(data: Interactions, total: float) -> float:
-    return float(data.ranks.total(total)) / data.shard.n_pairs
+    return float(data.processes.total(total)) / data.shard.n_pairs
 
 
 def faded(pairs: Pairs, now: float, half_life: float) -> np.ndarray:
@@ -92,5 +92,5 @@ def span_in_days(data: Interactions) -> float:
     """How long the log runs. A thin start does not count. It is 0 without times."""
     if (times := data.pairs.times) is None:
         return 0.0
-    first, last = data.ranks.decided(lambda: np.quantile(times, [0.01, 1]))
+    first, last = data.processes.decided(lambda: np.quantile(times, [0.01, 1]))
     return float(last - first) / DAY

@@ -51,7 +51,7 @@ class Graph:
     ) -> None:
         self.backend, self.pairs, self._order, self.ids = backend, pairs, order, ids
         self.shard = shard or Shard.alone(pairs)
-        self.ranks = self.shard.ranks
+        self.processes = self.shard.processes
         self.sizes = Sides(*pairs.shape)
         self.whole_sizes = Sides(self.shard.n_users, pairs.n_items)
         self.weights = np.ones(len(pairs), np.float32) if weights is None else weights
@@ -60,7 +60,7 @@ class Graph:
         )
         self.degrees = sides(
             backend.array(counts.astype(np.float32))
-            for counts in (np.diff(pairs.indptr), self.ranks.total(pairs.item_degrees()))
+            for counts in (np.diff(pairs.indptr), self.processes.total(pairs.item_degrees()))
         )
         """How many edges each node has, whatever their weights."""
 
@@ -80,15 +80,15 @@ class Graph:
         """For each node, the sum of `values` over its edges, given in the order of `by_user`."""
         nodes = self.backend.array(self.pairs.user_indices()), self.by_user.indices
         sums = sides(self.backend.bincount(nodes[s], values, self.sizes[s]) for s in SIDES)
-        self.ranks.add_up(sums.items)
+        self.processes.add_up(sums.items)
         return sums
 
     def add_up(self, items: Array, rows: Rows = None) -> None:
         """Complete those rows of an item table, of which each rank has its own users' share."""
         if rows is None:
-            self.ranks.add_up(items)
-        elif self.ranks.count > 1:
-            self.ranks.add_up(chosen := items[rows])
+            self.processes.add_up(items)
+        elif self.processes.count > 1:
+            self.processes.add_up(chosen := items[rows])
             items[rows] = chosen
 
     def tables(self, width: int) -> Sides[Array]:
@@ -170,7 +170,7 @@ class Propagation:
             terms = [] if add is None else [(add[side], None)]
             if self.loops is not None:
                 terms.append((source[side], self.loops[side]))
-            if side == ITEMS and not graph.ranks.is_first:
+            if side == ITEMS and not graph.processes.is_first:
                 terms = []  # they are whole on every rank, and must count once
             first, weights = terms[0] if terms else (None, None)
             operands = self.blocks[side], source[1 - side], out[side]
@@ -196,7 +196,7 @@ class Propagation:
             return Propagation(self.graph, self.transposed, self.blocks, self.loops).apply(
                 source, out, add=out
             )
-        if not self.graph.ranks.is_first:
+        if not self.graph.processes.is_first:
             backend.clear(out.items)
         for side in SIDES:
             target = out[1 - side]

@@ -48,7 +48,7 @@ def _communities(graph: Graph) -> Sides[np.ndarray]:
             backend, Sparse(edges.indptr, theirs[edges.indices], edges.values), one_hot
         )
         if side == ITEMS:
-            graph.ranks.add_up(sizes)
+            graph.processes.add_up(sizes)
             graph.add_up(votes)
         votes /= xp.sqrt(sizes + 1)
         labels[side] = votes.argmax(1)

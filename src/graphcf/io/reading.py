@@ -13,7 +13,7 @@ import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError, NoEventsError
 from graphcf.core.files import shared_mode
-from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.processes import ALONE, Processes
 from graphcf.data.interactions import Interactions
 from graphcf.io.matrices import read_matrix
 from graphcf.io.options import NO_COLUMN, ConditionError, ReadOptions, descriptions
@@ -62,7 +62,7 @@ def read_like(rules: Mapping[str, Any], source: Any, **given: Any) -> Interactio
 
 
 def read_shard(
-    ranks: Ranks,
+    processes: Processes,
     source: Any,
     rules: Mapping[str, Any] | None = None,
     /,
@@ -75,13 +75,13 @@ def read_shard(
     given = {name: value for name, value in given.items() if value is not None}
     options = ReadOptions.of(earlier.for_any_source() | given)
     sources = list(source) if isinstance(source, list | tuple) else [source]
-    if ranks.count > 1 and not all(isinstance(s, str | PathLike) and s != "-" for s in sources):
+    if processes.count > 1 and not all(isinstance(s, str | PathLike) and s != "-" for s in sources):
         raise ConfigError("Each rank reads the data for itself, so give files or a database.")
     try:
         if len(sources) == 1 and hasattr(sources[0], "tocoo"):
             data, found = read_matrix(sources[0], options, earlier), Found()
         else:
-            data, found = _read_sources(sources, catalog, options, earlier, ranks)
+            data, found = _read_sources(sources, catalog, options, earlier, processes)
     except ConditionError as error:
         if "where" in given:
             raise
@@ -109,7 +109,7 @@ def local_files(sources: Iterable[Any]) -> list[Path]:
 
 
 def _read_sources(
-    sources: list[Any], catalog: Any, options: ReadOptions, earlier: Rules, ranks: Ranks
+    sources: list[Any], catalog: Any, options: ReadOptions, earlier: Rules, processes: Processes
 ) -> tuple[Interactions, Found]:
     from graphcf.io.later_files import open_like
     from graphcf.io.sources.adjacency import read_adjacency
@@ -119,14 +119,14 @@ def _read_sources(
         if not opened.adjacency:
             from graphcf.io.columns.reading import read_tables  # which imports DuckDB and Numba
 
-            data, found = read_tables(opened, options, earlier, ranks)
+            data, found = read_tables(opened, options, earlier, processes)
             is_split = any(", split at " in note for each in opened.tables for note in each.notes)
             return data, replace(
                 found, format="baskets" if opened.has_baskets or is_split else None
             )
         options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
         guessed = opened.options.format is None
-        data = read_adjacency(opened.adjacency, guessed, ranks, options.in_order)
+        data = read_adjacency(opened.adjacency, guessed, processes, options.in_order)
         return data, Found(format="adjacency")
 
 
@@ -134,7 +134,7 @@ def _keep_core(data: Interactions, min_degree: int) -> Interactions:
     """The k-core. Rows that were merged into a pair go with it."""
     core, report = data.core(min_degree), data.report
     before, after = (
-        data.ranks.total(int(each.events().liked().counts().sum())) for each in (data, core)
+        data.processes.total(int(each.events().liked().counts().sum())) for each in (data, core)
     )
     report.skip(f"outside the {min_degree}-core", before - after)
     return replace(core, report=report, source=data.source)

@@ -31,7 +31,7 @@ _LONG_COST = 3e11  # some minutes on two cores
 _STEP_OVERHEAD = 1e6
 _EDGE_BYTES = 12  # a weight, and the edge from the item's side
 _PROPAGATION_BYTES = 12  # renumbered, and scaled in both directions
-_MOST_RANKS = 1024
+_MOST_PROCESSES = 1024
 _FEWEST_STEPS = 5
 _UPDATE_SHARE, _FEWEST_UPDATE_STEPS = 0.1, 8  # the least of the first run that an update makes
 
@@ -172,9 +172,9 @@ class LearnedModel(
         super()._check_memory(data, device, as_part)
 
     def _other_remedies(self, data: Interactions, device: Device, free: float) -> list[str]:
-        for ranks in range(data.ranks.count, _MOST_RANKS):
-            if self._memory(data, device, data.ranks.count / ranks) <= free:
-                return [f"as {ranks} ranks under torchrun, each with that much"]
+        for processes in range(data.processes.count, _MOST_PROCESSES):
+            if self._memory(data, device, data.processes.count / processes) <= free:
+                return [f"as {processes} ranks under torchrun, each with that much"]
         return []
 
     # Settings.

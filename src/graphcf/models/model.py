@@ -174,7 +174,7 @@ class Model(Searchable):
 
     def _check_memory(self, data: Interactions, device: Device, as_part: bool = False) -> None:
         needed, free = self._memory(data, device), self._free_memory(data, device)
-        with data.ranks.together():
+        with data.processes.together():
             if needed > free:
                 size = self._largest_size(data, device, free)
                 place = f" in the part {self.name}" if as_part else ""
@@ -244,8 +244,8 @@ class Model(Searchable):
                 "which settings are given": sorted(self.given),
             }
             identity = self._origin(seed) | inputs | model._asdict()
-            saver = Checkpoint(checkpoint, identity, train.ranks, at_most=train.mode)
-        speaks = train.ranks.is_first
+            saver = Checkpoint(checkpoint, identity, train.processes, at_most=train.mode)
+        speaks = train.processes.is_first
         shown = Progress((progress or verbose) and speaks, verbose or self._verbose)
         loop = Loop(shown, saver, curve if speaks else None)
         if resume:

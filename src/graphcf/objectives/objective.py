@@ -96,7 +96,7 @@ class Objective(ABC):
     def row_weights(self, batch: Batch, power: float) -> Array:
         """(positives in the row)^power, scaled to add up to one if the loss is a mean."""
         weights = self.row_sizes(batch.positives) ** power
-        return weights / self.graph.ranks.summed(weights.sum()) if self._mean else weights
+        return weights / self.graph.processes.summed(weights.sum()) if self._mean else weights
 
     def row_sizes(self, matrix: Sparse) -> Array:
         return self.backend.xp.asarray(matrix.row_sizes, dtype=self.backend.xp.float32)

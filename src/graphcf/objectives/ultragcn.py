@@ -166,7 +166,7 @@ class UltraGCNLoss(Objective):
             xp.sqrt(degrees.users + 1) / xp.clip(degrees.users, 1, None),
             1 / xp.sqrt(degrees.items + 1),
         )
-        if settings.user_weight and graph.ranks.count > 1:
+        if settings.user_weight and graph.processes.count > 1:
             raise ConfigError(
                 "user_weight ties users together, and ranks do not share theirs. Set it to 0, or "
                 "train in one process."

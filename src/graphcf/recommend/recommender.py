@@ -13,7 +13,7 @@ from graphcf.backends import open_backend
 from graphcf.backends.protocol import RankingBackend
 from graphcf.core.errors import DataError, TrainingError, UnknownIdError
 from graphcf.core.files import PathLike
-from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.processes import ALONE, Processes
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
@@ -162,15 +162,17 @@ class Recommender:
         return Recommendations.join(self.chunks(request))
 
     def chunks(
-        self, request: Request, ranks: Ranks = ALONE, most_users: int | None = None
+        self, request: Request, processes: Processes = ALONE, most_users: int | None = None
     ) -> Iterator[Recommendations]:
-        """The rows of a request, ranked as they are read. The first of `ranks` gets them all."""
+        """The rows of a request, ranked as they are read. The first process gets them all."""
         # Not a generator itself: bad arguments are refused here, before any output is opened.
         allowed = self._eligibility.allowed(request.allow, request.deny, request.filters)
         users, labels, unknown = self._find(request)
         if self.index and not request.exact:
             _ = self.pipeline.search  # it warns if FAISS is missing
-        on_one_core = request.threads in (None, 1) and request.device == "cpu" and ranks is ALONE
+        on_one_core = (
+            request.threads in (None, 1) and request.device == "cpu" and processes is ALONE
+        )
         alone = on_one_core and len(users.rows) <= 1
         backend = self._one_user if alone else open_backend(request.device, request.threads)
 
@@ -183,7 +185,7 @@ class Recommender:
         if alone:
             return iter([rows(slice(0, len(users.rows)))])
         pieces = users.chunks(self.pipeline.length(request, allowed), most_users)
-        return ranks.in_turns(rows, list(pieces) or [slice(0)])
+        return processes.in_turns(rows, list(pieces) or [slice(0)])
 
     def similar_items(
         self, item: Any, k: int = 10, allow: Any = None, deny: Any = None, *, filters: Any = None

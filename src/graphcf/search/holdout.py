@@ -35,8 +35,8 @@ class HeldOut(NamedTuple):
 def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut | None:
     """The user's validation data, or a part of the training data; None if that is too small."""
     max_users = max_users or max(1000, _MOST_SCORES // len(job.train.items))
-    days, ranks = span_in_days(job.train), job.train.ranks
-    max_users = -(-max_users // ranks.count)
+    days, processes = span_in_days(job.train), job.train.processes
+    max_users = -(-max_users // processes.count)
     if job.valid is not None:
         return HeldOut(job.train, Evaluator(job.train, job.valid, max_users, repeats), days)
     # After a cut in time, a log of one-off visitors has nobody to validate on.
@@ -47,7 +47,7 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
             else:
                 train, valid = job.train.split(method, test_share=HELD_OUT_SHARE, seed=job.seed)
             evaluator = Evaluator(train, valid, max_users, repeats)
-            if (users := ranks.total(evaluator.n_users)) >= FEWEST_USERS:
+            if (users := processes.total(evaluator.n_users)) >= FEWEST_USERS:
                 job.progress.say(f"Validating on {users:,} users ({method} split).")
                 return HeldOut(train, evaluator, span_in_days(train) if method == "time" else 0)
     job.progress.say("There is too little data to validate on, so the defaults stand.")

@@ -191,7 +191,7 @@ class Search:
     def _refitted(self, scorers: Sequence[Signal], start: Weights) -> Weights:
         """Each rank fits its own users' weights, and the first rank's stand."""
         fit = scorers, start, self.open_signals, self.held_out, self.job.backend
-        return self.job.train.ranks.decided(lambda: refitted(*fit))
+        return self.job.train.processes.decided(lambda: refitted(*fit))
 
     def _score(self, scorers: Sequence[Signal], weights: Weights) -> float:
         blend = blended(self.held_out.train.pairs, scorers, *weights)

@@ -121,7 +121,7 @@ class Searchable(RepeatSettings):
 
     def _free_memory(self, data: Interactions, device: Device) -> float:
         place = device if self._has_steps else device.host
-        return available_memory(place, data.ranks.on_this_machine)
+        return available_memory(place, data.processes.on_this_machine)
 
     def _largest_size(self, data: Interactions, device: Device, free: float) -> int:
         """The most, up to its own value, that `_size_setting` can be in `free` bytes; or 0."""

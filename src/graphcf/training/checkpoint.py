@@ -12,7 +12,7 @@ import numpy as np
 
 from graphcf.core.errors import ConfigError, ModelFileError
 from graphcf.core.files import PathLike, check_output
-from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.processes import ALONE, Processes
 from graphcf.core.tensorfile import damaged, read_tensors, write_tensors
 from graphcf.data.interactions import Interactions
 
@@ -45,11 +45,11 @@ def repeats_checksum(data: Interactions) -> int:
     return 0 if data.pairs.repeats is None else zlib.crc32(data.pairs.repeats.data)
 
 
-def checkpoint_files(path: PathLike, ranks: Ranks) -> list[Path]:
+def checkpoint_files(path: PathLike, processes: Processes) -> list[Path]:
     """Each of several ranks has its own, and one that waits until all have written theirs."""
-    if ranks.count == 1:
+    if processes.count == 1:
         return [Path(path)]
-    return [Path(f"{path}.{ranks.own}"), Path(f"{path}.{ranks.own}.next")]
+    return [Path(f"{path}.{processes.own}"), Path(f"{path}.{processes.own}.next")]
 
 
 class Checkpoint:
@@ -59,16 +59,16 @@ class Checkpoint:
         self,
         path: PathLike,
         identity: Mapping[str, Any],
-        ranks: Ranks = ALONE,
+        processes: Processes = ALONE,
         at_most: int | None = None,
     ) -> None:
         self._at_most = at_most
-        self._files, self._ranks = checkpoint_files(path, ranks), ranks
+        self._files, self._ranks = checkpoint_files(path, processes), processes
         self.path = self._files[0]
         check_output(self.path)
         self._identity = json.loads(json.dumps(identity))
-        if ranks.count > 1:
-            self._identity["the number of ranks"] = ranks.count
+        if processes.count > 1:
+            self._identity["the number of ranks"] = processes.count
         self._next = time.monotonic() + SECONDS_BETWEEN
 
     def exists(self) -> bool:
@@ -127,10 +127,10 @@ class Reruns:
     all are taken that of the oldest.
     """
 
-    def __init__(self, model: PathLike, ranks: Ranks) -> None:
+    def __init__(self, model: PathLike, processes: Processes) -> None:
         ends = ["", *(f"-{number}" for number in range(2, KEPT_RUNS + 1))]
         self._paths = [Path(f"{model}.checkpoint{end}") for end in ends]
-        self._ranks, self._own = ranks, self._paths[0]
+        self._ranks, self._own = processes, self._paths[0]
 
     def all_files(self) -> list[Path]:
         return [file for path in self._paths for file in checkpoint_files(path, self._ranks)]

@@ -24,7 +24,7 @@ def gathered(
 ) -> tuple[Interactions, Trained] | None:
     """The whole data and model for the first rank. Its scratch files in `folder` have no name."""
     pairs, shard = data.pairs, data.shard
-    if data.ranks.anywhere(pairs.repeats is not None) and pairs.repeats is None:
+    if data.processes.anywhere(pairs.repeats is not None) and pairs.repeats is None:
         pairs = replace(pairs, repeats=np.zeros(len(pairs), np.int32))
     by_pair = {n: a for n in ("indices", *_EXTRAS) if (a := getattr(pairs, n)) is not None}
     vectors = cast(Vectors, trained.scorer)
@@ -42,7 +42,7 @@ def gathered(
                     files[name] = new_file()
                 files[name].write(array.data)
         events = _gathered_events(data, new_file)
-        if not data.ranks.is_first:
+        if not data.processes.is_first:
             return None
         whole = {name: _mapped(files[name], like) for name, like in (by_pair | by_user).items()}
     pairs = Pairs(indptr, whole["indices"], pairs.n_items, *map(whole.get, _EXTRAS))
@@ -64,16 +64,16 @@ def gathered(
 
 def _gathered_events(data: Interactions, new_file: Callable[[], IO[bytes]]) -> Events | None:
     """Each process's events in turn. A user's are all on one, so they keep their order."""
-    log, ranks = data.log, data.ranks
+    log, processes = data.log, data.processes
     if log is None or data.shared is None:
         return None
     files = {name: new_file() for name in log.columns()}
-    for start in range(0, max(ranks.gather(len(log))), _VALUES_AT_ONCE):
+    for start in range(0, max(processes.gather(len(log))), _VALUES_AT_ONCE):
         own = log.select(slice(start, start + _VALUES_AT_ONCE))
-        for part in ranks.collect(replace(own, users=data.shared.numbers[own.users])):
+        for part in processes.collect(replace(own, users=data.shared.numbers[own.users])):
             for name, column in part.columns().items():
                 files[name].write(column.data)
-    if not ranks.is_first:
+    if not processes.is_first:
         return None
     columns: Any = {name: _mapped(files[name], like) for name, like in log.columns().items()}
     return replace(log, **columns)
@@ -92,7 +92,7 @@ def _in_order(
         start, stop = numbers.searchsorted([users.start, users.stop])
         own = {name: array[start:stop] for name, array in by_user.items()}
         own |= {name: array[offsets[start] : offsets[stop]] for name, array in by_pair.items()}
-        if parts := data.ranks.collect(own | {"numbers": numbers[start:stop]}):
+        if parts := data.processes.collect(own | {"numbers": numbers[start:stop]}):
             joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             arrived = joined.pop("numbers")
             order, sizes = arrived.argsort(), indptr[arrived + 1] - indptr[arrived]

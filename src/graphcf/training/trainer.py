@@ -91,20 +91,22 @@ class Trainer:
         for side in SIDES:
             self.backend.clear(self._gradient[side], rows[side])
         self.done += 1
-        return self.graph.ranks.summed(loss)
+        return self.graph.processes.summed(loss)
 
     def _rows(self, uses: Sides[list[Use]]) -> Sides[Rows]:
         """The rows in use, or every row where listing them would save little."""
         if not (self.backend.lists_rows or self.settings.lazy_adam):
             return EVERY_ROW
         graph, xp, rows = self.graph, self.backend.xp, list(EVERY_ROW)
-        counts = graph.ranks.total(np.array([sum(len(use.ids) for use in each) for each in uses]))
+        counts = graph.processes.total(
+            np.array([sum(len(use.ids) for use in each) for each in uses])
+        )
         for side in SIDES:
             if counts[side] < graph.whole_sizes[side]:
                 used = xp.zeros(graph.sizes[side], dtype=xp.bool)
                 for use in uses[side]:
                     used[use.ids] = True
-                used = graph.ranks.union(used) if side == ITEMS else used
+                used = graph.processes.union(used) if side == ITEMS else used
                 rows[side] = xp.asarray(xp.where(used)[0], dtype=xp.int32)
         return sides(rows)
 
@@ -144,7 +146,7 @@ class Trainer:
             rates = Rates.at_step(self.done, rate, settings.beta2)
             chosen, owed = table_rows.get(name), self._owed[name]
             arguments = table, gradients[name], self._moments[name], chosen, owed[at(chosen)], rates
-            copies = 1 if name == "users" else self.graph.ranks.count
+            copies = 1 if name == "users" else self.graph.processes.count
             penalty += adam_update(self.backend, *arguments) / copies
             owed[at(chosen)] = 0
         return penalty

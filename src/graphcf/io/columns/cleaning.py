@@ -27,7 +27,7 @@ _FEW_ROUNDED = 0.05  # of the rows
 
 
 def to_interactions(rows: Rows, several_files: bool) -> Interactions:
-    report, ranks = rows.report, rows.ranks
+    report, processes = rows.report, rows.processes
     _skip_non_rows(rows)
     if "keep" in rows.parts:
         rows.skip("did not meet --where", rows.parts.pop("keep") == 0)
@@ -37,15 +37,15 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
     types, type_names = feedback.clean_types(rows)
     feedback.apply_answers(rows, Meaning.RETURNED, Meaning.NOT_LIKED)
     weights = feedback.clean_weights(rows)
-    report.add_up(ranks)
-    if not ranks.anywhere(rows.keep.any()):
+    report.add_up(processes)
+    if not processes.anywhere(rows.keep.any()):
         why = "; ".join(f"{n:,} skipped: {reason}" for reason, n in report.skipped.items())
         raise NoEventsError(
             f"{rows.tables[0][0].label} has no interactions to use "
             f"({why or 'it has no rows of data'}). {' '.join(report.lines()[1:2])} "
             "At least one row needs a user and an item."
         )
-    if n_avoided := ranks.total(np.count_nonzero(rows.avoided)):
+    if n_avoided := processes.total(np.count_nonzero(rows.avoided)):
         report.note(
             f"{n_avoided:,} of the skipped rows count against their item, "
             "which is never recommended to that user."
@@ -78,17 +78,17 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
         catalog=catalog,
         weights_requested=rows.options.weights_requested,
         report=report,
-        ranks=ranks,
+        processes=processes,
     )
 
 
 def _own_events(rows: Rows, events: Events) -> Events:
     """Those of this process's users, in the log's order if that matters."""
-    ranks, own = rows.ranks, dealt_by_user(rows.ranks, events)
-    if not events.ordered or ranks.count == 1:
+    processes, own = rows.processes, dealt_by_user(rows.processes, events)
+    if not events.ordered or processes.count == 1:
         return own
-    places = np.flatnonzero(rows.keep) * ranks.count + ranks.own
-    return own.select(dealt_by_user(ranks, Events(events.users, places)).items.argsort())
+    places = np.flatnonzero(rows.keep) * processes.count + processes.own
+    return own.select(dealt_by_user(processes, Events(events.users, places)).items.argsort())
 
 
 def _skip_non_rows(rows: Rows) -> None:
@@ -118,7 +118,7 @@ def _ids(rows: Rows, several_files: bool) -> tuple[IdMap, IdMap]:
     )
     rows.report.notes += user_notes + item_notes
     for role in roles:
-        if rows.ranks.anywhere(rows.parts[role].min(initial=0) < 0):
+        if rows.processes.anywhere(rows.parts[role].min(initial=0) < 0):
             _skip_rounded(rows, role)
             rows.skip(f"no {role}", rows.parts[role] < 0)  # blanks and marks such as NULL
     return users, items
@@ -126,7 +126,7 @@ def _ids(rows: Rows, several_files: bool) -> tuple[IdMap, IdMap]:
 
 def _skip_rounded(rows: Rows, role: str) -> None:
     rounded = (rows.parts[role] == ROUNDED) & rows.keep
-    count, total = (rows.ranks.total(np.count_nonzero(each)) for each in (rounded, rows.keep))
+    count, total = (rows.processes.total(np.count_nonzero(each)) for each in (rounded, rows.keep))
     if count > _FEW_ROUNDED * total:
         raise DataError(
             f"In {count:,} of {total:,} rows, {rows.report.columns[role]!r} is a rounded number "
@@ -138,11 +138,11 @@ def _skip_rounded(rows: Rows, role: str) -> None:
 
 def _used(rows: Rows, role: str) -> np.ndarray:
     """What is written in rows that do not count, such as "Total", must not sway the id rules."""
-    some_skipped = rows.ranks.anywhere(not rows.keep.all())
+    some_skipped = rows.processes.anywhere(not rows.keep.all())
     used = np.full(len(rows.dictionaries[role]), not some_skipped)
     if some_skipped:
         used[rows.parts[role][rows.keep]] = True
-    return rows.ranks.union(used)
+    return rows.processes.union(used)
 
 
 def _renumber(
@@ -180,14 +180,14 @@ def _times(rows: Rows) -> np.ndarray | None:
     time_column.refuse_unless_empty(rows.unusual("epoch_text")[1], name)
     if (epochs := rows.parts.pop("epoch", None)) is not None:
         epochs[~rows.keep] = np.nan
-        epochs, unit = time_column.from_numbers(epochs, name, rows.ranks)
+        epochs, unit = time_column.from_numbers(epochs, name, rows.processes)
         report.columns["time"] = f"{name} ({unit})"
         times = epochs if times is None else np.fmax(times, epochs)
-    if times is None or not rows.ranks.anywhere((dated := rows.keep & ~np.isnan(times)).any()):
+    if times is None or not rows.processes.anywhere((dated := rows.keep & ~np.isnan(times)).any()):
         del report.columns["time"]
         report.note(f"The column {name!r} is empty, so there are no times.")
         return None
-    if undated := rows.ranks.total(np.count_nonzero(rows.keep) - np.count_nonzero(dated)):
+    if undated := rows.processes.total(np.count_nonzero(rows.keep) - np.count_nonzero(dated)):
         report.note(f"{undated:,} rows have no time, and count as the earliest.")
     if not dated.all():
         times[~dated] = NO_TIME
@@ -213,19 +213,19 @@ def _names(rows: Rows, n_items: int) -> Catalog | None:
     if "name" not in rows.parts:
         return None
     written = [normalize("NFC", " ".join(name.split())) for name in rows.texts("name").decode()]
-    names, ranks = np.unique(np.array([*written, ""], dtype=object), return_inverse=True)
-    ranks = ranks[rows.parts.pop("name")]
-    named = rows.keep & (ranks > 0)
-    keys = rows.parts["item"][named].astype(np.int64) * len(names) + ranks[named]
-    keys, counts = np.hstack(rows.ranks.gather(np.unique(keys, return_counts=True)))
+    names, numbers = np.unique(np.array([*written, ""], dtype=object), return_inverse=True)
+    numbers = numbers[rows.parts.pop("name")]
+    named = rows.keep & (numbers > 0)
+    keys = rows.parts["item"][named].astype(np.int64) * len(names) + numbers[named]
+    keys, counts = np.hstack(rows.processes.gather(np.unique(keys, return_counts=True)))
     keys, places = np.unique(keys, return_inverse=True)
     counts = np.bincount(places, counts)
-    item, rank = np.divmod(keys[np.lexsort((-counts, keys // len(names)))], len(names))
+    item, number = np.divmod(keys[np.lexsort((-counts, keys // len(names)))], len(names))
     first = np.diff(item, prepend=-1) > 0
     # Where nearly every row has its own text, it is about the event, such as a review's title.
     if 2 * (len(keys) - first.sum()) > max(counts.sum() - first.sum(), 20):
         del rows.report.columns["name"]
         return None
     best = np.zeros(n_items, dtype=int)
-    best[item[first]] = rank[first]
+    best[item[first]] = number[first]
     return Catalog.from_columns(names[best].tolist())

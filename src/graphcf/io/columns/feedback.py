@@ -26,7 +26,7 @@ def clean_types(rows: Rows) -> tuple[np.ndarray | None, tuple[str, ...]]:
     numbers, written = rows.parts.pop("event"), rows.texts("event")
     numbers += 1  # so that a blank is 0
     kept = numbers if rows.keep.all() else numbers[rows.keep]
-    sizes = rows.ranks.total(np.bincount(kept, minlength=len(written) + 1))
+    sizes = rows.processes.total(np.bincount(kept, minlength=len(written) + 1))
     texts = [""] * bool(sizes[0]) + [
         text.strip() for text in written.select(sizes[1:] > 0).decode()
     ]
@@ -84,17 +84,17 @@ def clean_weights(rows: Rows) -> np.ndarray | None:
     if rows.rated:
         _judge_ratings(rows, weights, exact)
     else:
-        if rows.ranks.anywhere(not weights.min(initial=1) > 0):
+        if rows.processes.anywhere(not weights.min(initial=1) > 0):
             if not (is_quantity or is_amount(columns["weight"])):
                 rows.avoid("negative weight", weights < 0)
             _skip_returns(rows, weights, "quantity" if is_quantity else "weight")
         if options.weights_requested and "rating" not in columns:
             _apply_min_rating(rows, weights)
-    if rows.ranks.anywhere(not weights.min(initial=1) > 0):
+    if rows.processes.anywhere(not weights.min(initial=1) > 0):
         if options.weights_requested:
             rows.skip("no weight", np.isnan(weights) & ~rows.avoided)
         # What is left is a rating of 0, or an empty cell in a column that nobody asked for.
-        lowest = min(rows.ranks.gather(weights.min(where=weights > 0, initial=1)))
+        lowest = min(rows.processes.gather(weights.min(where=weights > 0, initial=1)))
         weights[(weights == 0) & ~rows.avoided] = max(lowest / 2, np.finfo(np.float32).tiny)
         weights[np.isnan(weights)] = lowest
     if exact and not options.weights_requested:
@@ -115,7 +115,7 @@ def _apply_min_rating(rows: Rows, ratings: np.ndarray) -> None:
 
 def _judge_ratings(rows: Rows, ratings: np.ndarray, exact: bool) -> None:
     _apply_min_rating(rows, ratings)
-    anywhere = rows.ranks.anywhere
+    anywhere = rows.processes.anywhere
     # On a scale, 0 is a low rating like any other; beside 1 alone it means "no".
     positive = ratings > 0
     if not exact or rows.earlier.scale or anywhere((positive & (ratings != 1)).any()):
@@ -151,7 +151,7 @@ def _numbers(rows: Rows, role: str, signs_suffice: bool) -> tuple[np.ndarray, bo
     if texts:
         values[where] = np.nan
         with np.errstate(over="ignore", invalid="ignore"):
-            has_fractions = rows.ranks.anywhere((values % 1 > 0).any())
+            has_fractions = rows.processes.anywhere((values % 1 > 0).any())
             separator = rows.tables[0][0].separator
             try:
                 parsed, mark = parse_numbers(texts, name, options.decimal, separator, has_fractions)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphcf.core.errors import DataError, NoEventsError
-from graphcf.core.ranks import Ranks
+from graphcf.core.processes import Processes
 from graphcf.data.interactions import Interactions
 from graphcf.io.columns.choosing import choose_columns
 from graphcf.io.columns.cleaning import to_interactions
@@ -27,17 +27,17 @@ Chosen = list[tuple[Table, Columns]]
 
 
 def read_tables(
-    opened: Sources, given: ReadOptions, earlier: Rules, ranks: Ranks
+    opened: Sources, given: ReadOptions, earlier: Rules, processes: Processes
 ) -> tuple[Interactions, Found]:
     try:
-        return _read(opened, opened.tables, given, earlier, ranks)
+        return _read(opened, opened.tables, given, earlier, processes)
     except IrregularTextError:
         tables = [table.rewritten() if table.rewritten else table for table in opened.tables]
-        return _read(opened, tables, given, earlier, ranks)
+        return _read(opened, tables, given, earlier, processes)
 
 
 def _read(
-    opened: Sources, tables: list[Table], given: ReadOptions, earlier: Rules, ranks: Ranks
+    opened: Sources, tables: list[Table], given: ReadOptions, earlier: Rules, processes: Processes
 ) -> tuple[Interactions, Found]:
     def choose(thorough: bool) -> Chosen:
         remembered = earlier.found.columns
@@ -49,7 +49,7 @@ def _read(
         options = _applicable(opened, chosen, given, earlier)
         order = earlier.options.get("time_format")
         likely = replace(earlier.found, time_format=order) if order in ORDERS else earlier.found
-        rows = Rows(scan(opened.connection, chosen, options, ranks), chosen, options, likely)
+        rows = Rows(scan(opened.connection, chosen, options, processes), chosen, options, likely)
         return to_interactions(rows, several_files=opened.count > 1), rows.found
 
     data, found = read(chosen := choose(thorough=False))

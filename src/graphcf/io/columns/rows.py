@@ -24,7 +24,11 @@ class Rows:
     def __init__(
         self, scan: Scan, tables: list[tuple[Table, Columns]], options: ReadOptions, earlier: Found
     ) -> None:
-        self.parts, self.dictionaries, self.ranks = scan.parts, scan.dictionaries, scan.ranks
+        self.parts, self.dictionaries, self.processes = (
+            scan.parts,
+            scan.dictionaries,
+            scan.processes,
+        )
         self.tables, self.options, self.earlier, self.found = tables, options, earlier, Found()
         self.keep, self.avoided = np.ones(scan.rows, dtype=bool), np.zeros(scan.rows, dtype=bool)
         self.rated = any(columns.rated for _, columns in tables)
@@ -75,7 +79,7 @@ class Rows:
             return np.empty(0, dtype=int), [], np.empty(0, dtype=int)
         numbers, texts = self.parts.pop(part), self.texts(part)
         rows = np.flatnonzero((numbers >= 0) & self.keep)
-        used = self.ranks.union(np.bincount(numbers[rows], minlength=len(texts)) > 0)
+        used = self.processes.union(np.bincount(numbers[rows], minlength=len(texts)) > 0)
         return rows, texts.select(used).decode(), (used.cumsum() - 1)[numbers[rows]]
 
     def having(self, role: str, *values: str) -> np.ndarray:

@@ -11,7 +11,7 @@ import nanoarrow
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from graphcf.core.ranks import Ranks
+from graphcf.core.processes import Processes
 from graphcf.data.shards import DIFFERENT_DATA, own_rows
 from graphcf.io.columns.conditions import KEEP, with_condition
 from graphcf.io.columns.dictionary import Dictionary
@@ -38,17 +38,17 @@ class Scan:
     rows: int
     parts: dict[str, np.ndarray]
     dictionaries: dict[str, Dictionary]
-    ranks: Ranks
+    processes: Processes
 
 
 def scan(
     connection: DuckDBPyConnection,
     tables: list[tuple[Table, Columns]],
     options: ReadOptions,
-    ranks: Ranks,
+    processes: Processes,
 ) -> Scan:
     dictionaries: dict[str, Dictionary] = defaultdict(Dictionary)
-    expected_rows = -(-sum(table.expected_rows for table, _ in tables) // ranks.count)
+    expected_rows = -(-sum(table.expected_rows for table, _ in tables) // processes.count)
     arrays: dict[str, _Part] = defaultdict(lambda: _Part(expected_rows))
     checksums: dict[str, int] = defaultdict(int)
     rows = all_rows = 0
@@ -61,19 +61,19 @@ def scan(
                 parts["keep"] = f"{KEEP}::TINYINT"
             relation = connection.sql(f"SELECT {', '.join(parts.values())} FROM {source}")
             for batch in nanoarrow.c_array_stream(relation):
-                own = own_rows(ranks, all_rows)
+                own = own_rows(processes, all_rows)
                 for name, column in zip(parts, batch.children, strict=True):
                     if column.null_count != len(column):
                         values = _values(column, dictionaries[name])
                         arrays[name].write(rows, values[own])
-                        if ranks.count > 1:
+                        if processes.count > 1:
                             checksums[name] = zlib.crc32(values.data, checksums[name])
                 rows, all_rows = rows + len(range(len(batch))[own]), all_rows + len(batch)
-    if ranks.count > 1:
+    if processes.count > 1:
         texts = [zlib.crc32(dictionaries[name].texts().text.data) for name in sorted(checksums)]
-        ranks.require_same((dict(checksums), texts), DIFFERENT_DATA)
+        processes.require_same((dict(checksums), texts), DIFFERENT_DATA)
     finished = {name: part.finish(rows) for name, part in arrays.items()}
-    return Scan(rows, finished, dictionaries, ranks)
+    return Scan(rows, finished, dictionaries, processes)
 
 
 def _parts(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from graphcf.core.errors import DataError
-from graphcf.core.ranks import ALONE, Ranks
+from graphcf.core.processes import ALONE, Processes
 from graphcf.data.splits import epoch_unit
 from graphcf.io.columns.ids import is_empty
 from graphcf.io.columns.roles import NUMBER, mostly
@@ -147,18 +147,21 @@ def refuse_unless_empty(
             )
 
 
-def from_numbers(numbers: np.ndarray, name: str, ranks: Ranks = ALONE) -> tuple[np.ndarray, str]:
+def from_numbers(
+    numbers: np.ndarray, name: str, processes: Processes = ALONE
+) -> tuple[np.ndarray, str]:
     """Numeric times as microseconds, and what they were taken for. Overwrites `numbers`."""
     low, high = (
-        end.reduce(ranks.gather(end.reduce(numbers, initial=np.nan))) for end in (np.fmin, np.fmax)
+        end.reduce(processes.gather(end.reduce(numbers, initial=np.nan)))
+        for end in (np.fmin, np.fmax)
     )
 
     def mostly_within(start: float, end: float) -> bool:
         """A few placeholders, such as 0 or 99991231, must not change how the rest is read."""
         if high < start or low >= end:
             return False
-        inside = ranks.total(np.count_nonzero((numbers >= start) & (numbers < end)))
-        return bool(inside > 0.9 * ranks.total(np.count_nonzero(numbers > 0)))
+        inside = processes.total(np.count_nonzero((numbers >= start) & (numbers < end)))
+        return bool(inside > 0.9 * processes.total(np.count_nonzero(numbers > 0)))
 
     for kind, (start, end, first) in _DAY_NUMBERS.items():
         if mostly_within(start, end) and high < first + _LATEST / _DAY:
@@ -168,9 +171,13 @@ def from_numbers(numbers: np.ndarray, name: str, ranks: Ranks = ALONE) -> tuple[
         per_day = 10 ** (len(pattern) - 8)
         likely = mostly_within(19000101 * per_day, 21000101 * per_day)
         times = _from_digits(numbers, per_day) if likely else None
-        if not ranks.anywhere(times is None) and times is not None:
+        if not processes.anywhere(times is None) and times is not None:
             return times, pattern
-    if low >= 1e6 and high < 3.2e7 and not ranks.anywhere((abs(numbers % 10**4 - 2000) > 99).any()):
+    if (
+        low >= 1e6
+        and high < 3.2e7
+        and not processes.anywhere((abs(numbers % 10**4 - 2000) > 99).any())
+    ):
         refuse_unless_empty([f"{high:08.0f}"], name, "looks like a date with its year last")
     unit, scale = epoch_unit(max(abs(low), abs(high)))
     if max(abs(low), abs(high)) * scale >= _LATEST:
@@ -178,7 +185,7 @@ def from_numbers(numbers: np.ndarray, name: str, ranks: Ranks = ALONE) -> tuple[
     if (
         unit != "seconds"
         and low < 1e11
-        and ranks.anywhere((seconds := (numbers >= 1e8) & (numbers < 5e9)).any())
+        and processes.anywhere((seconds := (numbers >= 1e8) & (numbers < 5e9)).any())
     ):
         # Logs from two systems: as milliseconds, these would all fall in early 1970.
         numbers[seconds] *= 1e6 / scale

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 
 from graphcf.core.errors import DataError, NoEventsError
-from graphcf.core.ranks import Ranks
+from graphcf.core.processes import Processes
 from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
@@ -21,7 +21,7 @@ _LINE_END = -1
 
 
 def read_adjacency(
-    files: list[TextFile], guessed: bool, ranks: Ranks, ordered: bool = False
+    files: list[TextFile], guessed: bool, processes: Processes, ordered: bool = False
 ) -> Interactions:
     """`guessed` says that the format was told from the first lines, not by the user.
 
@@ -36,21 +36,21 @@ def read_adjacency(
                 is_user = np.zeros(len(tokens), dtype=bool)
                 is_user[lengths.cumsum() - lengths] = True
                 users.append(tokens[is_user])
-                items.append(np.ascontiguousarray(tokens[~is_user][own_rows(ranks, rows)]))
+                items.append(np.ascontiguousarray(tokens[~is_user][own_rows(processes, rows)]))
                 degrees.append(lengths - 1)
                 rows += len(tokens) - len(lengths)
-                if ranks.count > 1:
+                if processes.count > 1:
                     checksum = zlib.crc32(block.encode(errors="replace"), checksum)
-    ranks.require_same(checksum, DIFFERENT_DATA)
+    processes.require_same(checksum, DIFFERENT_DATA)
     if not rows:
         raise NoEventsError(
             f"{files[0].label} has no interactions: no line has a user and an item."
         )
     user_ids, user_of_line = _factorize(users)
     item_ids, item_indices = _factorize(items)
-    if ranks.count > 1:
+    if processes.count > 1:
         own = item_ids.decode(np.arange(len(item_ids)))
-        item_ids = IdMap.factorize([one for part in ranks.gather(own) for one in part])[0]
+        item_ids = IdMap.factorize([one for part in processes.gather(own) for one in part])[0]
         item_indices = item_ids.encode(own)[item_indices]
     degree = np.concatenate(degrees)
     if guessed and degree.max() <= 3 and len(user_ids) * len(files) < 0.9 * len(degree):
@@ -61,12 +61,12 @@ def read_adjacency(
     report = ReadReport(rows=rows, formats=["adjacency lists"])
     if empty := np.count_nonzero(degree == 0):
         report.note(f"Left out {empty:,} lines with a user and no items.")
-    own_up_to = (degree.cumsum() + ranks.count - 1 - ranks.own) // ranks.count
+    own_up_to = (degree.cumsum() + processes.count - 1 - processes.own) // processes.count
     events = Events(
         np.repeat(user_of_line, np.diff(own_up_to, prepend=0)), item_indices, ordered=ordered
     )
-    events = dealt_by_user(ranks, events)
-    return Interactions.from_events(user_ids, item_ids, events, report=report, ranks=ranks)
+    events = dealt_by_user(processes, events)
+    return Interactions.from_events(user_ids, item_ids, events, report=report, processes=processes)
 
 
 def _numbers(block: str) -> tuple[np.ndarray, np.ndarray] | None:

@@ -207,7 +207,7 @@ def _same_kind(items: list[str], others: list[str]) -> bool:
     shared = set(items) & set(others)
     if not any(map(roles.NUMBER.fullmatch, others)):
         return bool(shared)
-    ranks = sorted(items + others, key=lambda text: (len(text), text))
-    low = set(ranks[: len(ranks) // 4])
+    ordered = sorted(items + others, key=lambda text: (len(text), text))
+    low = set(ordered[: len(ordered) // 4])
     # Counts pile up at the low end; items spread like the other items.
     return len(shared) >= 10 and sum(value in low for value in others) < 0.4 * len(others)

@@ -13,11 +13,11 @@ from graphcf.core.resources import usable_cores
 T = TypeVar("T")
 
 
-class LostRankError(TrainingError):
+class LostProcessError(TrainingError):
     """Another process of the job has ended or fallen silent."""
 
 
-class Ranks:
+class Processes:
     """A job of one process. One of several overrides `add_up`, `summed`, `gather` and `collect`."""
 
     count = 1
@@ -94,4 +94,4 @@ class Ranks:
             raise error or errors[0]
 
 
-ALONE = Ranks()
+ALONE = Processes()

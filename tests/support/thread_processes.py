@@ -4,10 +4,10 @@ import copy
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier, BrokenBarrierError
 
-from graphcf.core.ranks import Ranks
+from graphcf.core.processes import Processes
 
 
-class _ThreadRanks(Ranks):
+class _ThreadRanks(Processes):
     def __init__(self, own, barrier, slots):
         self.own, self.count, self._barrier, self._slots = own, len(slots), barrier, slots
 
