@@ -22,7 +22,9 @@ from graphcf.io.writing import write_rows
 
 ADDRESS = "localhost:8000"
 # Installing is for .ci/run, and the benchmarks take hours.
-NOT_RUN = re.compile(r"pip |python3 -m venv |python (benchmarks|tests)/|\.ci/run|.*graphcf fetch ")
+NOT_RUN = re.compile(
+    r"pip |python3 -m venv |python (-m benchmarks|tests/)|\.ci/run|.*graphcf fetch "
+)
 # Lines that are safe to give to a shell as they are. Any other kind fails until it is listed.
 PLAIN = re.compile(r"printf ")
 

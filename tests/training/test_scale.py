@@ -18,7 +18,7 @@ from graphcf.graph.shape import Shape
 from graphcf.models import learned
 from graphcf.training.memory import LIMIT_VARIABLE
 
-PLANTED = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "planted.py"))
+PLANTED = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/scale/planted.py"))
 
 
 @pytest.mark.parametrize("name", ["lightgcn", "ngcf", "ultragcn"])

@@ -1,6 +1,6 @@
 """Time every command, Python call and HTTP route, for every model, on three sizes of input.
 
-    python benchmarks/everything.py [--sizes tiny medium large shapes] [--models lightgcn filter]
+    python -m benchmarks.speed.everything [--sizes tiny medium large shapes] [--models filter]
 
 It needs Linux and the extras serve, ann and tune. No setting was chosen on these graphs. Training
 is cut short, because other benchmarks time the whole recipes.
@@ -20,12 +20,13 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-import report
-from common import RESULTS, K, Row, read_table, write_table
-from peak_memory import peak_gigabytes, reset_peak
-from planted import Planted
 
 import graphcf
+from benchmarks.common import RESULTS, K, Row, read_table, write_table
+from benchmarks.scale import peak_memory
+from benchmarks.scale.peak_memory import peak_gigabytes, reset_peak
+from benchmarks.scale.planted import Planted
+from benchmarks.tables import report
 from graphcf.io.writing import write_rows
 from graphcf.models import MODELS, create
 from graphcf.models.learned import LearnedModel
@@ -133,7 +134,7 @@ def on_the_command_line(folder: Path, name: str | None) -> Iterator[Timing]:
         if issubclass(MODELS[name], LearnedModel):
             lines |= {"export": "export model --out vectors", "index": "index model --out indexed"}
     for work, line in lines.items():
-        command = [sys.executable, Path(__file__).with_name("peak_memory.py"), *line.split()]
+        command = [sys.executable, peak_memory.__file__, *line.split()]
         started = time.perf_counter()
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:

@@ -1,6 +1,6 @@
 """Time lists, similar items and loading beside implicit, from the same random vectors.
 
-    python benchmarks/beside_implicit.py [--only medium]
+    python -m benchmarks.speed.beside_implicit [--only medium]
 
 Ours takes and gives ids. implicit gets indices, and its time includes cutting the users' rows from
 the matrix, as its manual does. It has its best of BLAS on one thread and on all. Each side has its
@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import report
 import scipy.sparse
-from common import RESULTS, K, record
 from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import ThreadpoolController
 
 import graphcf
+from benchmarks.common import RESULTS, K, record
+from benchmarks.tables import report
 from graphcf.data.events import Events
 from graphcf.data.ids import IdMap
 from graphcf.scoring import Vectors

@@ -1,6 +1,6 @@
 """Write a seeded power-law graph with planted communities, as FOLDER/train and FOLDER/test.
 
-    python benchmarks/planted.py FOLDER --edges 100_000_000
+    python -m benchmarks.scale.planted FOLDER --edges 100_000_000
 
 By default there are 3 users and 0.5 items to every 100 edges. Items fall into communities of
 about 500. A user takes half of their items from one community, 30% from a second and 20% from

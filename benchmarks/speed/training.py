@@ -1,6 +1,6 @@
 """Time graphcf beside its peers on Gowalla, in one run, and rewrite the tables of the docs.
 
-    python benchmarks/speed.py SPLITS [--only commands]
+    python -m benchmarks.speed.training SPLITS [--only commands]
 
 Each peer is installed from PyPI into an environment of its own. Ours and theirs take turns, and
 every ratio is between neighbours in time, because a shared machine's speed drifts.
@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import report
-from common import (
+
+from benchmarks.common import (
     NDCG,
     RECALL,
     K,
@@ -27,11 +27,12 @@ from common import (
     training_set,
     write_table,
 )
-from peer_runner import Peers, peers_on
-from peers.harness import median_seconds
-
+from benchmarks.peers.harness import median_seconds
+from benchmarks.peers.runner import Peers, peers_on
+from benchmarks.tables import report
 from graphcf.backends import open_backend
 from graphcf.models import MODELS
+from graphcf.scoring.users import Limits, UserBatch
 
 DATASET = "gowalla"
 ROUNDS = 3
@@ -77,10 +78,11 @@ class Bench:
                 lambda call=(peer, task), rest=arguments: self.peers.run(*call, **rest)["seconds"],
             )
         als = self.peers.run("implicit", "als", factors=64)
-        scorer, users = self.peers.scorer(als), np.arange(len(self.train.users), dtype=np.int32)
+        scorer = self.peers.scorer(als)
+        users = UserBatch(self.train, np.arange(len(self.train.users), dtype=np.int32))
         yield {"work": "top-20 for all users", "peer": "implicit"} | _by_turns(
             lambda: median_seconds(
-                lambda: scorer.top_k(self.backend, self.train.pairs, users, K), 3
+                lambda: scorer.top_k(self.backend, users, Limits(K, users.excluded(False))), 3
             ),
             lambda: self.peers.run("implicit", "top_k", vectors=als["vectors"], k=K)["seconds"],
         )

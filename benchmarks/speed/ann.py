@@ -1,6 +1,6 @@
 """Set an approximate index beside exact ranking, for LightGCN on a million items.
 
-    python benchmarks/ann.py FOLDER
+    python -m benchmarks.speed.ann FOLDER
 
 The planted graph and the model stay in FOLDER. Making them takes 90 core-seconds and 3.6 GB.
 """
@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import report
-from common import RESULTS, K, Row, record
-from planted import write_graph
 
 import graphcf
+from benchmarks.common import RESULTS, K, Row, record
+from benchmarks.scale.planted import write_graph
+from benchmarks.tables import report
 from graphcf.data.catalog import Catalog
 from graphcf.recommend.index_building import trial_users
 from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH

@@ -1,6 +1,6 @@
 """Measure the fold-in, the update and the time of one request.
 
-python benchmarks/serving.py SPLITS LOGS [--only fold_in/lightgcn]
+python -m benchmarks.speed.serving SPLITS LOGS [--only fold_in/lightgcn]
 """
 
 import statistics
@@ -10,12 +10,12 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-import report
 import scipy.sparse
-from common import RECALL, K, Row, parser, record, test_evaluator, training_set
 from implicit.cpu.als import AlternatingLeastSquares
 
 import graphcf
+from benchmarks.common import RECALL, K, Row, parser, record, test_evaluator, training_set
+from benchmarks.tables import report
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.evaluation.metrics import MetricTotals
 from graphcf.models import MODELS

@@ -1,50 +1,15 @@
-"""Rewrite the tables and plots of the docs from the files of results.
+"""The tables of docs/benchmarks.md."""
 
-python benchmarks/report.py
-"""
-
-import re
 import statistics
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-import plots
-import product_tables
-import ranking_tables
-import scale_tables
-import timing_tables
-from cells import duration, markdown, title
-from common import NDCG, RECALL, RESULTS, Row, read_table
-from published import PUBLISHED
-
+from benchmarks.accuracy.published import PUBLISHED
+from benchmarks.common import NDCG, RECALL, Row, read_table
+from benchmarks.tables.cells import duration, title
 from graphcf.models import MODELS
 from graphcf.models.model import read_preset
-
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def update(results: Path = RESULTS) -> None:
-    """Results kept anywhere else are a private run, and leave the docs alone."""
-    if results.resolve() != RESULTS.resolve():
-        return
-    makers = (
-        *TABLES,
-        *product_tables.TABLES,
-        *ranking_tables.TABLES,
-        *scale_tables.TABLES,
-        *timing_tables.TABLES,
-    )
-    tables = {table.__name__: list(table(results)) for table in makers}
-
-    def filled(marked: re.Match[str]) -> str:
-        rows = tables[marked[1]]
-        return f"<!-- {marked[1]} -->\n{markdown(rows)}<!-- end -->" if rows else marked[0]
-
-    for page in DOCS.glob("*.md"):
-        text = re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", filled, page.read_text("utf-8"))
-        page.write_text(text, "utf-8")
-    plots.draw(results, DOCS / "images")
 
 
 def presets(results: Path) -> Iterator[Row]:
@@ -150,7 +115,3 @@ def _ratio(row: Row) -> Row:
         "Theirs": duration(float(row["peer seconds"])),
         "Ratio (range)": f"**{ratio:.1f}×** ({lowest:.1f} to {highest:.1f})",
     }
-
-
-if __name__ == "__main__":
-    update()

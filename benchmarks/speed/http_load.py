@@ -1,6 +1,6 @@
 """Measure what HTTP adds to a request, and count the errors while the model is replaced.
 
-python benchmarks/http_load.py MODEL [--requests N]
+python -m benchmarks.speed.http_load MODEL [--requests N]
 
 It needs wrk. One worker answers GET /recommend for random users on loopback. The cost of a request
 is the inverse of the rate at which it does so, and likewise for an empty FastAPI route under the
@@ -26,10 +26,10 @@ from socket import socket
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-from common import RESULTS, K, Row, record
 from fastapi import FastAPI
 
 import graphcf
+from benchmarks.common import RESULTS, K, Row, record
 from graphcf.server import running
 from graphcf.server.access import Access
 

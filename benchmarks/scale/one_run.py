@@ -1,6 +1,6 @@
 """One process that reads, trains with checkpoints and saves, as `graphcf train` does.
 
-    python benchmarks/scale_run.py TRAIN TEST OUT MODEL SETTINGS
+    python -m benchmarks.scale.one_run TRAIN TEST OUT MODEL SETTINGS
 
 It prints the time and the peak memory up to each stage, and the recall before and after training.
 """
@@ -10,10 +10,9 @@ import sys
 import time
 from pathlib import Path
 
-from common import RECALL, K, read_table
-from peak_memory import peak_gigabytes
-
 import graphcf
+from benchmarks.common import RECALL, K, read_table
+from benchmarks.scale.peak_memory import peak_gigabytes
 from graphcf.backends import open_backend
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import MODELS

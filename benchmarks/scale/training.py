@@ -1,6 +1,6 @@
 """Training on planted graphs of up to 100 million edges, in one process and under torchrun.
 
-    python benchmarks/scale.py SPLITS FOLDER [--only growth ranks gowalla]
+    python -m benchmarks.scale.training SPLITS FOLDER [--only growth ranks gowalla]
 
 The graphs stay in FOLDER. It needs Linux, PyTorch, 16 GB of memory and 10 GB of disk.
 """
@@ -11,15 +11,14 @@ import sys
 import time
 from pathlib import Path
 
-import report
-from common import K, accuracy, parser, record, test_evaluator
-from peer_runner import Peers, peers_on
-from planted import write_graph
-
 import graphcf
+from benchmarks.common import K, accuracy, parser, record, test_evaluator
+from benchmarks.peers.runner import Peers, peers_on
+from benchmarks.scale import one_run, peak_memory
+from benchmarks.scale.planted import write_graph
+from benchmarks.tables import report
 from graphcf.backends import open_backend
 
-HERE = Path(__file__).parent
 MILLION = 1_000_000
 # The defaults but for these. A spectral start alone finds planted communities, and would leave
 # the graph models nothing to show.
@@ -40,7 +39,7 @@ def growth(args, peers: Peers) -> None:
                 settings = settings | {"batch_size": edges * 3 // 100 // 16}
             arguments = train, test, peers.scratch / "model", model, json.dumps(settings)
             before = peers.yardstick()
-            run = subprocess.check_output([sys.executable, HERE / "scale_run.py", *arguments])
+            run = subprocess.check_output([sys.executable, "-m", one_run.__name__, *arguments])
             row = json.loads(run) | {"yardstick": round((before + peers.yardstick()) / 2, 2)}
             record(args.results / "growth.csv", {"model": model, "edges": edges}, row)
 
@@ -71,7 +70,7 @@ def gowalla(args, peers: Peers) -> None:
 def _torchrun(count: int, *train: object) -> list[float]:
     """`graphcf train` on that many ranks. Returns each one's peak memory."""
     start = sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
-    command = [*start, f"--nproc-per-node={count}", HERE / "peak_memory.py", "train", *train]
+    command = [*start, f"--nproc-per-node={count}", peak_memory.__file__, "train", *train]
     return list(map(float, subprocess.check_output(command).split()))
 
 

@@ -1,6 +1,6 @@
 """Score `auto` beside tuned ALS and the baselines, and the filters with and without pruning.
 
-    python benchmarks/best_lists.py SPLITS LOGS [--only auto/gowalla]
+    python -m benchmarks.accuracy.best_lists SPLITS LOGS [--only auto/gowalla]
 
 Every model chooses its settings on validation data cut from its training set.
 """
@@ -11,11 +11,10 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import report
-from common import K, Row, accuracy, parser, record, test_evaluator, training_set
-from peer_runner import Peers, peers_on
-
 import graphcf
+from benchmarks.common import K, Row, accuracy, parser, record, test_evaluator, training_set
+from benchmarks.peers.runner import Peers, peers_on
+from benchmarks.tables import report
 from graphcf.backends import open_backend
 from graphcf.models import MODELS
 from graphcf.selection.als import ALS

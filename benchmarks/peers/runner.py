@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import training_set
 
+from benchmarks.common import training_set
 from graphcf.data.pairs import Pairs
 from graphcf.scoring import Vectors
 
-_SCRIPTS = Path(__file__).parent / "peers"
+_SCRIPTS = Path(__file__).parent
 _TORCH = "torch==2.13.0"
 REQUIREMENTS = {
     "implicit": ["implicit==0.7.3", "threadpoolctl"],

@@ -1,6 +1,6 @@
 """How close each hot kernel comes to this machine's measured limits, on Gowalla's shapes.
 
-    python benchmarks/kernels.py SPLITS
+    python -m benchmarks.speed.kernels SPLITS
 
 The arithmetic limit is NumPy's BLAS on a large product. The memory limit is the rate at which all
 threads read a table as large as the kernel's, in order.
@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 
 import numba
 import numpy as np
-import report
-from common import K, Row, parser, training_set, write_table
-from peers.harness import median_seconds
 
+from benchmarks.common import K, Row, parser, training_set, write_table
+from benchmarks.peers.harness import median_seconds
+from benchmarks.tables import report
 from graphcf.backends import open_backend
 from graphcf.backends.cpu.lanes import LANES, broadcast, load, total
 from graphcf.encoders.ngcf_layer import Form, Layer, ngcf_layer, ngcf_layer_backward

@@ -1,6 +1,6 @@
 """Score one recipe on validation data cut from a training set, and add it to the search's record.
 
-    python benchmarks/search.py SPLITS lightgcn gowalla preset=gowalla temperature=0.12
+    python -m benchmarks.accuracy.search SPLITS lightgcn gowalla preset=gowalla temperature=0.12
 
 It never opens the test file. Settings that are not given are the preset's, or else the defaults.
 """
@@ -8,8 +8,7 @@ It never opens the test file. Settings that are not given are the preset's, or e
 import json
 import time
 
-from common import K, accuracy, parser, record, training_set
-
+from benchmarks.common import K, accuracy, parser, record, training_set
 from graphcf.backends import open_backend
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import create

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from common import Row
-
+from benchmarks.common import Row
 from graphcf.models import MODELS
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cells import duration
-from common import Row, read_table
+from benchmarks.common import Row, read_table
+from benchmarks.tables.cells import duration
 
 
 def python_calls(results: Path) -> Iterator[Row]:

@@ -1,13 +1,12 @@
 """Run an authors' preset for its published number of epochs, and record its test curve.
 
-    python benchmarks/authors.py SPLITS lightgcn gowalla
+    python -m benchmarks.accuracy.authors SPLITS lightgcn gowalla
 
 The curve only reports: the result is its last point. These runs take up to hours, so an
 interrupted one goes on from its last point when it is started again.
 """
 
-from common import RECALL, K, accuracy, parser, test_evaluator, training_set, write_table
-
+from benchmarks.common import RECALL, K, accuracy, parser, test_evaluator, training_set, write_table
 from graphcf.backends import open_backend
 from graphcf.models import MODELS
 from graphcf.training.checkpoint import Checkpoint

@@ -1,11 +1,13 @@
-"""The tables of docs/auto.md, docs/lists.md and docs/server.md."""
+"""The tables of docs/auto.md, docs/lists.md, docs/ann.md and docs/server.md."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
-from cells import duration
-from common import NDCG, RECALL, Row, read_table
-from published import BEST_PUBLISHED
+from benchmarks.accuracy.published import BEST_PUBLISHED
+from benchmarks.common import NDCG, RECALL, Row, read_table
+from benchmarks.tables.cells import duration
 
 
 def auto_beside_als(results: Path) -> Iterator[Row]:
@@ -85,7 +87,47 @@ def http(results: Path) -> Iterator[Row]:
         )
 
 
-TABLES = auto_beside_als, retail, filters, fold_in, requests, update, http
+def ann(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "ann.csv"):
+        cells = {"Filter": row["filter"], "Overlap": f"{float(row['overlap']):.1%}"}
+        for title, way in ("One user", "one"), ("In a batch", "batch"):
+            exact, ours = (float(row[f"{by} {way} seconds"]) for by in ("exact", "indexed"))
+            cells[title] = f"{duration(ours)}, from {duration(exact)}: **{exact / ours:.1f}×**"
+        yield cells
+
+
+def ann_build(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "ann_build.csv"):
+        yield {
+            "Items": f"{int(row['items']):,}",
+            "Build": f"{float(row['core seconds']):.0f} core-seconds",
+            "Recall": f"{float(row['recall']):.1%}",
+            "Under the worst trial filter": f"{float(row['filtered_recall']):.1%}",
+            "Items scored": f"{float(row['work']):.2%}",
+        }
+
+
+def beside_implicit(results: Path) -> Iterator[Row]:
+    for case, rows in groupby(read_table(results / "beside_implicit.csv"), itemgetter("case")):
+        cells = {"Case": case}
+        for row in rows:
+            ours, theirs = float(row["seconds"]), float(row["peer seconds"])
+            cells[row["call"].capitalize()] = f"{duration(ours)} ({ours / theirs:.2f})"
+        yield cells
+
+
+TABLES = (
+    auto_beside_als,
+    retail,
+    filters,
+    fold_in,
+    requests,
+    update,
+    http,
+    ann,
+    ann_build,
+    beside_implicit,
+)
 
 
 def _runs(results: Path) -> dict[tuple[str, str, str], Row]:

@@ -3,10 +3,10 @@
 from itertools import groupby
 from pathlib import Path
 
-from common import RECALL, read_table
 from matplotlib.figure import Figure
-from published import PUBLISHED
 
+from benchmarks.accuracy.published import PUBLISHED
+from benchmarks.common import RECALL, read_table
 from graphcf.models import MODELS
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from cells import duration, title
-from common import RECALL, Row, read_table
+from benchmarks.common import RECALL, Row, read_table
+from benchmarks.tables.cells import duration, title
 
 _STAGES = {"Read": "read", "A pass": "pass", "Save": "save"}
 

@@ -1,6 +1,6 @@
 """Train each frozen recipe, score it on the test split, and rewrite the tables of the docs.
 
-    python benchmarks/accuracy.py SPLITS [--only presets/lightgcn/gowalla]
+    python -m benchmarks.accuracy.presets SPLITS [--only presets/lightgcn/gowalla]
 
 Studies: presets (three seeds each), defaults, equations, ablation and depth.
 """
@@ -9,10 +9,9 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import report
-from common import K, accuracy, parser, record, test_evaluator, training_set
-from published import PUBLISHED
-
+from benchmarks.accuracy.published import PUBLISHED
+from benchmarks.common import K, accuracy, parser, record, test_evaluator, training_set
+from benchmarks.tables import report
 from graphcf.backends import open_backend
 from graphcf.models import MODELS
 

@@ -1,0 +1,1 @@
+"""Training on large graphs, and in several processes."""

@@ -1,0 +1,1 @@
+"""The docs' tables and plots, made from the files in benchmarks/results."""
