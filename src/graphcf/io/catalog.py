@@ -71,7 +71,7 @@ def _read(
                 number = attributes.setdefault(title, len(attributes) + 1)
                 cells.setdefault(number, _cell_sql(table, column, is_name=False))
         listed = "".join(f", {sql} AS a{number}" for number, sql in cells.items())
-        item = f"trim({table.id_sql(key)}, {_SPACE})"
+        item = _trimmed(table.id_sql(key))
         # Files that were joined end to end repeat their header.
         header = f" AND {item} <> {literal(table.name(key))}" if table.header else ""
         selects.append(f"SELECT {item} AS item{listed} FROM {table.sql} WHERE {item} <> ''{header}")
@@ -141,8 +141,14 @@ def _cell_sql(table: Table, column: int, is_name: bool) -> str:
             if (separator := nesting.list_separator(values, plural, False)) in (",", ";"):
                 entries = nesting.split_sql(column, separator)
     if entries is None:
-        return f"trim({cell}::VARCHAR, {_SPACE})"
+        return _trimmed(f"{cell}::VARCHAR")
     return f"array_to_string(list_transform({entries}, lambda x: nullif(trim(x), '')), '|')"
+
+
+def _trimmed(text: str) -> str:
+    """Trimming tabs and line ends too is several times slower, so only cells with one pay."""
+    rare = " OR ".join(f"contains({text}, chr({code}))" for code in (9, 10, 13))
+    return f"CASE WHEN {rare} THEN trim({text}, {_SPACE}) ELSE trim({text}) END"
 
 
 def _by_item(
@@ -167,7 +173,8 @@ def _by_item(
     )
     cells = ", ".join(["item", *(f"a{n}" for n in range(width))])
     rows = connection.sql(
-        f"SELECT {cells} FROM listed WHERE item NOT IN (FROM again) UNION ALL FROM merged"
+        f"FROM (SELECT {cells} FROM listed WHERE item NOT IN (FROM again) UNION ALL FROM merged) "
+        "ORDER BY strlen(item), item"  # as an IdMap has them, so that the cells need not move
     )
     texts: list[list[np.ndarray]] = [[np.empty(0, np.uint8)] for _ in range(1 + width)]
     lengths: list[list[np.ndarray]] = [[np.empty(0, np.int32)] for _ in range(1 + width)]
