@@ -187,7 +187,7 @@ def awkward_shapes(folder: Path) -> Iterator[Row]:
     columns = {"user": np.ones(HEAVY, int), "item": np.arange(HEAVY)}
     write_rows([columns | {"timestamp": np.full(HEAVY, 1_700_000_000)}], folder / "heavy.csv")
     plain = graphcf.read(folder / "train.csv")
-    heavy = graphcf.read([folder / "train.csv", folder / "heavy.csv"])
+    heavy = graphcf.read([folder / "train.csv", folder / "heavy.csv"], keep_crawlers=True)
     shapes = {
         "as it is": (plain, 64, K, None),
         **{f"dim {dim}": (plain, dim, K, None) for dim in (8, 50, 256)},

@@ -74,7 +74,8 @@ def measure(graph: Graph) -> Iterator[Row]:
         Rates(0, 0.9, 0.99, 1),
     )
     layer = Layer(table(2 * WIDTH), table(2), Form(1.0, False, 0.2))
-    forward = backend, layer, items, second, 1, 0.1, None, third
+    numbers = np.arange(n_items, dtype=np.int64)
+    forward = backend, layer, items, second, 1, numbers, 0.1, None, third
     backward = backend, layer, items, second, ngcf_layer(*forward), None, third, fourth, fifth
     decay, everyone = ones[:, 0].copy(), np.arange(n_users, dtype=np.int32)
 

@@ -11,6 +11,7 @@ from benchmarks.tables import lists, plots, scale, timings, training
 from benchmarks.tables.cells import markdown
 
 DOCS = Path(__file__).parents[2] / "docs"
+_TABLE = re.compile(r"(?s)<!-- (?!end )(\w+) -->\n.*?<!-- end -->")
 
 
 def update(results: Path = RESULTS) -> None:
@@ -25,8 +26,7 @@ def update(results: Path = RESULTS) -> None:
         return f"<!-- {marked[1]} -->\n{markdown(rows)}<!-- end -->" if rows else marked[0]
 
     for page in DOCS.glob("*.md"):
-        text = re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", filled, page.read_text("utf-8"))
-        page.write_text(text, "utf-8")
+        page.write_text(_TABLE.sub(filled, page.read_text("utf-8")), "utf-8")
     plots.draw(results, DOCS / "images")
 
 
