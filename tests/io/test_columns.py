@@ -234,3 +234,44 @@ def test_a_column_that_looks_like_time_or_feedback_is_named(name, values, flag):
     data = read(table(f"user,item,{name}", lambda n: f"{n},a,{values.split()[n % 3]}"))
     assert re.search(f"Not used .*'{name}'.*{flag}", said(data))
     assert set(contents(data).values()) == {(None, None)}
+
+
+@pytest.mark.parametrize("per_second", [1, 10**3, 10**6])
+@pytest.mark.parametrize("stray", [EPOCH * 10**6, EPOCH * 10**9, 2**63 - 1])
+def test_one_huge_time_does_not_change_the_unit_of_the_rest(per_second, stray):
+    data = read(table("user,item,ts", lambda n: f"u,{n},{stray if n > 10 else EPOCH * per_second}"))
+    assert first_time(data) == START
+
+
+@pytest.mark.parametrize(
+    ("day", "never"), [(20240110, 99999999), (45301, 99991231), ("2024-01-10", "infinity")]
+)
+def test_a_time_that_means_never_is_a_blank(day, never):
+    data = read(table("user,item,date", lambda n: f"u,{n},{day if n < 20 else never}", 21))
+    assert (first_time(data), data.events().times[-1]) == (datetime(2024, 1, 10), NO_TIME)
+
+
+def test_an_unclear_zone_is_refused_with_a_pattern_that_reads_it():
+    text = "user,item,time\nu,a,2024-07-01 12:00:00 IST\n"
+    with pytest.raises(DataError, match=r"IST .* several meanings") as refusal:
+        read(stream(text))
+    pattern = re.search("--time-format '(.*)'", str(refusal.value))[1]
+    assert first_time(read(stream(text), time_format=pattern)) == datetime(2024, 7, 1, 12)
+
+
+@pytest.mark.parametrize("nobody", ["", "0", "-1", "Guest"])
+@pytest.mark.parametrize("other", ["email", "device_id"])
+def test_a_user_column_that_mostly_names_nobody_gives_way(nobody, other):
+    rows = table(f"user_id,{other},item", lambda n: f"{nobody if n % 9 else n},v{n % 7},{n}", 40)
+    assert roles(read(rows))["user"] == other
+
+
+def test_ratings_of_zero_throughout_give_way_to_real_ones():
+    data = read(table("user,item,rating,stars", lambda n: f"u,{n},0,{1 + n % 5}"), min_rating=4)
+    assert (roles(data)["weight"], len(data)) == ("stars", 4)
+
+
+@pytest.mark.parametrize("name", ["like_dislike", "behavior", "reaction"])
+def test_minus_one_beside_one_counts_against_the_item(name):
+    data = read(table(f"user,item,{name}", lambda n: f"u,{n},{1 if n % 3 else -1}"))
+    assert (len(data), data.events().avoided.sum()) == (8, 4)

@@ -230,3 +230,9 @@ def test_the_signature_the_flags_and_the_docs_list_the_same_options():
 def test_the_flags_need_no_heavy_import():
     code = "import sys, graphcf.cli.main; print({'numpy', 'pydantic', 'duckdb'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_an_empty_folder_is_a_quiet_hour_and_hides_no_other_source(tmp_path):
+    with pytest.raises(NoEventsError, match="is empty"):
+        read_like(rules_of(LOG), tmp_path)
+    assert liked(read([tmp_path, stream(LOG)])) == "abcd"

@@ -365,3 +365,25 @@ def test_baskets_may_have_their_own_ids_and_odd_items():
 def test_a_sheet_may_have_its_items_down_the_side():
     rows = [["movie", *"abc"], *list(zip(*SHEET, strict=True))[1:]]
     assert weights_of(read(as_text(rows))) == RATINGS
+
+
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("True", "False"), ("y", "n"), ("x", "")])
+def test_one_hot_baskets_as_text(yes, no):
+    items = sorted({item for basket in BASKETS for item in basket})
+    rows = [[yes if item in basket else no for item in items] for basket in BASKETS * 2]
+    found = lists_of(as_text([items, *rows]))
+    assert sorted(map(sorted, found.values())) == sorted(map(sorted, BASKETS * 2))
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_lists_of_three_digit_ids_are_no_numbers_in_thousands(separator):
+    lists = {f"u{n}": [str(100 + (n + k) % 7) for k in range(1 + n % 5)] for n in range(20)}
+    rows = [(user, separator.join(items)) for user, items in lists.items()]
+    assert lists_of(as_text([("user", "item"), *rows])) == lists
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_object_with_a_list_for_each_user(indent):
+    assert lists_of(stream(json.dumps(LISTS, indent=indent))) == LISTS
+    columns = {"user": ["a", "b"], "item": ["x", "y"], "rating": [4, 5]}
+    assert pairs_of(read(stream(json.dumps(columns, indent=indent)))) == {("a", "x"), ("b", "y")}

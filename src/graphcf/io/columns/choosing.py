@@ -194,8 +194,8 @@ class _Choice:
         """The surest columns, less the empty ones, and the constant or sparse beside a better."""
         named = [profile for tier in tiers for profile in tier]
         usable = narrowed([p for p in named if p.values], lambda p: not p.is_constant)
-        fullest = max((profile.filled for profile in usable), default=0)
-        usable = [profile for profile in usable if 2 * profile.filled >= fullest]
+        fullest = max((profile.informative for profile in usable), default=0)
+        usable = [profile for profile in usable if 2 * profile.informative >= fullest]
         best = next(filter(None, ([p for p in tier if p in usable] for tier in tiers)), [])
         for profile in tiers[0] if tiers else []:
             if profile not in best:
@@ -213,10 +213,11 @@ class _Choice:
             self.problems[role] = f"the {role} could be {listed(found, ' or ')}"
 
     def _take_first(self, role: str, test: Callable[[Profile], bool] = bool) -> None:
-        """Of the columns that pass `test`, take the one with the surest name."""
+        """Of the columns that pass `test`, take the one with the surest name that is not blank."""
         named = [profile for tier in self._named(role, test) for profile in tier]
         if named and role not in self.roles:
-            self.roles[role] = narrowed(named, lambda p: p.values)[0]
+            self.roles[role] = narrowed(named, lambda p: p.informative)[0]
+            self.is_doubtful |= self.roles[role] is not named[0]
 
     def _take_the_one_left(self, role: str, alone: bool) -> None:
         """A user or item under an unusual name, if the other is known and one column fits."""
@@ -244,7 +245,7 @@ class _Choice:
 
     def _offer_a_better(self, role: str) -> None:
         chosen = self.roles[role]
-        if chosen and chosen.values and (chosen.is_constant or chosen.filled < 0.5):
+        if chosen and chosen.values and (chosen.is_constant or chosen.informative < 0.5):
             better = self._could_be(role)
             if better and role not in self.options.named_columns():
                 self.is_doubtful = True

@@ -188,7 +188,11 @@ def _times(rows: Rows) -> np.ndarray | None:
         report.note(f"The column {name!r} is empty, so there are no times.")
         return None
     if undated := rows.processes.total(np.count_nonzero(rows.keep) - np.count_nonzero(dated)):
-        report.note(f"{undated:,} rows have no time, and count as the earliest.")
+        report.note(
+            f"{undated:,} rows have no time, and count as the earliest."
+            if undated > 1
+            else "1 row has no time, and counts as the earliest."
+        )
     if not dated.all():
         times[~dated] = NO_TIME
     whole = times.view(np.int64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,9 +27,11 @@ _NOT_IDS = re.compile(
     r"|duration|rank|position|gender|sex|country|city|state|region|zip|currency|language|category"
     r"|genre|brand|colou?r|size|type|status|device|channel|source|text|comment|notes?|unnamed"
 )
+_PLACEHOLDER = re.compile(r"(?i)(0|-1)(\.0)?|guest|anonymous|unknown|undefined|\(not set\)")
 _FEEDBACK = re.compile(
     r"(dis|un)?like[sd]?|ratings?|rated?|stars?|scores?|(up|down)?vote[sd]?|thumbs?|feedback|grade"
     r"|sentiment|preference|satisfaction|relevance|recommend\w*|click\w*|views|purchases|value"
+    r"|swipe[sd]?"
 )
 
 
@@ -59,6 +62,14 @@ class Profile:
     @property
     def filled(self) -> float:
         return len(self.values) / max(len(self.cells), 1)
+
+    @cached_property
+    def informative(self) -> float:
+        """`filled`, less the share of a placeholder such as 0 or "guest" if most rows have it."""
+        value, count = max(Counter(self.values).items(), key=lambda each: each[1], default=("", 0))
+        is_usual = count >= 2 * _FEW_ROWS and 2 * count > len(self.values)
+        stands_in = is_usual and _PLACEHOLDER.fullmatch(value) is not None
+        return (len(self.values) - count * stands_in) / max(len(self.cells), 1)
 
     @property
     def is_constant(self) -> bool:
@@ -98,6 +109,8 @@ class Profile:
     def weakness(self) -> str:
         if self.is_constant:
             return "has one value throughout"
+        if self.informative < self.filled:
+            return "mostly holds a placeholder"
         return "is mostly empty" if self.values else "is empty"
 
     def mostly(self, pattern: re.Pattern[str] | str) -> bool:
@@ -143,7 +156,12 @@ class Profile:
     def is_yes_or_no(self) -> bool:
         """Whether it says if the user took or liked the item. A count of clicks does, by its 0."""
         is_count = roles.plain(self.name) in ("click", "clicks", "views", "purchases")
-        is_asked = meanings.question(self.name) is not None
+        is_signed = {"1", "-1"} <= {value.lstrip("+").removesuffix(".0") for value in self.distinct}
+        is_asked = meanings.question(self.name) is not None or (
+            is_signed
+            and bool(self.is_named_like_feedback or self.name_rank("event"))
+            and not self.name_rank("rating")
+        )
         return is_asked and (self.holds_answers or (is_count and self.mostly(r"\d+(\.0)?")))
 
     @property

@@ -34,7 +34,8 @@ VOCABULARY = {
         _names("account profile person author contact", _KEYS),
         _names(_USERS, "name email") | _names("email account person"),
         _names("session", _KEYS) | _names("session"),
-        _names("anonymous userpseudo cookie fullvisitor", _KEYS) | _names("profilename"),
+        _names("anonymous userpseudo cookie fullvisitor distinct", _KEYS) | _names("profilename"),
+        _names("device browser", "id uuid"),
     ],
     "item": [
         _names(_ITEMS, _KEYS, "id") | _names("iid sku skuid asin isbn productsku lineitemsku"),

@@ -35,16 +35,9 @@ _CLOCK = (
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"wet": 0, "west": 1, "msk": 3, "hkt": 8, "sgt": 8, "kst": 9, "awst": 8, "aest": 10}
-_ZONES |= {
-    "aedt": 11,
-    "nzst": 12,
-    "nzdt": 13,
-    "sast": 2,
-    "brt": -3,
-    "akst": -9,
-    "akdt": -8,
-    "hst": -10,
-}
+_ZONES |= {"aedt": 11, "nzst": 12, "nzdt": 13, "sast": 2, "brt": -3}
+_ZONES |= {"akst": -9, "akdt": -8, "hst": -10}
+_NO_DATES = ("0000-00-00", "infinity", "-infinity")  # as MySQL and PostgreSQL write them
 _HOUR_ONLY = r"^(\d+[-/.]\d+[-/.]\d+)[ tT_]([01]?\d|2[0-3])$"
 _OFFSET = re.compile(r"(?:utc|gmt)?([-+])(\d\d?):?(\d\d)?(?![^ ])")
 _DECORATION = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat\b")
@@ -125,7 +118,14 @@ def parse_days(
     complete = [np.array(values, dtype=float) for values in readings if None not in values]
     if not complete:
         closest = min(readings, key=lambda values: values.count(None))
-        refuse_unless_empty([texts[closest.index(None)].replace("|", " ")], name)
+        day, _, zone = texts[closest.index(None)].partition("|")
+        if re.fullmatch("[a-z]{3,4}", zone.strip()) and zone.strip() not in _ZONES:
+            raise DataError(
+                f"The zone {zone.strip().upper()} in the column {name!r} is unknown or has several "
+                "meanings. Write it into a pattern, such as --time-format "
+                f"'%Y-%m-%d %H:%M:%S {zone.strip().upper()}', to take the times as UTC."
+            )
+        refuse_unless_empty([f"{day} {zone}"], name)
     for other in complete[1:]:
         for at in np.flatnonzero(np.nan_to_num(other) != np.nan_to_num(complete[0]))[:1]:
             raise DataError(
@@ -164,9 +164,10 @@ def from_numbers(
         return bool(inside > 0.9 * processes.total(np.count_nonzero(numbers > 0)))
 
     for kind, (start, end, first) in _DAY_NUMBERS.items():
-        if mostly_within(start, end) and high < first + _LATEST / _DAY:
+        if mostly_within(start, end):
             # Such numbers have too few digits for more than seconds.
-            return np.where(numbers > 0, np.round((numbers - first) * 86400) * 1e6, np.nan), kind
+            moments = np.round((numbers - first) * 86400) * 1e6
+            return np.where((numbers > 0) & (moments < _LATEST), moments, np.nan), kind
     for pattern in _DIGITS:
         per_day = 10 ** (len(pattern) - 8)
         likely = mostly_within(19000101 * per_day, 21000101 * per_day)
@@ -182,20 +183,22 @@ def from_numbers(
     unit, scale = epoch_unit(max(abs(low), abs(high)))
     if max(abs(low), abs(high)) * scale >= _LATEST:
         refuse_unless_empty([f"{max(low, high, key=abs):g}"], name)
-    if (
-        unit != "seconds"
-        and low < 1e11
-        and processes.anywhere((seconds := (numbers >= 1e8) & (numbers < 5e9)).any())
-    ):
-        # Logs from two systems: as milliseconds, these would all fall in early 1970.
-        numbers[seconds] *= 1e6 / scale
-        unit = f"seconds and {unit}"
+    # The largest number may be a stray, or the log may come from two systems. So a number that
+    # is a date of our era in a coarser unit is read in that unit.
+    units = []
+    for start in (1e8, 1e11, 1e14):
+        coarser, own_scale = epoch_unit(start)
+        if own_scale > scale and low < 50 * start:
+            dated = (numbers >= start) & (numbers < 50 * start)
+            numbers[dated] *= own_scale / scale
+            units += [coarser] * processes.anywhere(dated.any())
     numbers *= scale
-    return numbers, f"epoch {unit}"
+    return numbers, f"epoch {' and '.join([*units, unit])}"
 
 
 def _from_digits(numbers: np.ndarray, per_day: int) -> np.ndarray | None:
-    days, clock = np.divmod(numbers, per_day)
+    """Numbers such as 20240131 as microseconds; None if one is no date. All nines is a blank."""
+    days, clock = np.divmod(np.where(numbers // per_day > 99991231, np.nan, numbers), per_day)
     distinct, inverse = np.unique(days, return_inverse=True)
     starts = [_day(f"{day:.0f}", "year-first", False) if day > 0 else np.nan for day in distinct]
     clock *= 10**6 // per_day * (per_day > 1)
@@ -243,7 +246,7 @@ def agree(one: list[np.ndarray], other: list[np.ndarray], zones: bool) -> bool:
 
 def _day(text: str, order: str, forced: bool) -> float | None:
     day, _, rest = text.strip().partition("|")
-    if is_empty(day) or day.startswith("0000-00-00"):
+    if is_empty(day) or day.startswith(_NO_DATES):
         return np.nan
     hour = 0
     if (hour_only := re.fullmatch(_HOUR_ONLY, day)) is not None:

@@ -111,16 +111,19 @@ def find_layout(rows: list[list[str]], label: str, options: ReadOptions, separat
     return Layout(separator, start, None, width, data)
 
 
+def is_mark_or_number(cell: str) -> bool:
+    return cell.lower() in MARKS or columns.NUMBER.fullmatch(cell) is not None
+
+
 def is_wide(header: list[str], rows: list[list[str]]) -> bool:
     """Whether this is clearly a users × items sheet: a user a row, with marks or ratings."""
     names, users = header[1:], [row[0] for row in rows]
     if len(names) < 2 or len(rows) < 2:
         return False
     cells = Counter(chain.from_iterable(row[1:] for row in rows))
-    numbers = [MARKS.get(cell.lower(), cell) or "0" for cell in cells]
-    if not all(map(columns.NUMBER.fullmatch, numbers)):
+    if not all(map(is_mark_or_number, filter(None, cells))):
         return False
-    sizes = [abs(float(number.replace(",", "."))) for number in numbers]
+    sizes = [abs(float(MARKS.get(cell.lower(), cell).replace(",", ".") or 0)) for cell in cells]
     known = sum(
         columns.plain(name) in columns.KNOWN_NAMES or columns.words(name)[-1:] == ["id"]
         for name in names
@@ -207,7 +210,7 @@ def _is_header(first: list[str], body: list[list[str]], label: str) -> bool:
     if numbered_items(first) or any(columns.plain(cell) in _HEADER_NAMES for cell in cells):
         return True
     for cell, values in zip(first, below, strict=True):
-        if cell and values and all(map(columns.NUMBER.fullmatch, values)):
+        if cell and values and not is_mark_or_number(cell) and all(map(is_mark_or_number, values)):
             return True
     if any(char.isdigit() for cell in cells for char in cell):
         return False

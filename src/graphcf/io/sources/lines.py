@@ -14,7 +14,7 @@ from graphcf.core.errors import DataError
 from graphcf.io.columns import roles
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources.delimited import clean_csv, csv_table
-from graphcf.io.sources.layout import SPACES, Layout, named_header, numbered_items
+from graphcf.io.sources.layout import MARKS, SPACES, Layout, named_header, numbered_items
 from graphcf.io.sources.text_files import scratch_file
 from graphcf.io.tables import SAMPLE_ROWS, Table, shorten
 
@@ -57,6 +57,7 @@ def find_lines(
     if (
         options.named_columns().keys() & {"user", "item"}
         or named_header(rows, options) is not None
+        or all(cell.lower() in MARKS for cells in lists[1:] for cell in cells)
         or (has_header and not _is_counting(lists[0]) and len(lists[0]) > 1)
         or any(row[: len(cells)] != cells for row, cells in zip(rows, lists, strict=True))
     ):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphcf.core.errors import DataError
-from graphcf.io.columns.roles import mostly, plain
+from graphcf.io.columns.roles import VOCABULARY, matching, mostly, plain
 from graphcf.io.tables import (
     Table,
     derived_table,
@@ -33,7 +33,7 @@ ATTRIBUTE = re.compile(
 _MOST_FIELDS = 1000  # an object with more keys is a lookup table, not a record
 _PLURAL = re.compile(r"((?<![su])(?<!new)(?<!serie)s|skus|list|seq|sequence|history|basket|cart)$")
 _CODE = re.compile(r"[\w.:/-]*\d[\w.:/-]*")
-_GROUPED_DIGITS = re.compile(r"\d{1,3}([, ]\d{3})*|\d+,0+")
+_GROUPED_DIGITS = re.compile(r"\d{1,3}([, ]\d{3}){0,3}|\d+,0+")
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*\'"""
 _BRACKETED = re.compile(r"(?s)\[.*\]|\{[^:]*\}|\(.*,.*\)")
 
@@ -46,6 +46,11 @@ def json_table(connection: DuckDBPyConnection, path: Path, label: str) -> Table:
     is_lone = start[0].startswith(b"{") and not start[1].startswith(b"{")
     limit = min(max(1 << 24, is_lone * path.stat().st_size + 1), 1 << 31)
     source = f"{file_list([path])}, hive_partitioning = false, maximum_object_size = {limit}"
+    if is_lone and _is_keyed_by_user(path):
+        lists = "records = false, columns = {lists: 'MAP(VARCHAR, VARCHAR[])'}"
+        pairs = 'unnest(map_keys(lists)) AS "user", unnest(map_values(lists)) AS items'
+        sql = f"(SELECT {pairs} FROM read_json({source}, {lists}))"
+        return typed_table(connection, sql, label, "JSON")
     detect = f"FROM read_json({source}, sample_size = -1, field_appearance_threshold = 0"
     try:
         with reading_errors(label):
@@ -58,6 +63,18 @@ def json_table(connection: DuckDBPyConnection, path: Path, label: str) -> Table:
         for name, kind in zip(found.columns, found.types, strict=True)
     )
     return typed_table(connection, f"read_json({source}, columns = {{{types}}})", label, "JSON")
+
+
+def _is_keyed_by_user(path: Path) -> bool:
+    """Whether an object is like {"u1": [3, 7], "u2": [5]}, and not a list for each column."""
+    with path.open(encoding="utf-8") as stream:
+        start = stream.read(1 << 20)
+    entry = re.compile(rf"\s*[{{,]\s*({_QUOTED})\s*:\s*\[((?:{_QUOTED}|[^\[\]{{}}\"'])*+)\]")
+    keys, at = [], 0
+    while len(keys) < 50 and (found := entry.match(start, at)):
+        keys.append(found[1])
+        at = found.end()
+    return len(keys) > 2 and not any(matching(keys, VOCABULARY[role]) for role in ("user", "item"))
 
 
 def _text_type(kind: Any) -> str:

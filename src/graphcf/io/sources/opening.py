@@ -72,7 +72,9 @@ class Sources:
         if paths.is_url(source):
             self._add_database(source)
         elif paths.is_path(source):
-            for path in paths.expand(source):
+            if not (files := paths.expand(source)):
+                self._empty.append(f"The folder {os.fspath(source)}")
+            for path in files:
                 named, resolved = path == Path(source).expanduser(), path.resolve()
                 # A file is read once, and a folder's catalogue is no part of its log.
                 if resolved not in self._seen and (named or resolved not in self.leave_out):

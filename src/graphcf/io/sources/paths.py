@@ -47,7 +47,7 @@ def expand(source: str | os.PathLike[str]) -> list[Path]:
     if not matches:
         raise DataError(f"No file matches {str(source)!r}. Check the path.")
     files = [file for match in matches for file in (_below(match) if match.is_dir() else [match])]
-    if not files:
+    if not files and any(file.is_file() for match in matches for file in match.rglob("*")):
         raise DataError(f"The folder {str(source)!r} has no data files. Name a file instead.")
     return list(dict.fromkeys(files))
 

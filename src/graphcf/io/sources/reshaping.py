@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 from graphcf.core.errors import DataError
 from graphcf.io.columns.roles import (
     KNOWN_NAMES,
-    NUMBER,
     VOCABULARY,
     looks_like_time,
     matching,
@@ -23,7 +22,7 @@ from graphcf.io.columns.roles import (
 )
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources import nesting
-from graphcf.io.sources.layout import MARKS, SEPARATORS, is_wide, numbered_items
+from graphcf.io.sources.layout import MARKS, SEPARATORS, is_mark_or_number, is_wide, numbered_items
 from graphcf.io.tables import SAMPLE_ROWS, Table, derived_table, literal, reading_errors, shorten
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ def _unless_sheet(table: Table, users: list[int]) -> Table:
     """In what is nearly a users × items sheet, a stray word must not make a column the item."""
     names = [name for n, (name, _) in enumerate(table.columns()) if n not in users]
     numbers = sum(
-        mostly(_is_cell, table.values(n)) and plain(table.name(n)) not in KNOWN_NAMES
+        mostly(is_mark_or_number, table.values(n)) and plain(table.name(n)) not in KNOWN_NAMES
         for n in range(len(table.types))
         if n not in users
     )
@@ -244,10 +243,6 @@ def _refuse_tuples(table: Table, column: int, may_be_rows: bool) -> None:
         )
 
 
-def _is_cell(value: str) -> bool:
-    return value.lower() in MARKS or NUMBER.fullmatch(value) is not None
-
-
 def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions) -> Table:
     """A row for each cell that is neither blank nor a no. Columns of text or times are kept."""
     everything = range(len(table.types))
@@ -265,7 +260,7 @@ def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions)
         n
         for n in everything
         if n not in users
-        and (n in times or (table.values(n) and not mostly(_is_cell, table.values(n))))
+        and (n in times or (table.values(n) and not mostly(is_mark_or_number, table.values(n))))
     ]
     totals = [n for n in everything if table.name(n).lower() in _TOTALS]
     items = sorted(set(everything) - {*users, *others, *totals})
