@@ -1,6 +1,6 @@
 """The processes that share one job, and what they say to one another.
 
-Every method is collective: all ranks must call it, in the same order.
+Every method is collective: all processes must call it, in the same order.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -30,22 +30,22 @@ class Processes:
 
     @property
     def cores(self) -> int:
-        """This rank's share of the cores that the process may use."""
+        """This process's share of the machine's usable cores."""
         return max(1, usable_cores() // self.on_this_machine)
 
     def add_up(self, array: Any) -> None:
-        """Turn each rank's contiguous array, on the host or the device, into the sum of all."""
+        """Turn each process's contiguous array, on the host or the device, into the sum of all."""
 
     def summed(self, number: Any) -> Any:
-        """The sum of each rank's number, which stays on the device if it is there."""
+        """The sum of each process's number, which stays on the device if it is there."""
         return number
 
     def gather(self, value: T) -> list[T]:
-        """Each rank's value."""
+        """Each process's value."""
         return [value]
 
     def collect(self, value: T, at: int = 0) -> list[T]:
-        """Each rank's value for the rank `at`, and none for the others."""
+        """Each process's value for the process `at`, and none for the others."""
         return [value]
 
     def total(self, number: Any) -> Any:
@@ -55,7 +55,7 @@ class Processes:
         return any(self.gather(bool(condition)))
 
     def union(self, mask: Any) -> Any:
-        """Where any rank's boolean array is true."""
+        """Where any process's boolean array is true."""
         if self.count == 1:
             return mask
         votes = mask * 1
@@ -63,17 +63,17 @@ class Processes:
         return votes > 0
 
     def exchange(self, parcels: Sequence[T]) -> list[T]:
-        """Send parcels[r] to rank r. Returns what this rank was sent."""
+        """Send parcels[r] to process r. Returns what this process was sent."""
         return [each for at, parcel in enumerate(parcels) for each in self.collect(parcel, at)]
 
     def in_turns(self, work: Callable[[Any], T], jobs: Sequence[Any]) -> Iterator[T]:
-        """Ranks take the jobs in turn. The first gets all results in order, and the others none."""
+        """Take the jobs in turn. The first process gets all results in order, the others none."""
         for start in range(0, len(jobs), self.count):
             own = [work(job) for job in jobs[start : start + self.count][self.own :][:1]]
             yield from (result for results in self.collect(own) for result in results)
 
     def decided(self, decide: Callable[[], T]) -> T:
-        """What the first rank alone works out, from its own users as a sample of all."""
+        """What the first process alone works out, from its own users as a sample of all."""
         with self.together():
             decision: Any = decide() if self.is_first else None
         return self.gather(decision)[0]
@@ -84,7 +84,7 @@ class Processes:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """A mistake that one rank meets in the block, which has no collective, stops them all."""
+        """An error in one process stops them all. The block must make no collective call."""
         error = None
         try:
             yield

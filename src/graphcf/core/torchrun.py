@@ -1,4 +1,4 @@
-"""Ranks over `torch.distributed`, in a process that `torchrun` started."""
+"""The processes of a job that `torchrun` started, over `torch.distributed`."""
 
 import math
 import os
@@ -18,7 +18,7 @@ _DEFAULT_TIMEOUT = 600
 
 @contextmanager
 def joined_processes(device: str) -> Iterator[Processes]:
-    """The job's ranks, or this process alone if `torchrun` started no other."""
+    """The job's processes, or this process alone if `torchrun` started no other."""
     # WORLD_SIZE alone may belong to a scheduler that runs us as an ordinary program.
     if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
         yield ALONE
@@ -30,17 +30,18 @@ def joined_processes(device: str) -> Iterator[Processes]:
         torch.cuda.set_device(int(device.partition(":")[2] or 0))
     _call(torch.distributed.init_process_group, transport, timeout=timedelta(seconds=_timeout()))
     yield _TorchProcesses(torch)
-    # Not after an error: NCCL would wait here for ranks that are waiting for this one.
+    # Not after an error: NCCL would wait here for processes that are waiting for this one.
     torch.distributed.destroy_process_group()
 
 
 def own_device(device: str) -> str:
-    """Ranks on one machine take one GPU each."""
+    """Processes on one machine take one GPU each."""
     if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("LOCAL_WORLD_SIZE", "1") == "1":
         return device
     if device.startswith("cuda:"):
         raise ConfigError(
-            f"Ranks cannot share {device}. Give --device cuda, and CUDA_VISIBLE_DEVICES to choose."
+            f"Processes cannot share {device}. "
+            "Give --device cuda, and CUDA_VISIBLE_DEVICES to choose."
         )
     return f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else device
 

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from graphcf.core.errors import DataError
-from graphcf.io.columns.roles import VOCABULARY, matching, plain
+from graphcf.io.columns.roles import IDS, VOCABULARY, matching, named_like, plain
 from graphcf.io.options import ReadOptions
 from graphcf.io.rules import Rules
 from graphcf.io.sources import paths
 from graphcf.io.sources.opening import Sources, open_sources
 from graphcf.io.sources.text_files import TextFile
-
-_IDS = ("user", "item")
 
 
 @contextmanager
@@ -30,10 +28,10 @@ def open_like(
     # A header is found by the names in it, so the first log's unusual ones are passed on.
     unusual: dict[str, Any] = {
         f"{role}_col": name
-        for role in _IDS
+        for role in IDS
         for name in earlier.found.columns.get(role, ())
         if role not in options.named_columns()
-        and not (matching([name], VOCABULARY[role]) or name.removeprefix("column").isdecimal())
+        and not (named_like(role, [name]) or name.removeprefix("column").isdecimal())
     }
     options = replace(options, **unusual)
     layout = {"format": earlier.found.format} | earlier.among(
@@ -60,8 +58,8 @@ def _left_open(
     except DataError:
         needed |= {"format", "header", "sheet"}
     else:
-        before = [{*map(plain, earlier.found.columns.get(role, ()))} for role in _IDS]
-        usual = [[*VOCABULARY[role], names] for role, names in zip(_IDS, before, strict=True)]
+        before = [{*map(plain, earlier.found.columns.get(role, ()))} for role in IDS]
+        usual = [[*VOCABULARY[role], names] for role, names in zip(IDS, before, strict=True)]
         is_named = all(matching(t.header or (), tiers) for t in tables for tiers in usual)
         is_alike = all(matching(t.header or (), [names]) for t in tables for names in before)
         # Lines of two or three ids pass for a table, and a few cells do not show if they are lists.

@@ -70,13 +70,13 @@ def read_shard(
     catalog: Any = None,
     **given: Any,
 ) -> Interactions:
-    """`read` or `read_like`, of which each of the ranks keeps some users."""
+    """`read` or `read_like`, in a job whose processes each keep some of the users."""
     earlier = Rules.of(rules or {})
     given = {name: value for name, value in given.items() if value is not None}
     options = ReadOptions.of(earlier.for_any_source() | given)
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if processes.count > 1 and not all(isinstance(s, str | PathLike) and s != "-" for s in sources):
-        raise ConfigError("Each rank reads the data for itself, so give files or a database.")
+        raise ConfigError("Each process reads the data for itself, so give files or a database.")
     try:
         if len(sources) == 1 and hasattr(sources[0], "tocoo"):
             data, found = read_matrix(sources[0], options, earlier), Found()
@@ -119,11 +119,7 @@ def _read_sources(
         if not opened.adjacency:
             from graphcf.io.columns.reading import read_tables  # which imports DuckDB and Numba
 
-            data, found = read_tables(opened, options, earlier, processes)
-            is_split = any(", split at " in note for each in opened.tables for note in each.notes)
-            return data, replace(
-                found, format="baskets" if opened.has_baskets or is_split else None
-            )
+            return read_tables(opened, options, earlier, processes)
         options.refuse_column_options(f"{opened.adjacency[0].label} holds adjacency lists")
         guessed = opened.options.format is None
         data = read_adjacency(opened.adjacency, guessed, processes, options.in_order)
@@ -148,7 +144,7 @@ class _Source:
     """None if one is a stream."""
     given: dict[str, Any]
     rules: dict[str, Any]
-    """Those that it was read by."""
+    """The model's rules that it was read by, if any."""
 
     @classmethod
     def of(
@@ -207,9 +203,8 @@ def _with_options(data: Interactions, options: dict[str, Any]) -> Interactions:
     if "min_rating" in options and events.rated and events.weights is not None:
         avoided |= events.weights < np.float32(options["min_rating"])
     if events.types is not None:
-        avoided |= np.array([is_named(n, options.get("avoid", ())) for n in events.type_names])[
-            events.types
-        ]
+        is_avoided = [is_named(name, options.get("avoid", ())) for name in events.type_names]
+        avoided |= np.array(is_avoided)[events.types]
     events = replace(events, avoided=avoided if avoided.any() else None)
     if options.get("time_col") == NO_COLUMN:
         events = replace(events, times=None)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphcf.core.errors import DataError
+from graphcf.core.errors import DataError, NoEventsError
 from graphcf.core.resources import usable_cores
 
 if TYPE_CHECKING:
@@ -40,9 +40,14 @@ class Table:
     """For text that DuckDB may find irregular: the same table, by a slower, tolerant parser."""
     advice: str = ""
     """What to add to a message about its columns."""
+    from_baskets: bool = False
+    """Its rows come from lines that were baskets, or from cells that were split at a separator."""
 
     def name(self, column: int) -> str:
         return (self.header and self.header[column]) or f"column{column + 1}"
+
+    def names(self) -> list[str]:
+        return list(map(self.name, range(len(self.types))))
 
     def values(self, column: int) -> list[str]:
         """The column's values in the sample, without the empty ones."""
@@ -50,7 +55,7 @@ class Table:
 
     def columns(self) -> list[tuple[str, str]]:
         """Each column's name and SQL, as `derived_table` takes them."""
-        return [(self.name(column), f"c{column}") for column in range(len(self.types))]
+        return [(name, f"c{column}") for column, name in enumerate(self.names())]
 
     def tolerant(self) -> Table:
         """The same table, in a form that raises no IrregularTextError."""
@@ -94,6 +99,10 @@ class IrregularTextError(DataError):
     """DuckDB's strict CSV parser gave up."""
 
 
+def empty_log(label: str) -> NoEventsError:
+    return NoEventsError(f"{label} is empty. It needs a row for each user and item.")
+
+
 def connect(scratch: Path) -> DuckDBPyConnection:
     """A private database that downloads nothing, prints nothing and spills into `scratch`."""
     import duckdb
@@ -114,6 +123,11 @@ def connect(scratch: Path) -> DuckDBPyConnection:
     return connection
 
 
+def rows_as_text(connection: DuckDBPyConnection, sql: str) -> list[list[str]]:
+    rows = connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {sql}").fetchall()
+    return [[(cell or "").strip() for cell in row] for row in rows]
+
+
 def typed_table(connection: DuckDBPyConnection, sql: str, label: str, format: str) -> Table:
     """The table of a source that knows its own column names and types."""
     with reading_errors(label):
@@ -121,8 +135,7 @@ def typed_table(connection: DuckDBPyConnection, sql: str, label: str, format: st
         header, types = relation.columns, [str(kind) for kind in relation.types]
         sql = f"{sql} AS source({', '.join(f'c{n}' for n in range(len(header)))})"
         limit = min(SAMPLE_ROWS, 20 + _SAMPLE_CELLS // len(header))
-        rows = connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {sql} LIMIT {limit}")
-        sample = [[(cell or "").strip() for cell in row] for row in rows.fetchall()]
+        sample = rows_as_text(connection, f"{sql} LIMIT {limit}")
     return Table(label, format, sql, [name.strip() for name in header], types, sample)
 
 

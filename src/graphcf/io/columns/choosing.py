@@ -19,10 +19,11 @@ from graphcf.io.columns.profiles import (
 from graphcf.io.columns.roles import (
     CLOCK,
     CLOCK_NAMES,
+    IDS,
     NUMBER,
     Columns,
+    given_columns,
     looks_like_ratings,
-    matching,
     plain,
     spellings,
 )
@@ -31,8 +32,6 @@ from graphcf.io.tables import Table, shorten
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-_IDS = ("user", "item")
 
 
 def choose_columns(
@@ -82,9 +81,7 @@ class _Choice:
         if self.is_doubtful:
             return
         for role, given in options.named_columns().items():
-            self.roles[role] = (
-                None if given == NO_COLUMN and role not in _IDS else self._given(role)
-            )
+            self.roles[role] = None if given == NO_COLUMN and role not in IDS else self._given(role)
         self._as_remembered(remembered)
         if table.header is None:
             self._by_position()
@@ -131,12 +128,7 @@ class _Choice:
 
     def _given(self, role: str) -> Profile:
         table, given = self.table, self.options.named_columns()[role]
-        header = table.header or []
-        found = [column for column, name in enumerate(header) if name == given.strip()]
-        if not found and given.isdecimal() and 1 <= float(given) <= len(table.types):
-            return self.profiles[int(float(given)) - 1]  # int alone refuses thousands of digits
-        found = found or [p.column for p in self.profiles if plain(p.name) == plain(given) != ""]
-        found = found or matching(header, [{plain(given)} - {""}])
+        found = given_columns(given, table.names())
         if len(found) != 1:
             raise DataError(
                 f"{table.label} has {'more than one' if found else 'no'} column {shorten(given)}. "
@@ -145,14 +137,14 @@ class _Choice:
         return self.profiles[found[0]]
 
     def _as_remembered(self, remembered: dict[str, list[str]]) -> None:
-        """An hour's rows may all have one item or one answer, so contents are not checked."""
+        """Take the model's columns unchecked: an hour's rows may all have one item or answer."""
         names = {role: set(map(plain, each)) for role, each in remembered.items()}
         found = {role: [p for p in self.profiles if plain(p.name) in names[role]] for role in names}
         filled = {plain(profile.name) for profile in self.profiles if profile.values}
         if self.table.header is None and filled != set().union(*names.values()):
             # Other columns than before, so a position may mean something else.
-            found = {role: found[role] for role in found if role in _IDS}
-        for role in (*_IDS, "time", "clock", "quantity", "rating", "event", "basket", "weight"):
+            found = {role: found[role] for role in found if role in IDS}
+        for role in (*IDS, "time", "clock", "quantity", "rating", "event", "basket", "weight"):
             if free := [p for p in found.get(role, ()) if role == "weight" or p in self._free()]:
                 self.roles.setdefault(role, free[0])
         self.feedback, self.unused_before = found.get("feedback", []), found.get("unused", [])
@@ -160,10 +152,10 @@ class _Choice:
     def _choose_types_by_values(self) -> None:
         among = [profile for profile in self._spare() if profile not in self.unused_before]
         if "event" not in self.roles and (found := [p for p in among if p.holds_event_types]):
-            self.roles["event"] = min(found, key=lambda p: p.name_rank("event") or (9,))
+            self.roles["event"] = min(found, key=lambda p: p.name_tier("event") or (9,))
 
     def _by_name(self) -> None:
-        for role in _IDS:
+        for role in IDS:
             if role not in self.roles:
                 named = self._named(role, lambda p: not p.holds_dates) or self._named(role)
                 self._take(role, self._best(role, named))
@@ -173,25 +165,25 @@ class _Choice:
         for role in ("rating", "count"):
             self._take_first(role, lambda p: not p.holds_words)
         self._choose_types_by_values()
-        missing = [role for role in _IDS if not self.roles[role] and role not in self.problems]
+        missing = [role for role in IDS if not self.roles[role] and role not in self.problems]
         for role in missing:
             self._take_the_one_left(role, alone=len(missing) == 1)
         self._take_first("event", self._could_be_types)
         self._take_first("basket", self._could_be_baskets)
         self._take_first("name")
-        for role in _IDS:
+        for role in IDS:
             self._offer_a_better(role)
 
     def _named(self, role: str, test: Callable[[Profile], bool] = bool) -> list[list[Profile]]:
         """The free columns that are named like `role` and pass `test`, the surest names first."""
         found: dict[tuple[int, ...], list[Profile]] = defaultdict(list)
         for profile in self._free():
-            if (place := profile.name_rank(role)) and test(profile):
+            if (place := profile.name_tier(role)) and test(profile):
                 found[place].append(profile)
         return [found[place] for place in sorted(found)]
 
     def _best(self, role: str, tiers: list[list[Profile]]) -> list[Profile]:
-        """The surest columns, less the empty ones, and the constant or sparse beside a better."""
+        """The first tier's usable columns: not empty, nor constant or sparse beside a better."""
         named = [profile for tier in tiers for profile in tier]
         usable = narrowed([p for p in named if p.values], lambda p: not p.is_constant)
         fullest = max((profile.informative for profile in usable), default=0)
@@ -221,7 +213,7 @@ class _Choice:
 
     def _take_the_one_left(self, role: str, alone: bool) -> None:
         """A user or item under an unusual name, if the other is known and one column fits."""
-        empty = [p for p in self._free() if p.name_rank(role) and not p.values]
+        empty = [p for p in self._free() if p.name_tier(role) and not p.values]
         found = self._could_be(role) if alone else []
         if empty and role == "user":  # anonymous rows: an order or a shop is not their user
             found = [profile for profile in found if profile.has_word_of(role)]
@@ -240,7 +232,7 @@ class _Choice:
         """The likeliest of the columns with unusual names that could hold ids for `role`."""
         found = [profile for profile in self._spare() if profile.could_be_ids(role)]
         found = narrowed(found, lambda p: p.has_word_of(role))
-        found = narrowed(found, lambda p: p.is_key or p.name_rank("basket"))
+        found = narrowed(found, lambda p: p.is_key or p.name_tier("basket"))
         return narrowed(found, lambda p: p.has_repeats)
 
     def _offer_a_better(self, role: str) -> None:
@@ -297,7 +289,7 @@ class _Choice:
 
     def _by_position(self) -> None:
         """Times, types and answers are told by their values. The rest is user, item and number."""
-        missing = [role for role in _IDS if role not in self.roles]
+        missing = [role for role in IDS if role not in self.roles]
         width = sum(bool(profile.values) for profile in self.profiles)
         ids = [profile for profile in self._spare() if not profile.holds_dates]
         for profile in ids[: len(missing)]:

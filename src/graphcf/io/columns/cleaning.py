@@ -18,8 +18,9 @@ from graphcf.data.shards import dealt_by_user
 from graphcf.data.texts import Texts
 from graphcf.io.columns import feedback
 from graphcf.io.columns import times as time_column
-from graphcf.io.columns.ids import EMPTY_MARKS, EMPTY_WORDS, ROUNDED, clean_ids
+from graphcf.io.columns.ids import EMPTY_MARKS, EMPTY_WORDS, ROUNDED, clean_ids, ends_in_point_zero
 from graphcf.io.columns.meanings import Meaning
+from graphcf.io.columns.roles import IDS
 from graphcf.io.columns.rows import Rows
 
 _INTEGER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+,0\)")
@@ -109,15 +110,14 @@ def _skip_non_rows(rows: Rows) -> None:
 
 def _ids(rows: Rows, several_files: bool) -> tuple[IdMap, IdMap]:
     """The users and the items. Rows that lack one are skipped."""
-    roles = "user", "item"
-    for role in roles:
+    for role in IDS:
         rows.skip(f"no {role}", rows.parts[role] < 0)
-    used = {role: _used(rows, role) for role in roles}
+    used = {role: _used(rows, role) for role in IDS}
     (users, user_notes), (items, item_notes) = in_parallel(
         lambda role: _renumber(rows, role, used[role], several_files), used
     )
     rows.report.notes += user_notes + item_notes
-    for role in roles:
+    for role in IDS:
         if rows.processes.anywhere(rows.parts[role].min(initial=0) < 0):
             _skip_rounded(rows, role)
             rows.skip(f"no {role}", rows.parts[role] < 0)  # blanks and marks such as NULL
@@ -137,7 +137,7 @@ def _skip_rounded(rows: Rows, role: str) -> None:
 
 
 def _used(rows: Rows, role: str) -> np.ndarray:
-    """What is written in rows that do not count, such as "Total", must not sway the id rules."""
+    """Which texts the kept rows use. Those of skipped rows, such as "Total", are not ids."""
     some_skipped = rows.processes.anywhere(not rows.keep.all())
     used = np.full(len(rows.dictionaries[role]), not some_skipped)
     if some_skipped:
@@ -161,8 +161,7 @@ def _renumber(
 
 def _holds_integers(kind: str, texts: Texts) -> bool:
     if kind in ("FLOAT", "DOUBLE"):  # a frame's integers turn to floats when some are missing
-        is_whole = (texts.byte(-2) == ord(".")) & (texts.byte(-1) == ord("0"))
-        return bool((is_whole & (texts.byte(0) != ord("-"))).all())
+        return bool((ends_in_point_zero(texts) & (texts.byte(0) != ord("-"))).all())
     return _INTEGER_TYPE.fullmatch(kind) is not None
 
 

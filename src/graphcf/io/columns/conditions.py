@@ -14,7 +14,7 @@ from graphcf.io.columns.ids import EMPTY_MARKS, EMPTY_WORDS
 from graphcf.io.columns.roles import Columns, looks_like_time, mostly
 from graphcf.io.columns.times import ORDERS, iso_sql, strptime_sql
 from graphcf.io.options import ConditionError, ReadOptions
-from graphcf.io.tables import Table, first_line, identifier, literal, reading_errors
+from graphcf.io.tables import Table, first_line, identifier, literal, reading_errors, rows_as_text
 
 KEEP = "graphcf_keeps_row"
 # DuckDB reaches files only through table functions, which need a subquery. These are the other
@@ -48,7 +48,7 @@ def with_condition(
     views = {n: _views(connection, table, n, columns, options) for n in mentioned.values()}
     flexible = [column for column, offered in views.items() if len(offered) > 1]
     with reading_errors(table.label):  # so that a fault of the file is not blamed on the condition
-        connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {table.sql} LIMIT 1").fetchall()
+        rows_as_text(connection, f"{table.sql} LIMIT 1")
     errors = []
     for swapped in (swap for count in range(4) for swap in combinations(flexible, count)):
         named = _named({table.name(n): views[n][n in swapped] for n in views})
@@ -113,7 +113,7 @@ def _named(views: dict[str, str]) -> list[str]:
 
 
 def _not_a_condition(where: str, table: Table, error: Exception) -> ConditionError:
-    names = ", ".join(identifier(table.name(column)) for column in range(len(table.types)))
+    names = ", ".join(map(identifier, table.names()))
     return ConditionError(
         f"--where {where!r} is not a condition on {table.label}: {first_line(error)} "
         f"Put text in 'single quotes'. The columns are {names}."

@@ -49,41 +49,33 @@ def clean_ids(
     ]
     present = texts.widths() > 0
     present[rounded] = False
-    ids, indices = _clean(texts, present, role, report, integers, several_files)
+    ids, indices = _factorize(texts, present, integers)
+    # Marks for an empty cell and the suffix ".0" are rare, and need the ids to be numbered again.
+    marks, words = ids.encode(EMPTY_MARKS), ids.encode(EMPTY_WORDS)
+    is_mark, is_word = np.isin(indices, marks[marks >= 0]), np.isin(indices, words[words >= 0])
+    pointed = ends_in_point_zero(texts)
+    if is_mark.any() or is_word.any() or pointed.any():
+        present &= ~is_mark
+        bare = Texts(texts.text, texts.starts, texts.ends - 2 * pointed)
+        if _all_digits(bare.select(others := present & ~is_word)):
+            present = others
+            # A frame adds ".0" only to the files in which the column has a gap.
+            if several_files or pointed[others].all():
+                texts = bare
+            elif pointed.any():
+                report.note(f"Some {role} ids end in .0 and some do not. They are kept as written.")
+        elif is_word.any():
+            word = texts.select(is_word).decode()[0]
+            report.note(
+                f"{word!r} is taken as a real {role} id. If it means none, drop it with --where."
+            )
+        ids, indices = _factorize(texts, present, integers)
     indices[rounded] = ROUNDED
     return ids, indices
 
 
-def _clean(
-    texts: Texts,
-    present: np.ndarray,
-    role: str,
-    report: ReadReport,
-    integers: bool,
-    several_files: bool,
-) -> tuple[IdMap, np.ndarray]:
-    ids, indices = _factorize(texts, present, integers)
-
-    marks, words = ids.encode(EMPTY_MARKS), ids.encode(EMPTY_WORDS)
-    is_mark, is_word = np.isin(indices, marks[marks >= 0]), np.isin(indices, words[words >= 0])
-    pointed = (texts.byte(-2) == ord(".")) & (texts.byte(-1) == ord("0")) & (texts.widths() > 2)
-    if not (is_mark.any() or is_word.any() or pointed.any()):
-        return ids, indices
-    present &= ~is_mark
-    bare = Texts(texts.text, texts.starts, texts.ends - 2 * pointed)
-    if _all_digits(bare.select(others := present & ~is_word)):
-        present = others
-        # A frame adds ".0" only to the files in which the column has a gap.
-        if several_files or pointed[others].all():
-            texts = bare
-        elif pointed.any():
-            report.note(f"Some {role} ids end in .0 and some do not. They are kept as written.")
-    elif is_word.any():
-        word = texts.select(is_word).decode()[0]
-        report.note(
-            f"{word!r} is taken as a real {role} id. If it means none, drop it with --where."
-        )
-    return _factorize(texts, present, integers)
+def ends_in_point_zero(texts: Texts) -> np.ndarray:
+    return (texts.byte(-2) == ord(".")) & (texts.byte(-1) == ord("0")) & (texts.widths() > 2)
 
 
 def _factorize(texts: Texts, present: np.ndarray, integers: bool) -> tuple[IdMap, np.ndarray]:

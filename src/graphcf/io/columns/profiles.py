@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from graphcf.io.columns import meanings, roles
 from graphcf.io.columns.ids import is_empty
-from graphcf.io.tables import SAMPLE_ROWS, Table, reading_errors, shorten
+from graphcf.io.tables import SAMPLE_ROWS, Table, reading_errors, rows_as_text, shorten
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_TESTED = 200  # values are enough to tell a spelling
-_FEW_ROWS = 5  # may all have one value by chance
+_TESTED = 200  # this many values are enough to tell how a column is written
+_FEW_ROWS = 5  # fewer rows may all have one value by chance
 _NOT_EVENT_TIMES = re.compile(
     "birth|dob|release|publi|sign|regist|join|expir|launch|phone|mobile|isbn|price|amount|size"
 )
@@ -89,8 +89,8 @@ class Profile:
         last = "".join(self.words[-1:])
         return last in roles.KEY_WORDS or (last.endswith("id") and last not in ("paid", "valid"))
 
-    def name_rank(self, role: str) -> tuple[int, int, int] | None:
-        """How surely its name says `role`; the least is the surest. None if it does not."""
+    def name_tier(self, role: str) -> tuple[int, int, int] | None:
+        """A sort key that puts the surest names for `role` first, or None for other names."""
         tiers, depth = roles.VOCABULARY[role], self.name.count(".")
         return min(
             (
@@ -128,7 +128,7 @@ class Profile:
 
     @property
     def holds_words(self) -> bool:
-        """Such as a film's rating of "PG-13", or a parcel's weight of "2 kg"."""
+        """Whether it holds text, as a film's rating of "PG-13" or a weight of "2 kg" is."""
         numeric = re.compile(r"(?i)[^a-z]*(\de[-+]?\d+)?|#?n/?a|nan|null")
         return bool(self.values) and not self.holds_answers and not self.mostly(numeric)
 
@@ -148,19 +148,19 @@ class Profile:
 
     @property
     def could_be_event_times(self) -> bool:
-        """Although its name is not a usual one."""
+        """Whether it holds times, and its name does not say that they are of something else."""
         is_other = _NOT_EVENT_TIMES.search(roles.plain(self.name))
         return not is_other and (self.holds_dates or (self.holds_times and not self.is_key))
 
     @property
     def is_yes_or_no(self) -> bool:
-        """Whether it says if the user took or liked the item. A count of clicks does, by its 0."""
+        """Whether it says if the user took or liked the item. In a count of clicks, 0 is a no."""
         is_count = roles.plain(self.name) in ("click", "clicks", "views", "purchases")
         is_signed = {"1", "-1"} <= {value.lstrip("+").removesuffix(".0") for value in self.distinct}
         is_asked = meanings.question(self.name) is not None or (
             is_signed
-            and bool(self.is_named_like_feedback or self.name_rank("event"))
-            and not self.name_rank("rating")
+            and bool(self.is_named_like_feedback or self.name_tier("event"))
+            and not self.name_tier("rating")
         )
         return is_asked and (self.holds_answers or (is_count and self.mostly(r"\d+(\.0)?")))
 
@@ -169,9 +169,9 @@ class Profile:
         return any(map(_FEEDBACK.fullmatch, self.words)) or bool(meanings.question(self.name))
 
     def could_be_ids(self, role: str) -> bool:
-        """Of users or of items, although its name is not a usual one."""
+        """Whether it could hold the ids of `role`, although its name is not a usual one."""
         other, foreign = ("item", "name") if role == "user" else ("user", "basket")
-        if self.name_rank(foreign) or (self.has_word_of(other) and not self.has_word_of(role)):
+        if self.name_tier(foreign) or (self.has_word_of(other) and not self.has_word_of(role)):
             return False
         if any(map(_NOT_IDS.fullmatch, self.words)):
             return False
@@ -248,14 +248,13 @@ def spread_rows(connection: DuckDBPyConnection, tables: list[Table]) -> list[Pro
     samples = []
     for table in tables:
         row = ", ".join(f"c{column}" for column in range(len(table.types)))
-        query = f"SELECT COLUMNS(*)::VARCHAR FROM {table.sql} ORDER BY hash({row})"
+        rows = f"{table.sql} ORDER BY hash({row}) LIMIT {SAMPLE_ROWS}"
         with reading_errors(table.label):
-            rows = connection.sql(f"{query} LIMIT {SAMPLE_ROWS}").fetchall()
-        samples.append([[(cell or "").strip() for cell in row] for row in rows])
+            samples.append(rows_as_text(connection, rows))
     return _profiles(tables[0], samples)
 
 
 def _profiles(table: Table, samples: list[list[list[str]]]) -> list[Profile]:
     each = max(SAMPLE_ROWS // len(samples), 20)
     sample = [row for rows in samples for row in rows[:each] if any(row)]
-    return [Profile(column, table.name(column), sample) for column in range(len(table.types))]
+    return [Profile(column, name, sample) for column, name in enumerate(table.names())]

@@ -12,7 +12,7 @@ from graphcf.data.interactions import Interactions
 from graphcf.io.columns.choosing import choose_columns
 from graphcf.io.columns.cleaning import to_interactions
 from graphcf.io.columns.feedback import is_named
-from graphcf.io.columns.roles import VOCABULARY, Columns, matching, plain
+from graphcf.io.columns.roles import IDS, Columns, named_like, plain
 from graphcf.io.columns.rows import Rows
 from graphcf.io.columns.scanning import scan
 from graphcf.io.columns.times import ORDERS, strptime_sql
@@ -32,7 +32,7 @@ def read_tables(
     try:
         return _read(opened, opened.tables, given, earlier, processes)
     except IrregularTextError:
-        tables = [table.rewritten() if table.rewritten else table for table in opened.tables]
+        tables = [table.tolerant() for table in opened.tables]
         return _read(opened, tables, given, earlier, processes)
 
 
@@ -56,15 +56,17 @@ def _read(
     # Ids that fill the first rows may be missing from most of the rest.
     in_doubt = any(
         2 * data.report.skipped.get(f"no {role}", 0) > data.report.rows
-        and matching(table.header or (), VOCABULARY[role], [getattr(columns, role)])
+        and named_like(role, table.header or (), [getattr(columns, role)])
         for table, columns in chosen[:1]
-        for role in ("user", "item")
+        for role in IDS
     )
     if in_doubt and (again := choose(thorough=True)) != chosen:
         del data
         data, found = read(again)
     if not earlier.found.columns:
         _add_advice(data, given, tables[0])
+    if any(table.from_baskets for table in tables):
+        found.format = "baskets"
     return data, found
 
 
@@ -80,13 +82,11 @@ def _applicable(
         remembered.pop("weight_col", None)
     # Without ratings, the minimum applies to the weights that were asked for.
     weighted = options.weights_requested or remembered.get("weight_col", NO_COLUMN) != NO_COLUMN
+    unrated = [t for t, c in chosen if c.rating is None and not weighted]
+    untyped = [t for t, c in chosen if c.event is None]
     needs = {
-        "min_rating": (
-            "ratings",
-            "weight",
-            [t for t, c in chosen if c.rating is None and not weighted],
-        ),
-        "avoid": ("event types", "event", [t for t, c in chosen if c.event is None]),
+        "min_rating": ("ratings", "weight", unrated),
+        "avoid": ("event types", "event", untyped),
     }
     for option, (what, role, lacking) in needs.items():
         if lacking and getattr(options, option) not in (None, ()):
@@ -115,7 +115,7 @@ def _matches(opened: Sources, table: Table, column: int | None, pattern: str) ->
 
 
 def _add_advice(data: Interactions, options: ReadOptions, table: Table) -> None:
-    """What only the whole log shows."""
+    """Add the notices that need the whole log."""
     report, n_items = data.report, len(data.items)
     for name in options.avoid:
         if not any(is_named(event_type, [name]) for event_type in report.events):
@@ -123,7 +123,7 @@ def _add_advice(data: Interactions, options: ReadOptions, table: Table) -> None:
     by_position = table.header is None and not {"user", "item"} & options.named_columns().keys()
     # In most logs an item has more rows than a user, and at least a few.
     if by_position and max(10, 2 * data.shard.n_users) <= n_items > data.shard.n_pairs / 3:
-        user, item = (report.columns[role].removeprefix("column") for role in ("user", "item"))
+        user, item = (report.columns[role].removeprefix("column") for role in IDS)
         report.note(
             f"There are far more items than users, and most items have one or two rows. If the "
             f"item comes first, swap them with --user-col {item} --item-col {user}."

@@ -26,6 +26,7 @@ _WHEN = "timestamp datetime date time ts dt"
 _TYPES = "event action behavior behaviour interaction activity feedback reaction"
 _BASKETS = "basket order invoice receipt transaction cart"
 
+IDS = ("user", "item")
 # For each role, sets of names from the surest down. The first set with a match decides.
 VOCABULARY = {
     "user": [
@@ -169,6 +170,24 @@ def matching(
     names = {column: spellings(name) for column, name in enumerate(header) if column not in skip}
     found = ([n for n, spelled in names.items() if tier.intersection(spelled)] for tier in tiers)
     return next(filter(None, found), [])
+
+
+def named_like(role: str, header: Iterable[str], taken: Iterable[int | None] = ()) -> list[int]:
+    return matching(header, VOCABULARY[role], taken)
+
+
+def names_user_and_item(header: list[str]) -> bool:
+    return all(named_like(role, header) for role in IDS)
+
+
+def given_columns(given: str, names: list[str]) -> list[int]:
+    """The columns that a flag may mean: by exact name, else by position, else by plain name."""
+    if found := [column for column, name in enumerate(names) if name == given.strip()]:
+        return found
+    if given.isdecimal() and 1 <= float(given) <= len(names):
+        return [int(float(given)) - 1]  # int alone refuses thousands of digits
+    found = [column for column, name in enumerate(names) if plain(name) == plain(given) != ""]
+    return found or matching(names, [{plain(given)} - {""}])
 
 
 def mostly(test: Callable[[str], object], values: list[str]) -> bool:

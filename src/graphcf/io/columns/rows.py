@@ -24,11 +24,8 @@ class Rows:
     def __init__(
         self, scan: Scan, tables: list[tuple[Table, Columns]], options: ReadOptions, earlier: Found
     ) -> None:
-        self.parts, self.dictionaries, self.processes = (
-            scan.parts,
-            scan.dictionaries,
-            scan.processes,
-        )
+        self.parts, self.dictionaries = scan.parts, scan.dictionaries
+        self.processes = scan.processes
         self.tables, self.options, self.earlier, self.found = tables, options, earlier, Found()
         self.keep, self.avoided = np.ones(scan.rows, dtype=bool), np.zeros(scan.rows, dtype=bool)
         self.rated = any(columns.rated for _, columns in tables)

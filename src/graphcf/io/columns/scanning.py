@@ -32,7 +32,7 @@ class Scan:
 
     Text is numbered by the dictionary of the same name, with -1 for none; an absent number is
     NaN. A value that is not plainly written is in the part `<role>_text`. A part that no row has
-    is left out. Ranks take the rows in turn, and each has the whole dictionaries.
+    is left out. Processes take the rows in turn, and each has the whole dictionaries.
     """
 
     rows: int
@@ -80,17 +80,13 @@ def _parts(
     connection: DuckDBPyConnection, table: Table, columns: Columns, options: ReadOptions
 ) -> dict[str, str]:
     parts = {"user": table.id_sql(columns.user), "item": table.id_sql(columns.item)}
-    for role, column in {
-        "name": columns.name,
-        "event": columns.event,
-        "basket": columns.basket,
-    }.items():
-        if column is not None:
+    for role in ("name", "event", "basket"):
+        if (column := getattr(columns, role)) is not None:
             parts[role] = f"c{column}::VARCHAR"
     if columns.feedback:
         parts["feedback"] = answers_sql({n: table.name(n) for n in columns.feedback})
-    numbers = {"weight": columns.weight, "quantity": columns.quantity, "rating": columns.rating}
-    for role, column in numbers.items():
+    for role in ("weight", "quantity", "rating"):
+        column = getattr(columns, role)
         if column is not None and (role == "weight" or column != columns.weight):
             parts[role], parts[f"{role}_text"] = number_sql(table, column)
     if columns.time is None:

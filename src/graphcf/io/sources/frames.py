@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphcf.core.errors import DataError
-from graphcf.io.columns.roles import VOCABULARY, matching
+from graphcf.io.columns.roles import named_like
 from graphcf.io.tables import Table, reading_errors, typed_table
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _with_index(frame: Any, wide: bool) -> Any:
     if (
         is_labelled
         and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
-        and not matching(map(str, frame.columns), VOCABULARY["user"])
+        and not named_like("user", map(str, frame.columns))
         and (wide or frame.shape[1] > 2)
     ):
         return frame.rename_axis("user").reset_index()

@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from graphcf.core.errors import DataError, NoEventsError
-from graphcf.io.columns import roles as columns
+from graphcf.core.errors import DataError
+from graphcf.io.columns import roles
 from graphcf.io.options import NO_COLUMN, ReadOptions
 from graphcf.io.sources.text_files import MAX_LINE_BYTES
-from graphcf.io.tables import shorten
+from graphcf.io.tables import empty_log, shorten
 
 SPACES = " "
 # Where the evidence is equal the earlier wins: commas are often decimal marks, and bars join tags.
@@ -35,7 +35,8 @@ MAX_TITLE_ROWS = 100
 MARKS = dict.fromkeys(("x", "y", "yes", "t", "true", "✓", "✔"), "1") | dict.fromkeys(
     ("n", "no", "f", "false", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"), "0"
 )
-_HEADER_NAMES = columns.KNOWN_NAMES | {"id", "name"}
+COMMENT = re.compile(r"(#|%|//)( |$)|sep=|```")
+_HEADER_NAMES = roles.KNOWN_NAMES | {"id", "name"}
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def find_separator(head: str, options: ReadOptions) -> str:
 def find_layout(rows: list[list[str]], label: str, options: ReadOptions, separator: str) -> Layout:
     """Find the header, if there is one, among the first `rows` of a file or sheet."""
     if not any(map(any, rows)):
-        raise NoEventsError(f"{label} is empty. It needs a row for each user and item.")
+        raise empty_log(label)
     wide = options.format == "wide"  # its header is data, such as the titles of films
     start = None if options.header is False or wide else named_header(rows, options)
     has_header = start is not None
@@ -112,7 +113,7 @@ def find_layout(rows: list[list[str]], label: str, options: ReadOptions, separat
 
 
 def is_mark_or_number(cell: str) -> bool:
-    return cell.lower() in MARKS or columns.NUMBER.fullmatch(cell) is not None
+    return cell.lower() in MARKS or roles.NUMBER.fullmatch(cell) is not None
 
 
 def is_wide(header: list[str], rows: list[list[str]]) -> bool:
@@ -125,10 +126,9 @@ def is_wide(header: list[str], rows: list[list[str]]) -> bool:
         return False
     sizes = [abs(float(MARKS.get(cell.lower(), cell).replace(",", ".") or 0)) for cell in cells]
     known = sum(
-        columns.plain(name) in columns.KNOWN_NAMES or columns.words(name)[-1:] == ["id"]
-        for name in names
+        roles.plain(name) in roles.KNOWN_NAMES or roles.words(name)[-1:] == ["id"] for name in names
     )
-    if 5 * known >= len(names) or columns.matching(header, columns.VOCABULARY["item"][:1]):
+    if 5 * known >= len(names) or roles.matching(header, roles.VOCABULARY["item"][:1]):
         return False
     if set(sizes) == {0, 1}:
         return True
@@ -141,13 +141,11 @@ def is_wide(header: list[str], rows: list[list[str]]) -> bool:
 
 def numbered_items(header: list[str]) -> list[int]:
     """The columns named `Item 1`, `Item 2` and so on, if there are several."""
-    parts = {
-        n: re.fullmatch(r"(\D+)(\d{1,5})", columns.plain(name)) for n, name in enumerate(header)
-    }
+    parts = {n: re.fullmatch(r"(\D+)(\d{1,5})", roles.plain(name)) for n, name in enumerate(header)}
     numbers = {
         column: int(found[2])
         for column, found in parts.items()
-        if found and columns.matching([found[1]], columns.VOCABULARY["item"][:2])
+        if found and roles.matching([found[1]], roles.VOCABULARY["item"][:2])
     }
     in_order = list(numbers.values()) in (list(range(n, n + len(numbers))) for n in (0, 1))
     return list(numbers) if in_order and len(numbers) > 1 else []
@@ -163,24 +161,22 @@ def first_rows(head: str, separator: str, count: int) -> list[list[str]]:
 
 def named_header(rows: list[list[str]], options: ReadOptions) -> int | None:
     """The row that names the most columns that we know, or that the user named."""
-    named = {columns.plain(name) for name in options.named_columns().values()}
+    named = {roles.plain(name) for name in options.named_columns().values()}
     named = {name for name in named if name and not name.isdecimal() and name != NO_COLUMN}
     best, most, fullest = None, 1, 0
     for number, row in enumerate(rows[:MAX_TITLE_ROWS]):
         cells = list(filter(None, row))
-        names = {columns.plain(cell) for cell in cells if not cell.isdecimal()}
+        names = {roles.plain(cell) for cell in cells if not cell.isdecimal()}
         known = len(names & _HEADER_NAMES) + 2 * len(names & named) if len(row) > 1 else 0
-        # Data can hold words such as "book" too, but titles are not as full as the table.
-        if known > most and (len(cells) > fullest or _names_only(cells)):
+        # Data can hold words such as "book" too. So a header has more cells than any row above
+        # it, or names both ids and holds no value.
+        if known > most and (
+            len(cells) > fullest
+            or (roles.names_user_and_item(cells) and not any(c[-1].isdigit() for c in cells))
+        ):
             best, most = number, known
         fullest = max(fullest, len(cells))
     return best
-
-
-def _names_only(cells: list[str]) -> bool:
-    """Whether the row names a user and an item column, and holds no value."""
-    roles = (columns.matching(cells, columns.VOCABULARY[role]) for role in ("user", "item"))
-    return all(roles) and not any(cell[-1].isdigit() for cell in cells)
 
 
 def _first_full_row(rows: list[list[str]]) -> int:
@@ -188,10 +184,9 @@ def _first_full_row(rows: list[list[str]]) -> int:
     filled = [number for number, row in enumerate(rows) if any(row)]
     for number in filled[:MAX_TITLE_ROWS]:
         first, *others = rows[number]
-        is_comment = re.match(r"(#|%|//)( |$)|```", first) is not None
         # A lone id is a row with no item, not a title.
         is_title = not any(others) and not re.fullmatch(r"[^\s=\d]*\d\S*", first)
-        if not is_comment and not is_title:
+        if not COMMENT.match(first) and not is_title:
             return number
     return filled[0]
 
@@ -199,15 +194,15 @@ def _first_full_row(rows: list[list[str]]) -> int:
 def _is_header(first: list[str], body: list[list[str]], label: str) -> bool:
     """Whether `first` names the columns, although in words that we do not know."""
     cells = list(filter(None, first))
-    corner = not first[0] or columns.matching(first[:1], columns.VOCABULARY["user"])
+    corner = not first[0] or roles.named_like("user", first[:1])
     if corner and len(first) > 3 and len(set(cells)) >= len(first) - 1 and is_wide(first, body):
         return True
-    if any(columns.NUMBER.fullmatch(cell) or columns.looks_like_time(cell) for cell in cells):
+    if any(roles.NUMBER.fullmatch(cell) or roles.looks_like_time(cell) for cell in cells):
         return False
     below = [[row[n] for row in body if n < len(row) and row[n]] for n in range(len(first))]
     if any(cell in values for cell, values in zip(first, below, strict=True)):
         return False
-    if numbered_items(first) or any(columns.plain(cell) in _HEADER_NAMES for cell in cells):
+    if numbered_items(first) or any(roles.plain(cell) in _HEADER_NAMES for cell in cells):
         return True
     for cell, values in zip(first, below, strict=True):
         if cell and values and not is_mark_or_number(cell) and all(map(is_mark_or_number, values)):

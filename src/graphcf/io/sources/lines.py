@@ -14,15 +14,9 @@ from graphcf.core.errors import DataError
 from graphcf.io.columns import roles
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources.delimited import clean_csv, csv_table
-from graphcf.io.sources.layout import MARKS, SPACES, Layout, named_header, numbered_items
+from graphcf.io.sources.layout import COMMENT, MARKS, SPACES, Layout, named_header, numbered_items
 from graphcf.io.sources.text_files import scratch_file
 from graphcf.io.tables import SAMPLE_ROWS, Table, shorten
-
-_COMMENT = re.compile(r"(#|%|//)( |$)|sep=|```")
-_ADVICE = (
-    "Say which: --format csv for a table, --format baskets if each line is a basket, or "
-    "--format adjacency if each line is a user and then their items."
-)
 
 
 @dataclass(frozen=True)
@@ -44,19 +38,25 @@ def find_lines(
         return None
     lists = [list(filter(None, row)) for row in rows]
     has_header = _starts_with_header(lists) if options.header is None else options.header
-    if options.format is not None:
-        if options.format == "baskets" and (has_header or named_header(rows, options) is not None):
-            titled = max(map(len, rows[: 1 + (named_header(rows, options) or 0)]))
-            if titled >= max(map(len, lists)) and not _is_counting(lists[0]):
+    named = named_header(rows, options)
+    if options.format == "baskets":
+        longest = max(map(len, lists))
+        if has_header or named is not None:
+            if max(map(len, rows[: 1 + (named or 0)])) >= longest and not _is_counting(lists[0]):
                 return None  # a table with a column of lists
-        elif max(map(len, lists)) == 1 and options.format == "baskets":
+        elif longest == 1:
             return None
-        first = options.user_col is not None or (has_header and _is_named(lists[0][0], "user"))
-        has_users = options.format == "adjacency" or first or _starts_with_keys(lists[has_header:])
+    if options.format is not None:
+        has_users = (
+            options.format == "adjacency"
+            or options.user_col is not None
+            or (has_header and bool(roles.named_like("user", lists[0][:1])))
+            or _starts_with_keys(lists[has_header:])
+        )
         return Lines(has_users, has_header)
     if (
-        options.named_columns().keys() & {"user", "item"}
-        or named_header(rows, options) is not None
+        options.named_columns().keys() & roles.IDS
+        or named is not None
         or all(cell.lower() in MARKS for cells in lists[1:] for cell in cells)
         or (has_header and not _is_counting(lists[0]) and len(lists[0]) > 1)
         or any(row[: len(cells)] != cells for row, cells in zip(rows, lists, strict=True))
@@ -80,6 +80,7 @@ def _guess_lines(lists: list[list[str]], label: str, spaced: bool) -> bool | Non
     if not further and 5 * sum(len(cells) == 1 for cells in lists) < len(lists):
         return None
     are_words = not roles.mostly(_is_value, further or later)
+    # Whether later cells also start lines, and whether third and later cells also come second.
     lead = are_words and 10 * sum(cell in firsts for cell in later) >= len(later)
     follow = are_words and 0 < len(further) <= 10 * sum(cell in seconds for cell in further)
     first_again = len(firsts) < len(lists)
@@ -90,15 +91,12 @@ def _guess_lines(lists: list[list[str]], label: str, spaced: bool) -> bool | Non
     if len(lengths) > 1 and follow:
         return True
     if len(lengths) > 2 or follow or (lead and sum(cell in firsts for cell in further)):
-        example = shorten(max(map(", ".join, lists), key=len))
-        raise DataError(
-            f"{label} could be a table or lists, with lines such as {example}. {_ADVICE}"
-        )
+        raise _unclear(label, max(map(", ".join, lists), key=len))
     return None
 
 
 def _below_comments(rows: Iterable[list[str]]) -> Iterator[list[str]]:
-    return dropwhile(lambda row: _COMMENT.match(row[0]), filter(any, rows))
+    return dropwhile(lambda row: COMMENT.match(row[0]), filter(any, rows))
 
 
 def _starts_with_keys(lists: list[list[str]]) -> bool:
@@ -113,8 +111,12 @@ def _is_value(cell: str) -> bool:
     return bool(roles.NUMBER.fullmatch(cell)) or roles.looks_like_time(cell)
 
 
-def _is_named(cell: str, role: str) -> bool:
-    return bool(roles.matching([cell], roles.VOCABULARY[role]))
+def _unclear(label: str, line: str) -> DataError:
+    return DataError(
+        f"{label} could be a table or lists, with lines such as {shorten(line)}. Say which: "
+        "--format csv for a table, --format baskets if each line is a basket, or "
+        "--format adjacency if each line is a user and then their items."
+    )
 
 
 def _is_counting(cells: list[str]) -> bool:
@@ -128,11 +130,11 @@ def _starts_with_header(lists: list[list[str]]) -> bool:
         return False
     if _is_counting(first):
         return bool(below) and not roles.mostly(_is_value, list(below))
-    return (
-        _is_named(first[-1], "item")
-        or _is_named(first[0], "user")
+    return bool(
+        roles.named_like("item", first[-1:])
+        or roles.named_like("user", first[:1])
         or roles.plain(first[-1]) in ("basket", "baskets", "transaction", "transactions")
-        or bool(numbered_items(first))
+        or numbered_items(first)
     )
 
 
@@ -158,7 +160,7 @@ def lines_table(
         if lines.has_users
         else f"Each of {number:,} lines is a basket, and counts as a user of its own."
     )
-    return replace(table, notes=(note,))
+    return replace(table, notes=(note,), from_baskets=not lines.has_users)
 
 
 def is_adjacency(layout: Layout, label: str) -> bool:
@@ -185,8 +187,7 @@ def is_adjacency(layout: Layout, label: str) -> bool:
         return False
     elif long and all(map(str.isdecimal, rows[-1])) and 10 * repeats <= len(rows):
         return True
-    example = shorten(" ".join(rows[0]))
-    raise DataError(f"{label} could be a table or lists, with lines such as {example}. {_ADVICE}")
+    raise _unclear(label, " ".join(rows[0]))
 
 
 def _has_measures(rows: list[list[str]]) -> bool:

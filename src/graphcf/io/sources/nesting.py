@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphcf.core.errors import DataError
-from graphcf.io.columns.roles import VOCABULARY, matching, mostly, plain
+from graphcf.io.columns.roles import IDS, mostly, named_like, plain
 from graphcf.io.tables import (
     Table,
     derived_table,
@@ -74,7 +74,7 @@ def _is_keyed_by_user(path: Path) -> bool:
     while len(keys) < 50 and (found := entry.match(start, at)):
         keys.append(found[1])
         at = found.end()
-    return len(keys) > 2 and not any(matching(keys, VOCABULARY[role]) for role in ("user", "item"))
+    return len(keys) > 2 and not any(named_like(role, keys) for role in IDS)
 
 
 def _text_type(kind: Any) -> str:

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphcf.core.errors import ConfigError, DataError, NoEventsError
+from graphcf.core.errors import ConfigError, DataError
 from graphcf.core.scratch import NO_ROOM, scratch_folder, scratch_problem
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources import databases, paths, text_files
@@ -24,7 +24,7 @@ from graphcf.io.sources.lines import Lines, find_lines, is_adjacency, lines_tabl
 from graphcf.io.sources.nesting import json_table
 from graphcf.io.sources.reshaping import reshape
 from graphcf.io.sources.text_files import TextFile
-from graphcf.io.tables import SAMPLE_ROWS, Table, connect, file_list, typed_table
+from graphcf.io.tables import SAMPLE_ROWS, Table, connect, empty_log, file_list, typed_table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -63,10 +63,6 @@ class Sources:
     @cached_property
     def connection(self) -> DuckDBPyConnection:
         return connect(self.scratch)
-
-    @property
-    def has_baskets(self) -> bool:
-        return any(not lines.has_users for lines, _ in self._lines)
 
     def add(self, source: Any) -> None:
         if paths.is_url(source):
@@ -107,7 +103,7 @@ class Sources:
         if not self.tables and not self.adjacency:
             what = self._empty[0] if self._empty else "The list of sources"
             if self.is_log:
-                raise NoEventsError(f"{what} is empty. It needs a row for each user and item.")
+                raise empty_log(what)
             raise DataError(f"{what} is empty. A catalogue needs a row for each item.")
         if self.tables and self.adjacency:
             raise DataError(

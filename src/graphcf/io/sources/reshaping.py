@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING
 
 from graphcf.core.errors import DataError
 from graphcf.io.columns.roles import (
+    IDS,
     KNOWN_NAMES,
     VOCABULARY,
+    given_columns,
     looks_like_time,
     matching,
     mostly,
+    named_like,
     plain,
     words,
 )
@@ -40,15 +43,16 @@ def reshape(connection: DuckDBPyConnection, table: Table, options: ReadOptions) 
         options.format is None and "item" not in named and is_wide(table.header or [], table.sample)
     ):
         return _unpivot(connection, table.tolerant(), options)
-    if not all(_candidates(table, options, role) for role in ("user", "item", *named)):
+    if not all(_candidates(table, options, role) for role in (*IDS, *named)):
         table = nesting.parse_records(connection, table)
     if "item" not in named:
         table = _gather_items(connection, table, options)
-    users, items = (_candidates(table, options, role) for role in ("user", "item"))
-    if column := _list_of_items(table, options, users, items):
+    users, items = (_candidates(table, options, role) for role in IDS)
+    if found := _list_of_items(table, options, users, items):
+        column, separator = found
         alone = len(table.types) == 1 or (options.format == "baskets" and not users)
-        _refuse_tuples(table, column[0], alone and options.format is None)
-        table = _unnest(connection, table.tolerant(), *column, numbered=alone)
+        _refuse_tuples(table, column, alone and options.format is None)
+        table = _unnest(connection, table.tolerant(), column, separator, numbered=alone)
     elif users and table.holds_lists(users[0]):
         table = _unnest(connection, table, users[0], None, numbered=False)
     elif options.format == "baskets" and len(table.types) == 1:
@@ -62,8 +66,8 @@ def reshape(connection: DuckDBPyConnection, table: Table, options: ReadOptions) 
 
 
 def _unless_sheet(table: Table, users: list[int]) -> Table:
-    """In what is nearly a users × items sheet, a stray word must not make a column the item."""
-    names = [name for n, (name, _) in enumerate(table.columns()) if n not in users]
+    """Refuse what is nearly a users × items sheet, or one of its columns would become the item."""
+    names = [name for n, name in enumerate(table.names()) if n not in users]
     numbers = sum(
         mostly(is_mark_or_number, table.values(n)) and plain(table.name(n)) not in KNOWN_NAMES
         for n in range(len(table.types))
@@ -84,17 +88,12 @@ def _unless_sheet(table: Table, users: list[int]) -> Table:
 
 def _candidates(table: Table, options: ReadOptions, role: str) -> list[int]:
     """The columns that are named for `role`. Lists count only if no plain column does."""
-    header, given = table.header or [], options.named_columns().get(role)
-    if given is None and table.header is None:
-        found = {"user": [0], "item": [1]}.get(role, []) if len(table.types) > 1 else []
-    elif given is None:
-        found = matching(header, VOCABULARY[role])
-    elif given in header:
-        found = [header.index(given)]
-    elif given.isdecimal():
-        found = [column for column in range(len(table.types)) if str(column + 1) == given]
+    if (given := options.named_columns().get(role)) is not None:
+        found = given_columns(given, table.names())
+    elif table.header is None:
+        found = [IDS.index(role)] if role in IDS and len(table.types) > 1 else []
     else:
-        found = matching(header, [{plain(given)}])
+        found = named_like(role, table.header)
     return [column for column in found if not table.holds_lists(column)] or found
 
 
@@ -108,7 +107,7 @@ def _gather_items(connection: DuckDBPyConnection, table: Table, options: ReadOpt
         slots = [column for column in range(width) if column not in users]
     if not slots or matching(header, VOCABULARY["item"][:1], slots):
         return table
-    counts = matching(header, VOCABULARY["item"], slots)  # such as "Item(s)"
+    counts = named_like("item", header, slots)  # such as "Item(s)"
     kept = [named for n, named in enumerate(table.columns()) if n not in (*slots, *counts)]
     cells = ", ".join(map(table.id_sql, slots))
     items = "item", f"list_filter([{cells}], lambda x: trim(x) <> '')"
@@ -149,9 +148,12 @@ def _list_of_items(
 
 
 def _unnamed_candidates(table: Table, users: list[int]) -> list[int]:
-    """Where no column is named like the item: any that is no attribute, unless one holds ids."""
+    """The columns that may hold lists of items although none is named like the item.
+
+    There are none if a plain column of ids could be the item.
+    """
     others = [n for n in range(len(table.types)) if n not in users]
-    baskets = matching(table.header or [], VOCABULARY["basket"])
+    baskets = named_like("basket", table.header or [])
     keyed = [
         n
         for n in others
@@ -173,7 +175,7 @@ def _unnest(
         note += " If those are whole ids, add --format csv."
     if numbered:
         note = "Each row is a basket, and counts as a user of its own."
-        user = basket_id_sql(f"c{column}::VARCHAR")
+        user = _basket_id_sql(f"c{column}::VARCHAR")
         columns = table.columns()
         columns[column] = "item", f"c{column}"
         table = derived_table(connection, table, [("user", user), *columns])
@@ -191,10 +193,11 @@ def _unnest(
         table = derived_table(connection, table, columns)
         if not table.holds_lists(column):
             header = None if headerless else table.header
-            return replace(table, header=header, notes=(*table.notes, note))
+            notes = (*table.notes, note)
+            return replace(table, header=header, notes=notes, from_baskets=separator is not None)
 
 
-def basket_id_sql(text: str) -> str:
+def _basket_id_sql(text: str) -> str:
     """The row's number and a digest of it. Numbers alone would join the baskets of two files."""
     return f"concat(row_number() OVER (), '-', md5({text})[:8])"
 
@@ -202,7 +205,7 @@ def basket_id_sql(text: str) -> str:
 def _lists_in_step(
     connection: DuckDBPyConnection, table: Table, column: int, separator: str | None
 ) -> dict[int, str]:
-    """`column` as a list, and the others that have an entry for each of its own, such as times."""
+    """SQL for `column` as a list, and for other lists of the same lengths, such as the times."""
     lists, doubtful = {}, set()
     for n, kind in enumerate(table.types):
         if table.holds_lists(n):
@@ -229,7 +232,7 @@ def _lists_in_step(
 
 
 def _refuse_tuples(table: Table, column: int, may_be_rows: bool) -> None:
-    """Short lists of one length may be [item, rating] or [user, item], with nothing to say so."""
+    """Refuse short lists of one length, which may be [item, rating] or [user, item] pairs."""
     name, values = table.name(column), table.values(column)
     nested = [value for value in values if re.match(r"\[\s*[\[(]", value) and "." not in name]
     if not nested and (not may_be_rows or nesting.is_plural(name)):
@@ -275,7 +278,7 @@ def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions)
         totals_sql = ", ".join(map(literal, _TOTALS))
         rows = f"WHERE coalesce(lower(trim({user}::VARCHAR)) NOT IN ({totals_sql}), true)"
     else:
-        user, rows = basket_id_sql(f"{cells}::VARCHAR"), ""
+        user, rows = _basket_id_sql(f"{cells}::VARCHAR"), ""
     kept = "".join(f", c{n}" for n in others)
     titles = [table.name(n) for n in items]
     record = titles[0].partition(".")[0] + "."  # as in {"ratings": {"Up": 5, "Heat": 3}}

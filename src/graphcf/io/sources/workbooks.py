@@ -11,14 +11,14 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from graphcf.core.errors import DataError, NoEventsError
-from graphcf.io.columns.roles import VOCABULARY, matching
+from graphcf.core.errors import DataError
+from graphcf.io.columns.roles import names_user_and_item
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources.delimited import clean_csv, csv_table, fit_rows
 from graphcf.io.sources.layout import MAX_TITLE_ROWS, find_layout
 from graphcf.io.sources.lines import find_lines, lines_table
 from graphcf.io.sources.text_files import scratch_file
-from graphcf.io.tables import SAMPLE_ROWS, Table
+from graphcf.io.tables import SAMPLE_ROWS, Table, empty_log
 
 
 def sheet_table(path: Path, label: str, options: ReadOptions, scratch: Path, is_log: bool) -> Table:
@@ -50,21 +50,17 @@ def _choose_sheet(workbook: CalamineWorkbook, label: str, options: ReadOptions) 
     loaded = (workbook.get_sheet_by_name(name, load_merged_cells=True) for name in visible)
     sheets = [sheet for sheet in loaded if sheet.height] if options.sheet is None else []
     if options.sheet is None and not sheets:
-        raise NoEventsError(f"{label} is empty. It needs a row for each user and item.")
+        raise empty_log(label)
     if len(sheets) > 1:
         sheets = [
             sheet
             for sheet in sheets
-            if any(map(_names_a_log, islice(_rows(sheet), MAX_TITLE_ROWS)))
+            if any(map(names_user_and_item, islice(_rows(sheet), MAX_TITLE_ROWS)))
         ]
     if len(sheets) != 1:
         names = ", ".join(map(repr, workbook.sheet_names))
         raise DataError(f"{label} has the sheets {names}. Choose one of them with --sheet.")
     return sheets[0]
-
-
-def _names_a_log(row: list[str]) -> bool:
-    return all(matching(row, VOCABULARY[role]) for role in ("user", "item"))
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
