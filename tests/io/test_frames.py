@@ -84,3 +84,9 @@ def test_floats_that_may_have_merged_are_refused_as_ids(library, kind, limit):
 def test_uuids_are_read_as_their_text(build):
     ids = [uuid.UUID(int=n) for n in (1, 2**127)]
     assert pairs_of(read(build(ids))) == {(str(ids[0]), "x"), (str(ids[1]), "y")}
+
+
+def test_categories_of_floats_that_may_have_merged_are_refused():
+    items = pd.Categorical(np.array([2**24, 2**24 + 1], np.float32))
+    with pytest.raises(DataError, match="may have merged"):
+        read(pd.DataFrame({"user": [1, 2], "item": items}))

@@ -387,3 +387,23 @@ def test_an_object_with_a_list_for_each_user(indent):
     assert lists_of(stream(json.dumps(LISTS, indent=indent))) == LISTS
     columns = {"user": ["a", "b"], "item": ["x", "y"], "rating": [4, 5]}
     assert pairs_of(read(stream(json.dumps(columns, indent=indent)))) == {("a", "x"), ("b", "y")}
+
+
+@pytest.mark.parametrize("header", [[], [["column1", "column2", "column3"]]])
+@pytest.mark.parametrize("yes", [1, 4])
+def test_a_bare_matrix_keeps_its_first_row_and_column(header, yes):
+    rows = [[yes, 0, 0], [0, yes, yes], [yes, yes, 0]]
+    found = lists_of(as_text(header + rows), format="wide")
+    assert list(found.values()) == [["column1"], ["column2", "column3"], ["column1", "column2"]]
+
+
+@pytest.mark.parametrize("kind", [set, frozenset])
+def test_sets_in_a_frame_are_lists(kind):
+    frame = pd.DataFrame({"user": list(LISTS), "items": list(map(kind, LISTS.values()))})
+    assert lists_of(frame) == {user: sorted(items) for user, items in LISTS.items()}
+
+
+def test_an_export_of_mongodb():
+    when = {"$date": "2024-01-10T10:00:00Z"}
+    data = read(as_json([{"userId": {"$oid": "u"}, "productId": {"$oid": "p"}, "createdAt": when}]))
+    assert contents(data)["u", "p"][1].year == 2024

@@ -66,7 +66,7 @@ def _read(
         key = _id_column(table, data)
         name = _name_column(table, key, data)
         cells = {0: "''" if name is None else _cell_sql(table, name, is_name=True)}
-        for column, (title, _) in enumerate(table.columns()):
+        for column, title in enumerate(table.names()):
             if column not in (key, name) and (table.header is None or table.header[column]):
                 number = attributes.setdefault(title, len(attributes) + 1)
                 cells.setdefault(number, _cell_sql(table, column, is_name=False))
@@ -104,7 +104,7 @@ def _id_column(table: Table, data: Interactions) -> int:
 def _name_column(table: Table, key: int, data: Interactions) -> int | None:
     """One that is called a name, or else the first text that tells the items apart."""
     attributes = [] if data.catalog is None else data.catalog.attributes
-    titles = [title for title, _ in table.columns()]
+    titles = table.names()
     taken = [
         column
         for column, title in enumerate(titles)

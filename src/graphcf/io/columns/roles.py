@@ -155,6 +155,7 @@ def words(name: str) -> list[str]:
 
 def spellings(name: str) -> list[str]:
     """The plain name, and what else it stands for: `order.items.ids` is also `itemid` and `id`."""
+    name = re.sub(r"\.\$\w+", "", name)  # MongoDB exports `userId.$oid`
     *parents, last = name.split(".")
     spelled = [plain(name)]
     if parents and last[:1].isalpha():

@@ -89,7 +89,8 @@ def _pandas_column(column: Any, connection: DuckDBPyConnection) -> Any:
     if isinstance(kind, pd.CategoricalDtype):
         if kind.categories.inferred_type == "string":
             return column
-        return _pandas_column(column.astype(object), connection)
+        plain = kind.categories.dtype if kind.categories.dtype.kind == "f" else object
+        return _pandas_column(column.astype(plain), connection)
     if isinstance(kind, pd.ArrowDtype):
         return column.astype(pd.ArrowDtype(_pyarrow_type(kind.pyarrow_dtype)))
     if isinstance(kind, pd.IntervalDtype) or kind.kind == "c":
@@ -114,7 +115,12 @@ def _pandas_column(column: Any, connection: DuckDBPyConnection) -> Any:
 
 
 def _as_text(column: Any) -> Any:
-    return column.astype(object).map(str).astype(object).where(column.notna(), None)
+    return column.astype(object).map(_text).astype(object).where(column.notna(), None)
+
+
+def _text(cell: Any) -> str:
+    """A set is written as a list, in an order that is the same in every run."""
+    return str(sorted(map(str, cell)) if isinstance(cell, set | frozenset) else cell)
 
 
 def _from_polars(frame: Any) -> Any:

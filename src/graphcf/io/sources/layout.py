@@ -99,11 +99,13 @@ def find_layout(rows: list[list[str]], label: str, options: ReadOptions, separat
     if start is None:
         start = _first_full_row(rows)
         body = [row for row in rows[start + 1 :] if any(row)]
-        has_header = (
-            wide or _is_header(rows[start], body, label)
-            if options.header is None
-            else options.header
-        )
+        if options.header is not None:
+            has_header = options.header
+        elif wide:  # a row of marks or ratings repeats itself, and a row of items does not
+            cells = list(filter(None, rows[start][1:]))
+            has_header = len(set(cells)) == len(cells) or not all(map(is_mark_or_number, cells))
+        else:
+            has_header = _is_header(rows[start], body, label)
     data = [row for row in rows[start + has_header :] if any(row)]
     if has_header:
         return Layout(separator, start, tuple(rows[start]), len(rows[start]), data)

@@ -16,6 +16,7 @@ from graphcf.io.columns.roles import (
     KNOWN_NAMES,
     VOCABULARY,
     given_columns,
+    looks_like_ratings,
     looks_like_time,
     matching,
     mostly,
@@ -246,18 +247,26 @@ def _refuse_tuples(table: Table, column: int, may_be_rows: bool) -> None:
         )
 
 
+def _holds_marks(values: list[str]) -> bool:
+    """Whether a sheet's first column holds marks or ratings, and not the users."""
+    if set(map(str.lower, values)) <= {*MARKS, *_ZERO_OR_ONE}:
+        return True
+    are_ratings = all(map(is_mark_or_number, values)) and looks_like_ratings(values)
+    return are_ratings and len(set(values)) < len(values)
+
+
 def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions) -> Table:
     """A row for each cell that is neither blank nor a no. Columns of text or times are kept."""
     everything = range(len(table.types))
-    users = _candidates(table, options, "user")[:1]
+    by_position = table.header is None and options.user_col is None
+    users = [] if by_position else _candidates(table, options, "user")[:1]
     if options.user_col is not None and not users:
         return table  # choosing the columns will say so
     times = [
         n for n in _candidates(table, options, "time") if mostly(looks_like_time, table.values(n))
     ]
     first = next((n for n in everything if n not in times), 0)
-    # With marks in its first column too, each row is a basket.
-    if not users and not set(map(str.lower, table.values(first))) <= {*MARKS, *_ZERO_OR_ONE}:
+    if not users and not _holds_marks(table.values(first)):  # if it does, each row is a basket
         users = [first]
     others = [
         n
@@ -267,7 +276,7 @@ def _unpivot(connection: DuckDBPyConnection, table: Table, options: ReadOptions)
     ]
     totals = [n for n in everything if table.name(n).lower() in _TOTALS]
     items = sorted(set(everything) - {*users, *others, *totals})
-    if table.header is None or not items:
+    if not items:
         raise DataError(
             f"{table.label} is not a users × items sheet: that has items in its first row, users "
             f"in its first column, and numbers or marks between. {table.describe_columns()}"
