@@ -37,7 +37,7 @@ class TrainingError(GraphCFError):
 
 
 def was_interrupted(error: BaseException | None) -> bool:
-    """DuckDB and Numba wrap a Ctrl-C that reaches them in an error of their own."""
+    """Whether Ctrl-C caused the error. DuckDB and Numba wrap it in errors of their own."""
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
     return error is not None

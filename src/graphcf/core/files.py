@@ -131,7 +131,7 @@ def _readers(mode: int, group: int) -> int:
 
 
 def _set_permissions(file: Path, mode: int, group: int) -> None:
-    """As far as the file system allows: CIFS and S3 mounts refuse, and have one mode for all."""
+    """Set permissions if possible: CIFS and S3 mounts refuse, and have one mode for all."""
     if file.stat().st_gid != group:
         try:
             os.chown(file, -1, group)

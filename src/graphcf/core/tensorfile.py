@@ -80,7 +80,7 @@ def read_tensors(path: PathLike, kind: str) -> tuple[dict[str, np.ndarray], dict
 
 
 def header_checksum(path: PathLike, kind: str) -> int:
-    """It tells files apart, because the header has a checksum of each array."""
+    """A number that tells files apart, because the header has a checksum of each array."""
     return _json_checksum(_split(_map(path, kind), path, kind)[0])
 
 

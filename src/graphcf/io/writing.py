@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ def _location(destination: str | os.PathLike[str] | None) -> str | Path:
 
 
 def output_format(destination: str | os.PathLike[str] | None, table: str | None = None) -> str:
-    """What `destination` asks for."""
+    """The format that the extension or URL of `destination` names."""
     if destination is None:
         format = "csv"
     elif paths.is_url(destination):
@@ -122,13 +123,8 @@ def write_rows(
                     if format == "parquet":
                         encoder.parquet(arrays, path)
                     else:
-                        with (
-                            gzip.open(path, "wb", 3)
-                            if _is_gzip(destination)
-                            else path.open("wb") as stream
-                        ):
-                            for block in encoder.text(arrays, format):
-                                stream.write(block)
+                        with _open(path, _is_gzip(destination)) as stream:
+                            stream.writelines(encoder.text(arrays, format))
     except BrokenPipeError:
         raise
     except (OSError, duckdb.Error) as error:
@@ -143,7 +139,7 @@ def write_rows(
 
 
 class _Encoder:
-    """Has DuckDB spell out each chunk."""
+    """Turns chunks into CSV, JSON or Parquet through DuckDB."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path, escape: bool) -> None:
         self.connection, self.scratch, self.escape = connection, scratch, escape
@@ -272,6 +268,10 @@ def _peek(chunks: Iterator[Any]) -> tuple[Any, Iterator[Any]]:
 
 def _is_gzip(destination: str | os.PathLike[str]) -> bool:
     return os.fspath(destination).lower().endswith(".gz")
+
+
+def _open(path: Path, compressed: bool) -> BufferedIOBase:
+    return gzip.open(path, "wb", 3) if compressed else path.open("wb")
 
 
 def _print(blocks: Iterable[bytes]) -> None:

@@ -95,7 +95,7 @@ class ALS(Model, EdgeSettings):
         ]
 
     def _cost(self) -> float:
-        """Only its proportions matter: implicit's pace depends on its build, and is measured."""
+        """The relative cost of a fit. The seconds depend on implicit's build, and are measured."""
         return self.iterations * self.factors**2 * self._shape.pairs
 
     def _asdict(self) -> dict[str, Any]:

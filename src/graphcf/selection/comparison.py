@@ -96,7 +96,7 @@ class Comparison:
         return [headline, detail, *self._beaten_by_simple(model)]
 
     def gain(self, result: Result) -> str:
-        """Over the best baseline: as a share, unless that scores nothing."""
+        """The gain over the best baseline: as a share, unless the baseline scores 0."""
         base = self.best_baseline.score
         return f"{result.score / base - 1:+.1%}" if base else f"{result.score:+.4f}"
 

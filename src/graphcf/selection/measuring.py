@@ -51,7 +51,7 @@ class Yardstick:
         self._surprise = -np.log2(degrees / history.n_users)
 
     def metric_of(self, breakdown: str) -> str:
-        """Recall where a segment cuts through a user's items: the others take ranks from it."""
+        """Recall if a segment has only some of a user's items, since the rest take up ranks."""
         return self.metric if breakdown == "user_activity" else f"recall@{self.k}"
 
     def measure(self, scorer: Signal | Pipeline, backend: Backend) -> Measures:

@@ -23,7 +23,7 @@ class Panel(NamedTuple):
     title: str
     chart: Chart
     lines: list[tuple[str, Points]]
-    """The one to stress comes last."""
+    """The line to emphasize comes last."""
 
     @property
     def validated(self) -> bool:

@@ -48,7 +48,7 @@ def differences(models: Mapping[str, np.ndarray], baseline: np.ndarray) -> dict[
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Adjusted so that the chance of any false finding stays below the level."""
+    """p-values adjusted so that the chance of any false finding stays below the level."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))

@@ -233,7 +233,7 @@ def _rounded(drawn: dict[str, Any]) -> dict[str, Any]:
 def _open_study(
     out: PathLike, model: Model, job: Job, space: Space, resume: bool
 ) -> tuple[Checkpoint, list[TrialRecord]]:
-    """The file of this very search with its trials so far, or else a name that no other has."""
+    """The study file of an earlier run of this search, or else a file name that is free."""
     identity = {
         "model": model.name,
         "seed": job.seed,

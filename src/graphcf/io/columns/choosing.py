@@ -43,8 +43,8 @@ def choose_columns(
 ) -> list[tuple[Table, Columns]]:
     """The roles in each table that has rows. Tables with the same header get the same ones.
 
-    The first rows decide, unless they speak against a column's name or the choice is `thorough`:
-    a sorted log may start with thousands of rows of one user, or of none.
+    The first rows decide. If they contradict a column's name, or if `thorough`, rows from all over
+    the tables do: a sorted log may start with thousands of rows of one user, or of none.
     """
     groups: dict[object, list[Table]] = defaultdict(list)
     for table in tables:
@@ -61,6 +61,8 @@ def choose_columns(
 
 
 class _Choice:
+    """One attempt at the roles. `is_doubtful` says that a wider sample might change it."""
+
     def __init__(
         self,
         connection: DuckDBPyConnection,

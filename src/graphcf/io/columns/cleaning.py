@@ -1,4 +1,4 @@
-"""From scanned rows to Interactions: the rules in their order."""
+"""From scanned rows to Interactions: each rule that skips or changes rows, in order."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
 
 
 def _own_events(rows: Rows, events: Events) -> Events:
-    """Those of this process's users, in the log's order if that matters."""
+    """The events of this process's users, in the log's order if that matters."""
     processes, own = rows.processes, dealt_by_user(rows.processes, events)
     if not events.ordered or processes.count == 1:
         return own
@@ -93,7 +93,7 @@ def _own_events(rows: Rows, events: Events) -> Events:
 
 
 def _skip_non_rows(rows: Rows) -> None:
-    """Rows of bare separators, and the headers inside files that were joined end to end."""
+    """Skip rows of bare separators, and the headers inside files joined end to end."""
     if rows.parts["user"].min(initial=0) < 0:
         blank = rows.keep.copy()
         for name, part in rows.parts.items():

@@ -89,12 +89,10 @@ def iso_sql(cell: str) -> str:
 
 def _with_offset(cell: str, space: str = "") -> str:
     """SQL for `cell` with the abbreviation of its zone written as an offset."""
-    zone = rf"(?i){space}({'|'.join(_ZONES)})\b"
+    zone = rf"{space}({'|'.join(_ZONES)})\b"
     offsets = ", ".join(f"'{name}': '{hours:+03}:00'" for name, hours in _ZONES.items())
-    found = (
-        f"lower(regexp_extract({cell}, {literal(zone.replace('(?i)', '(?i)(?:[^a-z]|^)', 1))}, 1))"
-    )
-    return f"coalesce(regexp_replace({cell}, {literal(zone)}, MAP {{{offsets}}}[{found}]), {cell})"
+    offset = f"MAP {{{offsets}}}[lower(regexp_extract({cell}, '(?i)(?:[^a-z]|^){zone}', 1))]"
+    return f"coalesce(regexp_replace({cell}, '(?i){zone}', {offset}), {cell})"
 
 
 def parse_days(
@@ -269,24 +267,23 @@ def _day(text: str, order: str, forced: bool) -> float | None:
 
 def _with_pattern(words: list[str], day: str, order: str, forced: bool) -> tuple[str, str]:
     """The date's three words with their strptime pattern; `order` counts only if it is unclear."""
-    if len(words[0] if words else "") == 4 and words[0].isdecimal():
-        order, words = "year-first", words + ["1"] * (len(words) == 2)
-    elif len(words) != 3:
+    starts_with_year = re.fullmatch(r"\d{4}", "".join(words[:1]))
+    if starts_with_year and len(words) == 2:  # a month stands for its first day
+        words = [*words, "1"]
+    if len(words) != 3:
         raise ValueError
+    if starts_with_year:
+        order = "year-first"
     elif words[0].isalpha():
         order = "month-first"
     elif not forced and (words[1].isalpha() or ("." in day and int(words[1]) <= 12)):
         order = "day-first"
     elif not forced and order == "year-first" and ("-" not in day or len(words[2]) == 4):
         raise ValueError
-    codes = [
-        "%b"
-        if word.isalpha() and code == "%m"
-        else "%Y"
-        if len(word) == 4 and code == "%y"
-        else code
-        for word, code in zip(words, ORDERS[order].split(), strict=True)
-    ]
+    codes = ORDERS[order].split()
+    month, year = codes.index("%m"), codes.index("%y")
+    codes[month] = "%b" if words[month].isalpha() else "%m"
+    codes[year] = "%Y" if len(words[year]) == 4 else "%y"
     return " ".join(word[:3] if word.isalpha() else word for word in words), " ".join(codes)
 
 

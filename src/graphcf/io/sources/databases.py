@@ -81,12 +81,8 @@ def _copy_postgres(url: str, query: str, copy: Path) -> tuple[list[str], list[st
         with connection.cursor("check") as cursor:
             columns = cursor.execute(query).description
         kinds = [re.sub(r"\(.*\)", "", column.type_display) for column in columns]
-        cells = [
-            ("to_json({})" if kind.endswith("[]") else _POSTGRES_CELLS.get(kind, "{}")).format(
-                f"c{n}"
-            )
-            for n, kind in enumerate(kinds)
-        ]
+        forms = ["to_json({})" if k.endswith("[]") else _POSTGRES_CELLS.get(k, "{}") for k in kinds]
+        cells = [form.format(f"c{n}") for n, form in enumerate(forms)]
         names = ", ".join(f"c{n}" for n in range(len(columns)))
         select = f"SELECT {', '.join(cells)} FROM ({query.strip().rstrip(';')}\n) AS q({names})"
         with connection.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT csv)") as rows:

@@ -205,7 +205,7 @@ def _has_measures(rows: list[list[str]]) -> bool:
 
 
 def _same_kind(items: list[str], others: list[str]) -> bool:
-    """Whether `others` are more items: many of them occur among `items`, and are no ratings."""
+    """Whether `others` are items too: many occur among `items`, and they are not counts."""
     shared = set(items) & set(others)
     if not any(map(roles.NUMBER.fullmatch, others)):
         return bool(shared)

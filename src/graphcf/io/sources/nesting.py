@@ -70,7 +70,8 @@ def _is_keyed_by_user(path: Path) -> bool:
     with path.open(encoding="utf-8") as stream:
         start = stream.read(1 << 20)
     entry = re.compile(rf"\s*[{{,]\s*({_QUOTED})\s*:\s*\[((?:{_QUOTED}|[^\[\]{{}}\"'])*+)\]")
-    keys, at = [], 0
+    keys: list[str] = []
+    at = 0
     while len(keys) < 50 and (found := entry.match(start, at)):
         keys.append(found[1])
         at = found.end()
