@@ -52,7 +52,7 @@ def test_an_update_in_place_brings_a_catalogue_that_filters_can_use(cli, model):
     Path("new.csv").write_text(f"user,item,time\nZ,{item},2040-01-01\nZ,NEW,2040-01-01\n")
     Path("items.csv").write_text("item,name,colour\nNEW,Kite,red\n")
     said = cli("update shop new.csv --catalog items.csv --out shop").stderr
-    assert "Added 1 users, 1 items and 2 pairs" in said
+    assert "Added 1 user, 1 item and 2 pairs" in said
     assert column(cli("recommend shop --user C1001 --filter colour=Red"), "name") == ["Kite"]
     assert all(graphcf.load("shop").recommend("Z")["name"])
 

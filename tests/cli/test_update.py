@@ -114,5 +114,5 @@ def test_twenty_updates_at_once_lose_nothing(cli):
     command = [sys.executable, "-W", "ignore", "-c", TOGETHER]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("Added 1 users") == 20
+    assert done.stderr.count("Added 1 user,") == 20
     assert events() == before + 20

@@ -132,3 +132,11 @@ def test_a_busy_customer_in_a_quiet_hour_is_no_crawler(clean):
     model, new = graphcf.Popular().fit(graphcf.read(wide)), graphcf.read(hour)
     assert new.crawlers == ("w0",)
     assert len(graphcf.update(model, new).data.events()) == len(wide) + len(hour)
+
+
+def test_a_user_whom_one_update_kept_is_not_dropped_by_the_next(clean):
+    junk = rows("busy", [f"rare{n}" for n in range(5000)], "2024-12-30T00:00:00")
+    model = graphcf.Popular().fit(graphcf.read(clean))
+    model = graphcf.update(model, graphcf.read(junk, keep_crawlers=True))
+    later = graphcf.read(rows(["C1001"], ["new"], "2024-12-31T00:00:00"))
+    assert len(graphcf.update(model, later).data.events()) == len(clean) + 5001

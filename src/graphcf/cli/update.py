@@ -9,7 +9,7 @@ import click
 from graphcf.cli.data_options import data_options, input_files
 from graphcf.cli.options import FILE, device_option, model_argument, seed_option, threads_option
 from graphcf.core.errors import NoEventsError
-from graphcf.core.text import printable
+from graphcf.core.text import counted, printable
 
 
 @click.command("update")
@@ -67,9 +67,9 @@ def command(
         click.echo(f"Nothing to add, so {out} has the model as it was.", err=True)
         return
     users, items, pairs = (
-        max(0, len(getattr(new.data, part)) - len(getattr(old.data, part)))
+        counted(max(0, len(getattr(new.data, part)) - len(getattr(old.data, part))), part[:-1])
         for part in ("users", "items", "pairs")
     )
-    added = f"Added {users:,} users, {items:,} items and {pairs:,} pairs"
+    added = f"Added {users}, {items} and {pairs}"
     done = "Took up the catalogue" if new.data.pairs is old.data.pairs else added
     click.echo(f"{done} in {time.perf_counter() - started:.1f} s, and saved {out}.", err=True)

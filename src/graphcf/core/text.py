@@ -13,6 +13,10 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def format_table(columns: Mapping[str, Sequence[Any]]) -> str:
     """A header and its rows. rich's own tables would take minutes over every user's list."""
     cells = [_aligned(name, values) for name, values in columns.items()]

@@ -36,6 +36,8 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
     if old.catalog is not None or new.catalog is not None:
         new_items = np.where(_described(new), new_items, -1)
         catalog = Catalog.overlay(len(items), (old.catalog, old_items), (new.catalog, new_items))
+    # Otherwise the next update would drop the events that this one was told to keep.
+    rules = {**old.rules, "keep_crawlers": True} if new.rules.get("keep_crawlers") else old.rules
     both = Interactions.from_events(
         users,
         items,
@@ -43,10 +45,10 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
         catalog=catalog,
         listed=listed,
         weights_requested=old.weights_requested,
-        rules=old.rules,
+        rules=rules,
         crawlers=old.crawlers,
         mode=old.mode if new.mode is None else new.mode & (0o777 if old.mode is None else old.mode),
-    ).screened(bool(old.rules.get("keep_crawlers") or new.rules.get("keep_crawlers")))
+    ).screened(bool(rules.get("keep_crawlers")))
     by_crawlers = np.isin(after.users, users.encode(both.crawlers if both.unscreened else ()))
     return both, int(after.counts()[~by_crawlers].sum())
 

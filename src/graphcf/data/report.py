@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import SupportsInt
 
 from graphcf.core.processes import Processes
-from graphcf.core.text import printable
+from graphcf.core.text import counted, printable
 
 
 @dataclass
@@ -31,7 +31,7 @@ class ReadReport:
             self.notes.append(text)
 
     def add_up(self, processes: Processes) -> None:
-        """From the counts of one rank's rows to those of all."""
+        """From the counts of one process's rows to those of all."""
         counts, self.rows, self.skipped = processes.gather((self.rows, self.skipped)), 0, {}
         for rows, skipped in counts:
             self.rows += rows
@@ -40,7 +40,7 @@ class ReadReport:
 
     def lines(self) -> list[str]:
         """The report as sentences, safe to print on a terminal."""
-        lines = [f"Read {self.rows:,} rows ({'; '.join(dict.fromkeys(self.formats))})."]
+        lines = [f"Read {counted(self.rows, 'row')} ({'; '.join(dict.fromkeys(self.formats))})."]
         if self.columns:
             chosen = ", ".join(f"{role} = {name}" for role, name in self.columns.items())
             lines.append(f"Columns: {chosen}.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from graphcf.backends import Device
 from graphcf.core.errors import DataError, NoEventsError
+from graphcf.core.text import counted
 from graphcf.data.interactions import Interactions
 from graphcf.data.joining import joined, with_later_catalog
 from graphcf.models.refitting import refit
@@ -46,12 +47,12 @@ def update(
         both, added = joined(log, data)
         for line in both.report.notes:
             if line not in data.report.notes:
-                say(line)
+                say(f"With the model's own events: {line}")
         log = both if added else with_later_catalog(log, data)
     if catalog is not None:
         log = with_catalog(log, catalog, ReadOptions())
     if added:
-        say(f"Adding {added:,} events that the model lacked.")
+        say(f"Adding {counted(added, 'event')} that the model lacked.")
         return refit(model, log, seed, threads, device, progress)
     return model if _same_catalog(log, model.data) else model.with_data(log)
 
