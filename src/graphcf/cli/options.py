@@ -39,16 +39,18 @@ seed_option = click.option(
 )
 
 
-DIFFERENT_COMMANDS = "The ranks were given different flags or files. Run the same command on each."
+DIFFERENT_COMMANDS = (
+    "The processes were given different flags or files. Run the same command on each."
+)
 
 
 def join_processes(device: str, threads: int | None) -> tuple[Processes, str, int | None]:
-    """The ranks, until the command ends, with this one's own device and threads."""
+    """The processes, until the command ends, with this one's own device and threads."""
     from graphcf.backends import open_device
     from graphcf.core.torchrun import joined_processes, own_device
 
     if (device := own_device(device.lower())) != "cpu":
-        open_device(device)  # an absent one is refused before anyone waits for this rank
+        open_device(device)  # an absent one is refused before anyone waits for this process
     processes = click.get_current_context().with_resource(joined_processes(device))
     return (
         processes,

@@ -70,7 +70,7 @@ def command(
     DATA is one or more files, folders or globs, a database URL, or - for standard input. The
     learning curve goes to MODEL.curve.csv, and the settings that give this model again to
     MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved, and the same command goes
-    on from it. Under torchrun, the ranks share out the users.
+    on from it. Under torchrun, the processes share out the users.
     """
     from graphcf.backends import open_device
     from graphcf.core.config_files import write_config

@@ -1,4 +1,4 @@
-"""One rank's part of a data set: some of the users, with all of their pairs."""
+"""One process's part of a data set: some of the users, with all of their pairs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from graphcf.data.ids import IdMap
 from graphcf.data.pairs import Pairs
 
 DIFFERENT_DATA = (
-    "The ranks read different rows, or the same ones in another order. "
+    "The processes read different rows, or the same ones in another order. "
     "Give each the same files, or a query with ORDER BY."
 )
 
@@ -24,7 +24,7 @@ class Shard:
     numbers: np.ndarray
     """Each own user's index among all the users, rising."""
     n_users: int
-    """Of all ranks together, like `n_pairs`."""
+    """Of all processes together, like `n_pairs`."""
     n_pairs: int
 
     @classmethod
@@ -52,12 +52,12 @@ class SharedUsers(NamedTuple):
 
 
 def own_rows(processes: Processes, rows_before: int) -> slice:
-    """This rank's rows in a batch. Ranks keep rows in turn, until they know the users."""
+    """This process's rows in a batch. Processes keep rows in turn, until they know the users."""
     return slice((processes.own - rows_before) % processes.count, None, processes.count)
 
 
 def dealt_by_user(processes: Processes, events: Events) -> Events:
-    """Send each event to the rank of its user. Ranks take users in turn."""
+    """Send each event to the rank of its user. Processes take users in turn."""
     if processes.count == 1:
         return events
     owners = events.users % processes.count
@@ -66,7 +66,7 @@ def dealt_by_user(processes: Processes, events: Events) -> Events:
 
 
 def median(processes: Processes, values: np.ndarray) -> float:
-    """Of all ranks' positive float32 values, found without moving them."""
+    """Of all processes' positive float32 values, found without moving them."""
     if processes.count == 1:
         return float(np.median(values.astype(np.float64)))
     size, bits = processes.total(len(values)), np.sort(values).view(np.int32)

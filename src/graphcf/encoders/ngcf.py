@@ -160,7 +160,7 @@ class NGCFEncoder(Embedding):
                 shares.append(ngcf_layer_backward(backend, layer, *inputs, d_own[s], gathered[s]))
             propagation.add_transposed(gathered, d_own, needed)
             for name, from_users, from_items in zip(("weights", "bias"), *shares, strict=True):
-                # Every rank has the items' share whole.
+                # Every process has the items' share whole.
                 gradients[f"layer{depth}.{name}"] = total = (
                     from_users + from_items / processes.count
                 )

@@ -33,7 +33,7 @@ def random_tables(graph: Graph, key: int, width: int, deviation: float | None) -
         )
     tables = graph.tables(width)
     for side, table in enumerate(tables):
-        # Each rank draws every row and keeps its own, so that any number of them start alike.
+        # Each process draws every row and keeps its own, so that any number of them start alike.
         draws, numbers = generator(key, side), backend.to_numpy(graph.numbers[side])
         for rows in _blocks(graph.whole_sizes[side], width):
             block = draws.standard_normal((rows.stop - rows.start, width), np.float32)

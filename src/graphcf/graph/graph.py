@@ -35,8 +35,8 @@ EVERY_ROW: Sides[Rows] = Sides(None, None)
 class Graph:
     """A weighted users × items matrix on a backend.
 
-    With a `shard` it holds one rank's users. Every rank then has the same item tables, and sums
-    over users are added up across the ranks.
+    With a `shard` it holds one process's users. Every process then has the same item tables, and
+    sums over users are added up across the processes.
     `order` gives the data's index of each node, if the nodes have been renumbered.
     """
 
@@ -73,7 +73,7 @@ class Graph:
 
     @cached_property
     def numbers(self) -> Sides[Array]:
-        """Each node's int64 number among those of all ranks. It seeds the node's random draws."""
+        """Each node's int64 number among those of all processes. It seeds its random draws."""
         return sides(map(self.backend.array, (self.shard.numbers, np.arange(self.sizes.items))))
 
     def sums(self, values: Array) -> Sides[Array]:
@@ -84,7 +84,7 @@ class Graph:
         return sums
 
     def add_up(self, items: Array, rows: Rows = None) -> None:
-        """Complete those rows of an item table, of which each rank has its own users' share."""
+        """Complete those rows of an item table, of which each process has its own users' share."""
         if rows is None:
             self.processes.add_up(items)
         elif self.processes.count > 1:
@@ -171,7 +171,7 @@ class Propagation:
             if self.loops is not None:
                 terms.append((source[side], self.loops[side]))
             if side == ITEMS and not graph.processes.is_first:
-                terms = []  # they are whole on every rank, and must count once
+                terms = []  # they are whole on every process, and must count once
             first, weights = terms[0] if terms else (None, None)
             operands = self.blocks[side], source[1 - side], out[side]
             backend.product(*operands, rows=rows[side], add=first, add_weights=weights, scale=scale)

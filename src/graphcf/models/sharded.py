@@ -22,7 +22,7 @@ def checked(model: Model) -> Model:
 
 
 def fit(model: Model, folder: Path, train: Interactions, **options: Any) -> Recommender | None:
-    """`model.fit` on every rank. The first gets the whole model, mapped from files in `folder`."""
+    """`model.fit` on every process. The first gets the whole, mapped from files in `folder`."""
     trim_heap()
     model, job = model._job(train, **options)
     model, trained = model._search(job)

@@ -35,7 +35,7 @@ class Batches:
     - `sampled_users`: each row is a user drawn uniformly, with one of their items.
     - `users`: each epoch goes through the users in a new order, with all of their items.
 
-    Every rank draws the whole batch, and keeps the rows of its own users.
+    Every process draws the whole batch, and keeps the rows of its own users.
     """
 
     def __init__(self, graph: Graph, batching: Batching, size: int, key: int) -> None:

@@ -11,7 +11,7 @@ from graphcf.graph.graph import Graph
 
 Omega = Literal["paper", "code"]
 
-_COUNTS_AT_ONCE = 1 << 20  # that one rank adds up
+_COUNTS_AT_ONCE = 1 << 20  # that one process adds up
 
 
 def top_neighbours(graph: Graph, side: int, k: int, omega: Omega) -> Sparse:
@@ -44,7 +44,7 @@ def top_neighbours(graph: Graph, side: int, k: int, omega: Omega) -> Sparse:
 def _top_across_processes(
     graph: Graph, totals: np.ndarray, scale: np.ndarray, k: int, keep_self: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Ranks take blocks of G's rows in turn, and get every rank's counts for them."""
+    """Processes take blocks of G's rows in turn, and get every process's counts for them."""
     processes, size = graph.processes, graph.sizes.items
     pattern = graph.pairs.to_scipy(np.ones(len(graph.pairs), np.int32))
     by_item = pattern.T.tocsr()

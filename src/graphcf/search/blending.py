@@ -42,7 +42,7 @@ def refitted(
     backend: Backend,
 ) -> Weights:
     """New weights for the scorers, which add up to one, and for the signals in `names`."""
-    if not held_out.evaluator.n_users:  # they are all on other ranks
+    if not held_out.evaluator.n_users:  # they are all on other processes
         return start
     evaluator, history = held_out.evaluator, held_out.train.pairs
     scorer = blended(history, scorers, *start)

@@ -189,7 +189,7 @@ class Search:
         return None if moved._asdict() in self._tried else moved
 
     def _refitted(self, scorers: Sequence[Signal], start: Weights) -> Weights:
-        """Each rank fits its own users' weights, and the first rank's stand."""
+        """Each process fits its own users' weights, and the first process's stand."""
         fit = scorers, start, self.open_signals, self.held_out, self.job.backend
         return self.job.train.processes.decided(lambda: refitted(*fit))
 

@@ -1,4 +1,4 @@
-"""Joining the ranks' users on the first rank, in files that it maps rather than holds."""
+"""Joining the processes' users on the first process, in files that it maps rather than holds."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -22,7 +22,7 @@ _EXTRAS = "weights", "times", "repeats"
 def gathered(
     data: Interactions, trained: Trained, folder: Path
 ) -> tuple[Interactions, Trained] | None:
-    """The whole data and model for the first rank. Its scratch files in `folder` have no name."""
+    """The whole data and model for the first process. Scratch files in `folder` have no name."""
     pairs, shard = data.pairs, data.shard
     if data.processes.anywhere(pairs.repeats is not None) and pairs.repeats is None:
         pairs = replace(pairs, repeats=np.zeros(len(pairs), np.int32))
@@ -85,7 +85,7 @@ def _in_order(
     by_pair: Mapping[str, np.ndarray],
     by_user: Mapping[str, np.ndarray],
 ) -> Iterator[Arrays]:
-    """All ranks' arrays for the first rank, a run of users at a time."""
+    """All processes' arrays for the first process, a run of users at a time."""
     numbers, offsets = data.shard.numbers, data.pairs.indptr
     values_before = indptr + np.arange(len(indptr)) * by_user["vectors"].shape[1]
     for users in runs(values_before, _VALUES_AT_ONCE):
