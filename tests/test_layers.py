@@ -16,6 +16,7 @@ LAYERS = [
     "encoders",
     "objectives",
     "scoring",
+    "ranker",
     "recommend",
     "evaluation",
     "training",

@@ -68,6 +68,7 @@ def test_a_no_is_not_a_liking(name, avoided, answers):
         ("clicked,purchased", "1,0 0,0 1,1", "ac", ""),
         ("is_click,is_like,is_hate", "1,0,0 0,0,0 1,0,1", "a", "c"),
         ("rating,recommended", "5,yes 4,no", "a", "b"),
+        ("is_click,page", "1,x ,x 1,x", "ac", ""),
         ("clicks", "3 0 1", "ac", ""),
         ("disliked", "0 1", "a", "b"),
         ("vote", "1 -1", "a", "b"),

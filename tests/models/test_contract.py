@@ -105,7 +105,8 @@ def test_the_model_is_a_plain_run_of_its_settings_on_all_the_training_data(name,
     for _ in range(trainer.steps):
         trainer.step()
     np.testing.assert_equal(model.parameters, trainer.parameters())
-    np.testing.assert_equal(model.scorer.to_arrays(), trainer.scorer().to_arrays())
+    np.testing.assert_equal(model.scorer.user_vectors, trainer.scorer().user_vectors)
+    np.testing.assert_equal(model.scorer.item_vectors, trainer.scorer().item_vectors)
 
 
 @every_model

@@ -111,11 +111,12 @@ class NextItem(Signal):
         self.successors = successors
 
     def add_scores(self, backend, users, weight, out):
-        for column, fresh in enumerate(users.fresh or ()):
-            out[self.successors[fresh[-1]], column] += weight
+        if fresh := users.fresh:
+            (columns,) = fresh.sizes.nonzero()
+            out[self.successors[fresh.items[fresh.indptr[columns + 1] - 1]], columns] += weight
 
     def explain(self, user, item):
-        last = user.fresh[-1][-1] if user.fresh else -1
+        last = user.fresh.items[-1] if user.fresh else -1
         values = (user.pairs.indices == last) * float(self.successors[last] == item)
         return Shares(values, "It follows the newest item.", True)
 

@@ -190,7 +190,7 @@ def test_it_goes_on_with_what_fits_in_memory(monkeypatch, gigabytes, fits):
 
 def test_a_candidate_that_runs_out_of_memory_after_all_is_left_out(monkeypatch):
     monkeypatch.setattr(Trainer, "step", mock.Mock(side_effect=MemoryError))
-    with pytest.warns(UserWarning, match="left out: lightgcn"):
+    with pytest.warns(match="ranker was left out"), pytest.warns(match="left out: lightgcn"):
         assert kinds(Auto(budget=8).fit(shop()[0], threads=1)) == ["filter"]
 
 

@@ -23,7 +23,8 @@ def test_a_checkpoint_resumes_where_it_was(name, tmp_path):
     path = shutil.copy(FOLDER / f"{name}.interrupted", tmp_path / "checkpoint")
     model, steps = MAKE["fit"](name, path, resume=True)
     assert steps == EXPECTED[name]["steps_left"]
-    assert top(model) == EXPECTED[name]["top"]
+    # An unfinished search goes on to fit a ranker, which 0.2.0 did not.
+    assert top(model._with(ranker=None)) == EXPECTED[name]["top"]
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,11 +21,25 @@ if TYPE_CHECKING:
 MAX_ID_FILE_BYTES = 1 << 30
 _BLOCK_BYTES = 1 << 22
 
+
+def _entries(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> list[Any]:
+    check_text(*given)
+    try:
+        return [json.loads(entry) if re.match(r'\s*{\s*"', entry) else entry for entry in given]
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"an entry starts like JSON, but is not ({error}).") from None
+
+
 history_option = click.option(
     "--history",
     multiple=True,
     metavar="ITEM",
-    help="An item of a new user, or a fresh one of --user. Repeat it, oldest first.",
+    callback=_entries,
+    help="An item of a new user, or a fresh one of --user. Repeat it, oldest first. To say more, "
+    """give JSON: {"item": "P1", "event": "view", "time": "2024-01-31"}.""",
+)
+cart_option = click.option(
+    "--cart", multiple=True, metavar="ITEM", help="An item to find company for. Repeat it."
 )
 
 
@@ -89,8 +105,9 @@ def _read_ids(source: Path | None) -> list[str] | None:
 
 
 def report_unknown(
-    ids: Sequence[str] | None, known: IdMap, what: str, outcome: str = "They are ignored."
+    ids: Sequence[Any] | None, known: IdMap, what: str, outcome: str = "They are ignored."
 ) -> None:
+    ids = [each["item"] if isinstance(each, dict) else each for each in ids or ()]
     if ids and len(unknown := (known.encode(ids) < 0).nonzero()[0]):
         click.echo(
             f"Unknown {what}: {len(unknown):,} of {len(ids):,}, such as {ids[unknown[0]]!r:.60}. "

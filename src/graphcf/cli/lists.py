@@ -8,6 +8,7 @@ import click
 
 from graphcf.cli.id_inputs import (
     FILE_OPTIONS,
+    cart_option,
     check_text,
     history_option,
     read_id_files,
@@ -32,6 +33,7 @@ from graphcf.recommend.request import ITEM_OPTIONS, OPTIONS, Request
 @click.option("--users", type=FILE, metavar="FILE", help="Users, one id a line; - reads stdin.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
 @history_option
+@cart_option
 @request_options(OPTIONS)
 @output_options
 @threads_option
@@ -41,26 +43,31 @@ def recommend_command(
     named: tuple[str, ...],
     users: Path | None,
     everyone: bool,
-    history: tuple[str, ...],
+    history: list[Any],
+    cart: tuple[str, ...],
     threads: int | None,
     device: str,
     **destination: Any,
 ) -> None:
-    """List the best items for users, or for a history.
+    """List the best items for users, a history or a cart.
 
     Rows are user, item, rank, score and source, plus name with a catalogue: a table on a terminal
     and CSV otherwise. An unknown user gets what is popular now, with the source "popular".
-    Under torchrun, the ranks share out the users and the first one writes.
+    Under torchrun, the processes share out the users and the first one writes.
     """
     options = {name: destination.pop(name) for name in OPTIONS}
     given = bool(named) + (users is not None) + everyone
-    if given > 1 or not (given or history):
-        raise click.UsageError("Give exactly one of --user, --users and --all, or a --history.")
-    if history and (users or everyone or len(named) > 1):
-        raise click.UsageError("A --history is one user's. Give it alone, or with one --user.")
+    if given > 1 or not (given or history or cart):
+        raise click.UsageError(
+            "Give exactly one of --user, --users and --all, or a --history or --cart."
+        )
+    if (history or cart) and (users or everyone or len(named) > 1):
+        raise click.UsageError(
+            "A --history or --cart is one user's. Give it alone, or with one --user."
+        )
     if options["candidates"] and (options["allow"] or options["k"] is not None):
         raise click.UsageError("--candidates ranks them all, so it takes neither --allow nor -k.")
-    check_text(*named, *history, *options["filters"])
+    check_text(*named, *cart, *options["filters"])
 
     from graphcf import load
     from graphcf.core.tensorfile import header_checksum
@@ -69,24 +76,34 @@ def recommend_command(
     output = Output(**destination, inputs=[model_path, *files])
     processes, device, threads = join_processes(device, threads)
     if processes.count > 1 and "-" in map(str, files):
-        raise click.UsageError("Each rank reads the ids for itself, so give a file in place of -.")
+        raise click.UsageError(
+            "Each process reads the ids for itself, so give a file in place of -."
+        )
     model = load(model_path)
     wanted, *lists = read_id_files(*files)
     wanted, options = list(named) or wanted, options | dict(zip(FILE_OPTIONS, lists, strict=True))
-    request = Request(wanted, history=history or None, threads=threads, device=device, **options)
+    request = Request(
+        wanted,
+        history=history or None,
+        cart=cart or None,
+        threads=threads,
+        device=device,
+        **options,
+    )
     with warnings.catch_warnings(record=True) as notices:
         chunks = model.chunks(request, processes)
     if processes.count > 1:
-        asked = header_checksum(model_path, "model"), wanted, history, options
+        asked = header_checksum(model_path, "model"), wanted, history, cart, options
         processes.require_same(asked, DIFFERENT_COMMANDS)
     if not processes.is_first:
         list(chunks)
         return
     for notice in notices:
         click.echo(notice.message, err=True)
-    outcome = "The history alone decides." if history else "They get popular items."
+    outcome = "The history alone decides." if history or cart else "They get popular items."
     report_unknown(wanted, model.data.all_users, "users", outcome)
     report_unknown(history, model.data.items, "items in --history")
+    report_unknown(cart, model.data.items, "items in --cart")
     for name in FILE_OPTIONS:
         report_unknown(options[name], model.data.items, f"items in --{name}")
     output.write(chunks)
@@ -134,13 +151,15 @@ def similar_command(
 @model_argument
 @click.option("--user", metavar="ID", help="The user who got the recommendation.")
 @history_option
+@cart_option
 @click.option("--item", metavar="ID", required=True, help="The item to explain.")
 @click.option("-k", type=int, default=5, show_default=True, metavar="N", help="How many reasons.")
 @output_options
 def explain_command(
     model_path: Path,
     user: str | None,
-    history: tuple[str, ...],
+    history: list[Any],
+    cart: tuple[str, ...],
     item: str,
     k: int,
     **destination: Any,
@@ -150,17 +169,18 @@ def explain_command(
     Rows are id, rank and score, which is what the item added, plus name with a catalogue. The
     method, and whether it is exact for this model, go to standard error.
     """
-    if user is None and not history:
-        raise click.UsageError("Give a --user, a --history or both.")
-    check_text(user, item, *history)
+    if user is None and not (history or cart):
+        raise click.UsageError("Give a --user, a --history or a --cart.")
+    check_text(user, item, *cart)
 
     from graphcf import load
 
     output = Output(**destination, inputs=[model_path])
     model = load(model_path)
-    reasons = model.explain(user, item, k, history=history or None)
-    outcome = "The history alone decides." if history else "They get popular items."
+    reasons = model.explain(user, item, k, history=history or None, cart=cart or None)
+    outcome = "The history alone decides." if history or cart else "They get popular items."
     report_unknown(None if user is None else [user], model.data.all_users, "users", outcome)
     report_unknown(history, model.data.items, "items in --history")
+    report_unknown(cart, model.data.items, "items in --cart")
     click.echo(reasons.summary(), err=True)
     output.write([reasons])

@@ -139,6 +139,8 @@ def split_command(
             click.echo(f"{count:,} test pairs {_UNREACHABLE[key]}.")
     if whole.events().ordered:
         click.echo("The rows are oldest first, so read them with --in-order.")
+    if targets := whole.rules.get("target"):
+        click.echo(f"Read them with --target {' --target '.join(map(repr, targets))}.")
     if whole.weights_requested:
         click.echo(f"To train on the weights, add --weight-col {_weight_name(whole)}.")
 

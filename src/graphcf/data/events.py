@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 
 NO_TIME = np.iinfo(np.int64).min
 """The time of an event whose cell was blank."""
+
+_CART = re.compile("(?i)cart|basket|bag|wish")
 
 COLUMN_TYPES = {
     "users": np.int32,
@@ -42,6 +45,8 @@ class Events:
     types: np.ndarray | None = None
     """Each event's place in `type_names`."""
     type_names: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    """The types to predict, such as purchases. With none, all are."""
     baskets: np.ndarray | None = None
     """A user's events with one number are a basket. -1 is none."""
     ordered: bool = False
@@ -86,7 +91,13 @@ class Events:
         last_avoided = np.full(len(avoided_keys), NO_TIME)
         np.maximum.at(last_avoided, groups, moments[self.avoided])
         at = avoided_keys.searchsorted(keys).clip(max=len(avoided_keys) - 1)
-        return self.select((avoided_keys[at] != keys) | (moments > last_avoided[at]))
+        kept = (avoided_keys[at] != keys) | (moments > last_avoided[at])
+        if self.types is not None and self.targets:
+            # A shop empties the cart after a purchase, which takes nothing back.
+            of_carts = np.array([bool(_CART.search(name)) for name in self.type_names])[self.types]
+            is_target = np.isin(self.type_names, self.targets)[self.types] & ~self.avoided
+            kept |= is_target & ~np.isin(keys, keys[self.avoided & ~of_carts])
+        return self.select(kept)
 
 
 def format_time(microseconds: int | np.integer) -> str:

@@ -13,6 +13,7 @@ from graphcf.core.processes import ALONE, Processes
 from graphcf.data import splits
 from graphcf.data.catalog import Catalog
 from graphcf.data.events import Events
+from graphcf.data.histories import Histories
 from graphcf.data.ids import IdMap
 from graphcf.data.merging import in_parallel, merge
 from graphcf.data.numbering import Numbering, present, union
@@ -149,6 +150,52 @@ class Interactions:
         extras = pairs.weights, pairs.times, self.rated, pairs.repeats
         return Events(pairs.user_indices(), pairs.indices, *extras)
 
+    @property
+    def type_names(self) -> tuple[str, ...]:
+        return () if self.log is None else self.log.type_names
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return () if self.log is None else self.log.targets
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        """Whether it says which of a user's events came first."""
+        if self.log is None or self.pairs.times is None:
+            return self.log is not None and self.log.ordered
+        return self.processes.anywhere(len(self) and np.ptp(self.pairs.times))
+
+    def is_target(
+        self, types: np.ndarray | None, targets: tuple[str, ...] = ()
+    ) -> np.ndarray | None:
+        """Which of these events are of its `targets`, or of the given ones. None if all are."""
+        if types is None or not (targets := targets or self.targets):
+            return None
+        wanted = set(map(str.casefold, targets))
+        return np.array([name.casefold() in wanted for name in self.type_names])[types]
+
+    def pairs_of(self, targets: tuple[str, ...]) -> Pairs:
+        """The pairs that have an event of one of these types."""
+        if self.log is None or self.log.types is None or not targets:
+            return self.pairs
+        liked = self.log.liked()
+        keys = np.unique(liked.pair_keys()[self.is_target(liked.types, targets)])
+        return self.pairs if len(keys) == len(self) else Pairs.from_keys(keys, *self.pairs.shape)
+
+    @cached_property
+    def target_pairs(self) -> Pairs:
+        """What lists should foretell, and so do not offer again. A viewed item is still wanted."""
+        return self.pairs_of(self.targets)
+
+    @cached_property
+    def histories(self) -> Histories:
+        if self.log is None:
+            return Histories(self.pairs.indptr, self.pairs.indices)
+        liked = self.log.liked()
+        if liked.times is not None and self.log.times is not None:
+            liked = replace(liked, times=Period.of(self.log.times, ALONE).clamped(liked.times))
+        return Histories.of(liked, len(self.users), self.is_target(liked.types))
+
     def excluded(self, repeats: bool) -> Pairs:
         """For each of `all_users`, the items never to offer: those that they avoid, and their own
         unless lists may hold `repeats`."""
@@ -156,13 +203,13 @@ class Interactions:
 
     @cached_property
     def exclusions(self) -> tuple[Pairs, Pairs]:
-        """The avoided pairs, and those together with the liked ones."""
-        pairs, log, shape = self.pairs, self.log, (len(self.all_users), len(self.items))
+        """The avoided pairs, and those together with the target pairs."""
+        log, shape = self.log, (len(self.all_users), len(self.items))
         if log is None or log.avoided is None:
-            return Pairs.from_keys(np.zeros(0, np.int64), *shape), pairs
-        liked = pairs.keys()
-        both = np.union1d(liked, log.select(log.avoided & (log.items < shape[1])).pair_keys())
-        avoided = np.delete(both, both.searchsorted(liked))
+            return Pairs.from_keys(np.zeros(0, np.int64), *shape), self.target_pairs
+        own = self.target_pairs.keys()
+        both = np.union1d(own, log.select(log.avoided & (log.items < shape[1])).pair_keys())
+        avoided = np.delete(both, both.searchsorted(own))
         return Pairs.from_keys(avoided, *shape), Pairs.from_keys(both, *shape)
 
     def select(self, keep: np.ndarray) -> Interactions:
@@ -245,7 +292,8 @@ class Interactions:
         - "time", the default when times differ: one cut-off for everyone, `at` or the one that
           leaves `test_share` of the events. A pair that recurs after it is in both halves.
         - "random", the default otherwise: `test_share` of each user's pairs, never all of them.
-        - "last": each user's latest event or basket, unless it is their only one.
+        - "last", the default when the log is in order: each user's latest
+          event or basket, unless it is their only one.
         """
         method = self.split_method(method, at)
         if not 0 < test_share < 1:
@@ -254,10 +302,12 @@ class Interactions:
             raise ConfigError(f"The seed is {seed}; it must be 0 or more.")
         events = self.events()
         if method == "random":
-            is_test = splits.random_per_user(self.pairs, test_share, seed)
+            is_test = splits.random_per_user(self.target_pairs, test_share, seed)
             if self.log is not None:
-                places = self.pairs.find(events.users, events.items)
-                is_test = is_test[places] & (places >= 0)
+                places = self.target_pairs.find(events.users, events.items)
+                is_test = np.append(is_test, False)[places]
+                if (is_target := self.is_target(events.types)) is not None:
+                    is_test &= is_target  # a held-out purchase leaves its views
             problem = "no user has two items"
         else:
             is_test, problem = splits.by_time(events, method, test_share, at, self.processes)
@@ -273,6 +323,8 @@ class Interactions:
         held = np.random.default_rng(seed).binomial(counts, test_share).astype(np.int32)
         if events.avoided is not None:
             held[events.avoided] = 0
+        if (is_target := self.is_target(events.types)) is not None:
+            held[~is_target] = 0
         if self.processes.anywhere(not 0 < held.sum() < counts.sum()):
             raise DataError("The split leaves one half empty: there are too few events.")
 
@@ -292,7 +344,9 @@ class Interactions:
             if times is not None:
                 period = Period.of(times, self.processes)
             timed = times is not None and period.start < period.now
-            return "time" if timed or at is not None else "random"
+            if timed or at is not None:
+                return "time"
+            return "last" if times is None and self.is_ordered else "random"
         if method not in splits.METHODS:
             raise ConfigError(f"{method!r} is not a split method. Choose from {splits.METHODS}.")
         if at is not None and method != "time":

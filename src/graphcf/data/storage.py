@@ -10,6 +10,7 @@ import numpy as np
 from graphcf.core.tensorfile import pick_group
 from graphcf.data.catalog import Catalog
 from graphcf.data.events import COLUMN_TYPES, Events
+from graphcf.data.histories import Histories
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.numbering import PairedFirst
@@ -21,8 +22,10 @@ _PAIR_DETAILS = "weights", "times", "repeats"
 _EXCLUSIONS = "avoided", "excluded"
 
 
-def to_arrays(data: Interactions) -> tuple[dict[str, Arrays], dict[str, Any]]:
-    """Groups of arrays, and JSON-able facts."""
+def to_arrays(
+    data: Interactions, histories: bool = False
+) -> tuple[dict[str, Arrays], dict[str, Any]]:
+    """Groups of arrays, and JSON-able facts. `histories` spares a load the sorting of events."""
     log = data.log
     groups: dict[str, Arrays] = {
         "users": data.all_users.to_arrays(),
@@ -31,14 +34,17 @@ def to_arrays(data: Interactions) -> tuple[dict[str, Arrays], dict[str, Any]]:
         "events": {} if log is None else log.columns(),
         "catalog": {} if data.catalog is None else data.catalog.to_arrays(),
     }
-    if log is not None and log.avoided is not None:
+    if histories and log is not None:
+        groups["histories"] = {n: a for n, a in data.histories._asdict().items() if a is not None}
+    if log is not None and (log.avoided is not None or log.targets):
         groups |= dict(zip(_EXCLUSIONS, map(_pair_arrays, data.exclusions), strict=True))
     meta = {
         "weights_requested": data.weights_requested,
         "rated": data.rated,
         "rules": data.rules,
         "crawlers": data.crawlers,
-        "event_types": log.type_names if log is not None else (),
+        "event_types": data.type_names,
+        "targets": data.targets,
         "ordered": log is not None and log.ordered,
     }
     return groups, meta
@@ -71,7 +77,11 @@ def from_arrays(tensors: Arrays, meta: Mapping[str, Any]) -> Interactions:
         rules=dict(meta.get("rules", {})),
         crawlers=tuple(map(str, meta.get("crawlers", ()))),
     )
-    if avoids:  # mapped, so that no process has to derive them from all of the events
+    if stored := pick_group(tensors, "histories"):
+        vars(data)["histories"] = _histories(stored, data)
+    if (
+        avoids or data.targets
+    ):  # mapped, so that no process has to derive them from all of the events
         vars(data)["exclusions"] = tuple(
             _pairs(pick_group(tensors, name), len(all_users), len(items)) for name in _EXCLUSIONS
         )
@@ -118,18 +128,37 @@ def _pairs(arrays: Arrays, n_users: int, n_items: int) -> Pairs:
 def _events(arrays: Arrays, meta: Mapping[str, Any], n_users: int, n_items: int) -> Events:
     columns: Any = {name: arrays[name] for name in COLUMN_TYPES if name in arrays}
     _check_columns(columns, "log")
-    names, rated = tuple(map(str, meta["event_types"])), bool(meta["rated"])
-    events = Events(**columns, type_names=names, rated=rated, ordered=bool(meta["ordered"]))
+    names, targets = (tuple(map(str, meta.get(name, ()))) for name in ("event_types", "targets"))
+    rated, ordered = bool(meta["rated"]), bool(meta["ordered"])
+    events = Events(**columns, type_names=names, targets=targets, rated=rated, ordered=ordered)
     limits = {"users": n_users, "items": n_items, "types": len(names), "updates": len(events) + 1}
     for name, limit in limits.items():
         _require(name not in columns or _all_below(columns[name], limit), f"its {name} do not fit")
     return events
 
 
+def _histories(arrays: Arrays, data: Interactions) -> Histories:
+    histories = Histories(**arrays)
+    indptr, items, steps, _, types, origins = histories
+    _check_columns({name: column for name, column in arrays.items() if name != "indptr"}, "order")
+    _require(
+        (indptr.dtype, indptr.shape) == (np.int64, data.pairs.indptr.shape)
+        and (indptr[0], indptr[-1]) == (0, len(items))
+        and histories.sizes.min() > 0
+        and _all_below(items, len(data.items))
+        and (steps is None or _all_below(steps, len(items)))
+        and (types is None or _all_below(types, len(data.type_names)))
+        and origins is None,
+        "its order of events does not fit its pairs",
+    )
+    return histories
+
+
 def _check_columns(columns: Arrays, owner: str) -> None:
     for name, column in columns.items():
         _require(
-            (column.dtype, column.shape) == (COLUMN_TYPES[name], (columns["items"].size,)),
+            (column.dtype, column.shape)
+            == (COLUMN_TYPES.get(name, np.int32), (columns["items"].size,)),
             f"its {owner}'s {name} have the wrong type or shape",
         )
     repeats = columns.get("repeats")

@@ -39,6 +39,7 @@ class Evaluator:
     """Scores lists against a test set, whose ids it aligns with the training set's once.
 
     - It scores the users who have pairs in `train`, or with `new_users` all the others.
+    - If `train` has target types, only events of those types count, in either half.
     - A pair that is also in `train` is left out, unless lists may hold `repeats`. So is one that
       is true in `seen`, which has a value for each of `test.pairs`.
     - An item that is not in `train` stays, as a miss: the model could not offer what was wanted.
@@ -67,14 +68,19 @@ class Evaluator:
         else:
             self._numbers = np.arange(history.n_users, dtype=np.int32)
             user_of = np.where(is_new, -1, user_of)
-        users = user_of[test.pairs.user_indices()]
-        items = train.items.translate(test.items)[test.pairs.indices]
+        wanted = test.pairs_of(train.targets)
+        if seen is not None and wanted is not test.pairs:
+            seen = seen[test.pairs.keys().searchsorted(wanted.keys())]
+        users = user_of[wanted.user_indices()]
+        items = train.items.translate(test.items)[wanted.indices]
 
         known = (users >= 0) & (items >= 0)
         keys = users.astype(np.int64) << 32 | items
         keys = np.sort(keys[known if seen is None else known & ~seen])
         keys = keys[np.diff(keys, prepend=-1) > 0]  # two spellings may name one id
-        self._truth = keys if repeats or new_users else keys[~_contains(history.keys(), keys)]
+        self._truth = (
+            keys if repeats or new_users else keys[~_contains(train.target_pairs.keys(), keys)]
+        )
         missed = users[(users >= 0) & (items < 0)]
         scored = np.concatenate([self._truth >> 32, missed])
         self.n_relevant = np.bincount(scored, minlength=len(self._numbers))

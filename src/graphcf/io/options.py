@@ -38,6 +38,8 @@ class ReadOptions:
     """The column of event types, such as view or purchase, or 'none'."""
     basket_col: str | int | None = None
     """The column of order or basket ids, or 'none'."""
+    target: str | Sequence[str] = ()
+    """An event type to predict. By default purchases, if there are any. Repeatable."""
     avoid: str | Sequence[str] = ()
     """An event type that counts against its item, besides dislikes and the like. Repeatable."""
     in_order: bool = False
@@ -75,9 +77,10 @@ class ReadOptions:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
-        several = isinstance(self.avoid, list | tuple | set | frozenset)
-        avoid = sorted(map(str, self.avoid)) if several else [str(self.avoid)]
-        object.__setattr__(self, "avoid", tuple(avoid))
+        for name in "target", "avoid":
+            given = getattr(self, name)
+            several = isinstance(given, list | tuple | set | frozenset)
+            object.__setattr__(self, name, tuple(sorted(map(str, given if several else [given]))))
         if self.format not in (None, *FORMATS):
             raise ConfigError(f"{self.format!r} is not a format. Choose from {', '.join(FORMATS)}.")
         if self.decimal not in (None, ".", ","):
@@ -122,7 +125,9 @@ class ReadOptions:
         if self.condition is not None:
             raise ConditionError(f"--where needs a table, and {source}.")
         names = [f"{role}_col" for role, name in self.named_columns().items() if name != NO_COLUMN]
-        names += ["min_rating"] * (self.min_rating is not None) + ["avoid"] * bool(self.avoid)
+        names += ["min_rating"] * (self.min_rating is not None) + [
+            n for n in ("target", "avoid") if getattr(self, n)
+        ]
         if names:
             raise ConfigError(f"{flag(names[0])} needs a table, and {source}. Drop the option.")
 

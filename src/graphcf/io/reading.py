@@ -178,7 +178,7 @@ def conformed(data: Interactions, rules: Mapping[str, Any]) -> Interactions:
     where = ReadOptions(where=missing.get("where")).condition
     alike = (wanted.found.columns, wanted.found.scale) == (had.found.columns, had.found.scale)
     cause = "it came from a stream or is a part of a log"
-    on_events = {"avoid", "keep_crawlers", *["min_rating"] * data.rated}
+    on_events = {"target", "avoid", "keep_crawlers", *["min_rating"] * data.rated}
     if source.sources and not (alike and missing.keys() <= on_events):
         try:
             return read_like(rules, source.sources, **source.given)
@@ -196,7 +196,7 @@ def conformed(data: Interactions, rules: Mapping[str, Any]) -> Interactions:
 
 def _with_options(data: Interactions, options: dict[str, Any]) -> Interactions:
     """Apply the options that need no more than the events."""
-    from graphcf.io.columns.feedback import is_named
+    from graphcf.io.columns.meanings import is_named
 
     events = data.events()
     avoided = np.zeros(len(events), bool) if events.avoided is None else events.avoided.copy()

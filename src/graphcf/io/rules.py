@@ -16,6 +16,7 @@ _REMEMBERED: dict[str, type] = {
     **dict.fromkeys(("where", "time_format", "decimal", "format", "encoding", "sheet"), str),
     **dict.fromkeys(("header", "in_order", "keep_crawlers"), bool),
     "min_rating": float,
+    "target": list,
     "avoid": list,
 }
 

@@ -13,10 +13,13 @@ from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.models.auto_plan import Plan, build_part, part_settings
 from graphcf.models.model import MODELS, Model
+from graphcf.ranker.network import Network
+from graphcf.ranker.ranker import networks_from
 from graphcf.scoring import Signal
+from graphcf.search import ranking
 from graphcf.search.blending import Weights
 from graphcf.search.budget import Budget
-from graphcf.search.holdout import hold_out
+from graphcf.search.holdout import HeldOut, hold_out, with_earlier_cuts
 from graphcf.search.search import Search, Trial, listed
 from graphcf.search.signals import SignalSettings, blended
 from graphcf.training.job import Job
@@ -58,6 +61,12 @@ class Auto(Model, SignalSettings):
         "there is no search",
         max_length=16,
         checked_as=list[dict[str, Any]],
+    )
+
+    ranker: bool = setting(
+        True,
+        "Whether a ranker may reorder the blend's best items, by order, types of event, baskets "
+        "and attributes. With `parts`, only if this is given",
     )
 
     name = "auto"
@@ -119,33 +128,98 @@ class Auto(Model, SignalSettings):
         return bool(self.parts)
 
     def _search(self, job: Job) -> tuple[Self, Trained]:
+        plan, ready = Plan(job, self.budget, self.ranker), dict[int, Trained]()
+        model, held_out, tried = self, None, list[Trained]()
         if self._is_complete():
             self._check_memory(job.train, job.device)
-            return self._fit_parts(job, Budget(), {})
-        plan, ready = Plan(job, self.budget), dict[int, Trained]()
-        if job.valid is None and (recalled := job.loop.recall("choice")):
+        elif job.valid is None and (recalled := job.loop.recall("choice")):
             with job.loop.unpacking():
                 model = self._with(parts=recalled[0]["parts"], **recalled[0]["signals"])
         else:
-            model, ready = self._chosen(job, plan)
+            held_out = hold_out(job, self.repeats, plan.validation_users())
+            model, ready, tried = self._chosen(job, plan, held_out)
             signals = model._signals()._asdict()
             job.loop.remember("choice", {"parts": model.parts, "signals": signals}, {})
+        second_stage = None
+        if self.ranker and (self._is_complete() or plan.budget.allows(0)):
+            if job.valid is not None:  # a ranker learns from its holdout, and `valid` only chooses
+                held_out, tried = None, []
+            try:
+                second_stage = model._fit_ranker(job._replace(valid=None), plan, held_out, tried)
+            except MemoryError:
+                job.progress.warn("Memory is short, so the ranker was left out.")
+        del held_out, tried
         job.progress.say("Training on all of the data.")
-        result = model._fit_parts(job, plan.budget, ready)
+        budget = Budget() if self._is_complete() else plan.budget
+        model, trained = model._with(ranker=bool(second_stage))._fit_parts(job, budget, ready)
+        if second_stage:
+            features, own = ranking.built_features(
+                job, second_stage[0], "training the sequence model"
+            )
+            parameters = {**trained.parameters, **own}
+            trained = trained._replace(parameters=parameters, ranker=(features, *second_stage[1:]))
         if plan.budget.cut_short:
             job.progress.warn(
                 f"The clock cut the plan short at the budget of {self.budget:g} s, so another run "
                 "may choose differently. The saved recipe still gives this model."
             )
-        return result
+        return model, trained
 
-    def _chosen(self, job: Job, plan: Plan) -> tuple[Self, dict[int, Trained]]:
-        """The model with its parts and signals, and the fits of those that need no other."""
-        held_out = hold_out(job, self.repeats, plan.validation_users())
+    def _fit_ranker(
+        self, job: Job, plan: Plan, held_out: HeldOut | None, tried: list[Trained]
+    ) -> tuple[ranking.Layout, dict[str, Network], dict[str, Any]] | None:
+        """The ranker's layout, networks and verdicts. `tried` has the parts' fits to `held_out`."""
+        models = self._models(job.train)
+        held_out = held_out or hold_out(job, self.repeats, plan.validation_users())
+        if held_out is None:
+            return None
+        scoring = sum(m._scoring_cost(held_out) for m in models) / held_out.evaluator.n_users
+        if not (work := ranking.planned(job.train, self.repeats, plan.for_ranker, scoring)):
+            job.progress.say("Left out for want of budget at this size: the ranker.")
+            return None
+
+        def blend_of(cut: HeldOut) -> Signal:
+            fits = []
+            for at, model in enumerate(models):
+                run = Run(f"{model.name} for the ranker, on {len(cut.train):,} pairs")
+                own = job._replace(train=cut.train, run=run)
+                # A trial may stand in for a model that is dear to fit, and be dearer to ask.
+                asking = work.lists * model._scoring_cost(cut) / cut.evaluator.n_users
+                if model._trial_cost(cut) < model._cost() < asking:
+                    fits.append(model._fit(own))
+                else:
+                    fits.append(tried[at] if tried and cut is held_out else model._try(own, cut))
+            scorer, edges = self._assembled(cut.train, fits).scorer, self._edge_weights(cut.train)
+            return scorer.with_fold_in(job.backend, cut.train.pairs, edges)
+
+        if recalled := job.loop.recall("ranker"):
+            with job.loop.unpacking():
+                networks = networks_from(recalled[1], len(work.layout.names))
+                facts = recalled[0]
+        else:
+            job.progress.say("Fitting the ranker.")
+            cuts = with_earlier_cuts(job, held_out) if work.effort == 1 else [held_out]
+            networks, verdicts = ranking.fitted_networks(job, work, cuts, blend_of)
+            for line in ranking.described(work.layout, verdicts) if networks else ():
+                job.progress.say(line)
+            facts = {kind: verdict._asdict() for kind, verdict in verdicts.items()}
+            job.loop.remember(
+                "ranker", facts, join_groups({k: n._asdict() for k, n in networks.items()})
+            )
+        return (work.layout, networks, facts) if networks else None
+
+    def _chosen(
+        self, job: Job, plan: Plan, held_out: HeldOut | None
+    ) -> tuple[Self, dict[int, Trained], list[Trained]]:
+        """The model with its parts and signals; the fits that are final; and all trials' fits."""
         if held_out is None:
             models = plan.default_parts()
             _warn_of_memory(job, plan)
-            return self._of(models, Weights([1 / len(models)] * len(models), self._signals())), {}
+            return (
+                self._of(models, Weights([1 / len(models)] * len(models), self._signals())),
+                {},
+                [],
+            )
         search = Search(job, held_out, self, self._signals(), plan.budget)
         baselines, candidates = list(plan.baselines(search)), plan.candidates(search)
         baseline = max(baselines, key=lambda trial: trial.score)
@@ -164,7 +238,11 @@ class Auto(Model, SignalSettings):
                 for at, trial in enumerate(choice.trials)
                 if trial.trained and search.is_final(trial.model)
             }
-            return self._of(models, choice.weights), ready
+            return (
+                self._of(models, choice.weights),
+                ready,
+                [t.trained for t in choice.trials if t.trained],
+            )
         if choice:
             job.progress.say(f"Chose {_described(baseline.model)}, because no model beat that.")
         elif no_time:
@@ -172,7 +250,11 @@ class Auto(Model, SignalSettings):
                 f"No model fits a budget of {self.budget:g} s on this data, so the lists are "
                 f"{_described(baseline.model)}. Raise --budget."
             )
-        return self._of([baseline.model], Weights([1.0], SignalSettings(repeats=self.repeats))), {}
+        return (
+            self._of([baseline.model], Weights([1.0], SignalSettings(repeats=self.repeats))),
+            {},
+            [],
+        )
 
     def _of(self, models: Sequence[Model], weights: Weights) -> Self:
         pairs = zip(models, weights.parts, strict=True)
@@ -180,6 +262,9 @@ class Auto(Model, SignalSettings):
         return self._with(parts=parts, **weights.signals._asdict())
 
     # Settings.
+
+    def _defaults(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        return {"ranker": not self.given.get("parts")}
 
     def _fields_for(self, values: Mapping[str, Any]) -> Mapping[str, Setting]:
         for name in values.keys() - self._fields.keys():

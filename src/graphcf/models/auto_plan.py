@@ -10,6 +10,7 @@ from graphcf.models.lightgcn import LightGCN
 from graphcf.models.model import MODELS, Model
 from graphcf.models.ultragcn import UltraGCN
 from graphcf.search.budget import Budget
+from graphcf.search.ranking import says_more
 from graphcf.search.search import Search, Trial
 from graphcf.search.searchable import ranking_cost
 from graphcf.search.signals import SignalSettings
@@ -19,6 +20,7 @@ from graphcf.training.loop import Run, Trained
 _PAIRS_FOR_ALL = 900_000  # smaller logs get a part of the budget: they would gain little from more
 _LEAST_PART = 0.09
 # Shares of the whole plan.
+_RANKER_SHARES, _MOST_FOR_RANKER = (0.12, 0.4), 0.6
 _TABLE_SHARE = 0.25
 _FILTER_TUNING_SHARE = 0.12
 # Shares of what the filter leaves. The main run is made twice: for validation, and for good.
@@ -41,9 +43,14 @@ def part_settings(model: Model) -> dict[str, Any]:
 
 
 class Plan:
-    def __init__(self, job: Job, seconds: float) -> None:
+    def __init__(self, job: Job, seconds: float, with_ranker: bool) -> None:
         self._job, self._shape, self._trying = job, Shape.of(job.train), ""
         share = min(max(self._shape.pairs / _PAIRS_FOR_ALL, _LEAST_PART), 1)
+        # A ranker gains a log of plain pairs little, so there it takes nothing from the blend.
+        least = _RANKER_SHARES[says_more(job.train)] * with_ranker
+        share = min(share, 1 - least * says_more(job.train))
+        ranker_share = min(max(1 - share, least), _MOST_FOR_RANKER)
+        self.for_ranker = Budget.planned(seconds, ranker_share, job.backend.threads).total
         self.budget = Budget.planned(seconds, share, job.backend.threads)
         self.budget.left -= 200 * self._shape.pairs  # splitting, and the baselines
         self.left_out: list[str] = []

@@ -196,9 +196,13 @@ class Model(Searchable):
     ) -> Recommender:
         recipe = recipe or self._origin(job.seed) | {"settings": self._asdict()}
         scorer, edges = self._scorer(job.train, trained), edges or self._edge_weights(job.train)
-        return Recommender.from_training(
+        model = Recommender.from_training(
             job.train, scorer, trained.parameters, recipe, self.repeats, edges, job.backend
         )
+        if trained.ranker:
+            model = model.with_ranker(*trained.ranker[:2])
+            model.recipe["requests"] = trained.ranker[2]
+        return model
 
     def _scorer(self, data: Interactions, trained: Trained) -> Signal:
         signals = self._signals()

@@ -5,6 +5,7 @@ from graphcf.core.errors import ConfigError, require
 from graphcf.data.interactions import Interactions
 from graphcf.models.model import MODELS
 from graphcf.recommend.recommender import Recommender
+from graphcf.search.ranking import refreshed_features
 from graphcf.training.job import Job, require_pairs
 from graphcf.training.loop import Loop, Run
 from graphcf.training.progress import Progress
@@ -34,9 +35,14 @@ def refit(
         if not untrained._is_complete():
             raise ValueError("a setting is missing")
     untrained._check_memory(data, job.device)
-    updated = untrained._recommender(
-        job, untrained._refit(job, model.data, model.parameters), recipe
-    )
+    trained = untrained._refit(job, model.data, model.parameters)
+    if ranker := model.pipeline.ranker:
+        features, own = refreshed_features(
+            job, ranker.features.layout, model.data, model.parameters
+        )
+        second_stage = features, ranker.networks, recipe.get("requests", {})
+        trained = trained._replace(parameters={**trained.parameters, **own}, ranker=second_stage)
+    updated = untrained._recommender(job, trained, recipe)
     if model.index:
         updated = updated.with_index(model.index.calibration.target, threads=threads)
         job.progress.say(str(updated.index))

@@ -10,6 +10,7 @@ import numpy as np
 from graphcf.core.errors import ConfigError
 from graphcf.core.files import PathLike, atomic_path, make_folder
 from graphcf.io.writing import write_rows
+from graphcf.ranker.ranker import RETURNING
 from graphcf.recommend.pipeline import Pipeline
 
 _ROWS_AT_ONCE = 65_536
@@ -32,7 +33,8 @@ def export(pipeline: Pipeline, model: str | None, folder: PathLike) -> dict[str,
         "score": "inner product",
         "width": vectors.item_vectors.shape[1],
         "lists_hold_seen_items": pipeline.repeats,
-        "left_out": [signal.description for signal, _ in pipeline.scorer.beside_product],
+        "left_out": [signal.description for signal, _ in pipeline.scorer.beside_product]
+        + ["the ranker"] * bool(pipeline.ranker_for(RETURNING)),
     }
     make_folder(folder)
     sides = ("user", data.users, vectors.user_vectors), ("item", data.items, vectors.item_vectors)

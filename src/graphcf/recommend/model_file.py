@@ -8,6 +8,7 @@ from graphcf.core.errors import ModelFileError
 from graphcf.core.files import PathLike, shared_mode
 from graphcf.core.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
 from graphcf.data import storage
+from graphcf.ranker.ranker import Ranker
 from graphcf.recommend.migration import migrated
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.scoring import restore, store
@@ -20,12 +21,13 @@ Contents = tuple[Pipeline, dict[str, np.ndarray], dict[str, Any]]
 def write_model(path: PathLike, contents: Contents) -> None:
     pipeline, parameters, recipe = contents
     assert pipeline.fallback is not None
-    groups, meta = storage.to_arrays(pipeline.data)
+    groups, meta = storage.to_arrays(pipeline.data, histories=bool(pipeline.ranker))
     groups |= {
         "parameters": parameters,
         "scorer": store(pipeline.scorer),
         "fallback": store(pipeline.fallback),
         "index": pipeline.index.to_arrays() if pipeline.index else {},
+        "ranker": pipeline.ranker.to_arrays() if pipeline.ranker else {},
     }
     meta |= {"recipe": recipe, "repeats": pipeline.repeats}
     write_tensors(path, "model", join_groups(groups), meta, pipeline.data.mode)
@@ -47,7 +49,9 @@ def read_model(path: PathLike) -> Contents:
         if stored := pick_group(tensors, "index"):
             items = indexed_part(scorer, len(data.items)).item_vectors
             index = ItemIndex.from_arrays(items, stored)
-        pipeline = Pipeline(data, scorer, bool(meta["repeats"]), fallback, index)
+        stored = pick_group(tensors, "ranker")
+        ranker = Ranker.from_arrays(stored, scorer, len(data.items)) if stored else None
+        pipeline = Pipeline(data, scorer, bool(meta["repeats"]), fallback, index, ranker)
         return pipeline, pick_group(tensors, "parameters"), dict(meta["recipe"])
     except ModelFileError:
         raise

@@ -1,4 +1,4 @@
-"""From a request to lists of item indices: candidates, then scores, then rules.
+"""From a request to lists of item indices: candidates, then the ranker, then rules.
 
 Python, the command line, HTTP, validation and `evaluate` all get their lists here.
 """
@@ -8,19 +8,24 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from graphcf.backends.protocol import RankingBackend
 from graphcf.core.errors import ConfigError
+from graphcf.data import histories
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
+from graphcf.ranker import ranker as kinds
+from graphcf.ranker.ranker import DEPTH, Ranker
 from graphcf.recommend.request import Request
 from graphcf.scoring.base import Ranked, Signal
 from graphcf.scoring.index import IndexSearch, ItemIndex
 from graphcf.scoring.users import ItemSet, Limits, UserBatch
 
 SOURCES = POPULAR, MODEL, HISTORY = "popular", "model", "history"
+_SOURCE_OF = dict.fromkeys(kinds.KINDS, HISTORY) | {kinds.RETURNING: MODEL, POPULAR: POPULAR}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,7 @@ class Pipeline:
     fallback: Signal | None = None
     """What ranks for a user without a history."""
     index: ItemIndex | None = None
+    ranker: Ranker | None = None
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -48,14 +54,18 @@ class Pipeline:
             warnings.warn(f"Ranking exactly, without the model's index. {error}", stacklevel=5)
             return None
 
-    def sources(self, users: UserBatch) -> list[str]:
-        """What each user's list comes from."""
-        known = self.data.pairs.n_users
-        sources = [MODEL if 0 <= row < known else POPULAR for row in users.rows.tolist()]
-        for at, items in enumerate(users.fresh or ()):
-            if len(items):
-                sources[at] = HISTORY
-        return sources
+    def kinds(self, users: UserBatch) -> list[str]:
+        """Each user's kind of request, or POPULAR for one of whom nothing is known."""
+        known, fresh = self.data.pairs.n_users, users.fresh
+        found = [kinds.RETURNING if 0 <= row < known else POPULAR for row in users.rows.tolist()]
+        if fresh is not None and fresh.origins is not None:
+            has_carts = self.ranker is not None and "baskets" in self.ranker.features.graphs
+            for at, (start, stop) in enumerate(pairwise(fresh.indptr.tolist())):
+                if stop > start and has_carts and fresh.origins[stop - 1] == histories.CART:
+                    found[at] = kinds.CART
+                elif stop > start:
+                    found[at] = kinds.HISTORY if found[at] == POPULAR else kinds.FRESH
+        return found
 
     def length(self, request: Request, allowed: ItemSet | None) -> int:
         """The longest that a list can be."""
@@ -69,64 +79,73 @@ class Pipeline:
         allowed: ItemSet | None = None,
     ) -> tuple[list[str], Ranked]:
         """Each user's source and list. `allowed` is what the request's conditions leave."""
-        sources = self.sources(users)
-        if len(sources) == 1 or set(sources) == {MODEL}:
-            return sources, self._rank(backend, request, users, sources[0], allowed)
+        asked = self.kinds(users)
+        sources = [_SOURCE_OF[kind] for kind in asked]
+        if len(asked) == 1 or set(asked) == {kinds.RETURNING}:
+            return sources, self.rank_as(asked[0], backend, request, users, allowed)
         shape = len(users), self.length(request, allowed)
         top, scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
-        for source in set(sources):
-            places = some = np.flatnonzero([each == source for each in sources])
+        for kind in set(asked):
+            places = some = np.flatnonzero([each == kind for each in asked])
             copies: slice | np.ndarray = slice(None)
-            if source == POPULAR:  # strangers all get one list
+            if kind == POPULAR and users.barred is None:  # strangers all get one list
                 _, firsts, copies = np.unique(users.rows[places], True, True)
                 some = places[firsts]
-            lists = self._rank(backend, request, users[some], source, allowed)
+            lists = self.rank_as(kind, backend, request, users[some], allowed)
             top[places], scores[places] = lists[0][copies], lists[1][copies]
         return sources, (top, scores)
 
-    def scorer_for(self, users: UserBatch, source: str) -> tuple[Signal, UserBatch]:
-        """The signal that ranks for a source, and its users as that signal expects them."""
-        if source != HISTORY and users.fresh is not None:
-            users = UserBatch(self.data, users.rows)
-        scorer = self.fallback if source == POPULAR else self.scorer
+    def ranker_for(self, kind: str) -> Ranker | None:
+        return self.ranker if self.ranker and kind in self.ranker.networks else None
+
+    def scorer_for(self, users: UserBatch, kind: str) -> tuple[Signal, UserBatch]:
+        """The signal that gives a kind its candidates, and the users as it expects them."""
+        if users.fresh is not None and _SOURCE_OF[kind] != HISTORY:
+            users = UserBatch(self.data, users.rows, barred=users.barred)
+        if ranker := self.ranker_for(kind):
+            return ranker.sources[kind], users
+        scorer = self.fallback if kind == POPULAR else self.scorer
         assert scorer is not None
         return scorer, users
 
-    def _rank(
+    def rank_as(
         self,
+        kind: str,
         backend: RankingBackend,
         request: Request,
         users: UserBatch,
-        source: str,
         allowed: ItemSet | None,
     ) -> Ranked:
-        scorer, users = self.scorer_for(users, source)
+        """The lists of users who all make one kind of request."""
+        (scorer, users), ranker = self.scorer_for(users, kind), self.ranker_for(kind)
+        k, lift, avoided = self.length(request, allowed), None, None
         if request.popularity and scorer.follows_taste:
-            scorer = _PopularityBoost(scorer, request.popularity, self.degrees)
-        k, seen = (
-            self.length(request, allowed),
-            self.repeats if request.seen is None else request.seen,
-        )
+            lift = request.popularity * np.log(np.maximum(self.degrees, 1), dtype=np.float32)
+            scorer = _PopularityBoost(scorer, lift)
+        excluded = users.excluded(self.repeats if request.seen is None else request.seen)
         if request.candidates is not None:
-            own = Pairs.from_keys(np.zeros(0, np.int64), len(users), users.data.pairs.n_items)
-            lists = scorer.top_k(backend, users, Limits(k, own if seen else users.pairs, allowed))
-            return _avoided_last(lists, users.excluded(True))
-        asked = backend, users, Limits(k, users.excluded(seen), allowed)
+            excluded, avoided = _apart_from_avoided(users, excluded)
+        asked = backend, users, Limits(max(k, DEPTH) if ranker else k, excluded, allowed)
         # The index is calibrated on the model's own scores, and a few items are quicker without.
-        is_exact = request.exact or scorer is not self.scorer or (allowed and allowed.is_narrow)
-        if is_exact or self.search is None:
-            return scorer.top_k(*asked)
-        return self.search.top_k(*asked)[0]
+        is_exact = request.exact or kind == POPULAR or lift is not None or avoided is not None
+        if is_exact or (allowed and allowed.is_narrow) or self.search is None:
+            lists = scorer.top_k(*asked)
+        else:
+            lists = self.search.of(scorer).top_k(*asked)[0]
+        if ranker:
+            top, scores = ranker.reordered(backend, kind, users, lists, lift)
+            lists = top[:, :k], scores[:, :k]
+        return lists if avoided is None else _avoided_last(lists, avoided)
 
 
 class _PopularityBoost(Signal):
-    """Adds weight · ln(degree), in standard deviations of each user's scores."""
+    """Adds a number for each item, in standard deviations of each user's scores."""
 
     add_scores = Signal.add_through_scratch
 
-    def __init__(self, scorer: Signal, weight: float, degrees: np.ndarray) -> None:
+    def __init__(self, scorer: Signal, lift: np.ndarray) -> None:
         self._scorer = scorer if scorer.product else scorer.standardized().signal
-        self._tilt = weight * np.log(np.maximum(degrees, 1), dtype=np.float32)[:, None]
+        self._tilt = lift[:, None]
 
     def write_scores(
         self, backend: RankingBackend, users: UserBatch, weight: float, out: np.ndarray
@@ -134,6 +153,17 @@ class _PopularityBoost(Signal):
         self._scorer.write_scores(backend, users, weight, out)
         spread = out.std(0, keepdims=True, dtype=np.float64).astype(np.float32)
         backend.add_product(self._tilt, spread, out)
+
+
+def _apart_from_avoided(users: UserBatch, excluded: Pairs) -> tuple[Pairs, Pairs]:
+    """Given candidates are all ranked, avoided ones too. What stays excluded, and those."""
+    keys = excluded.keys()
+    avoided = np.isin(
+        keys, UserBatch(users.data, users.rows, None, users.barred).excluded(True).keys()
+    )
+    return Pairs.from_keys(keys[~avoided], *excluded.shape), Pairs.from_keys(
+        keys[avoided], *excluded.shape
+    )
 
 
 def _avoided_last(lists: Ranked, avoided: Pairs) -> Ranked:

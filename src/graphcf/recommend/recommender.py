@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Unpack
@@ -17,15 +18,21 @@ from graphcf.core.processes import ALONE, Processes
 from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
+from graphcf.ranker.features import Features
+from graphcf.ranker.network import Network
+from graphcf.ranker.ranker import SIMILAR, Ranker
 from graphcf.recommend.eligibility import Eligibility
+from graphcf.recommend.lookup import find_users
 from graphcf.recommend.model_file import read_model, write_model
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.recommend.recommendations import Entries, Explanation, Recommendations, entry_columns
 from graphcf.recommend.request import Keywords, Request, checked_k, id_list, with_keywords
-from graphcf.scoring import ItemBias, Signal, UserBatch
+from graphcf.scoring import ItemBias, Signal
 from graphcf.scoring.index import DEFAULT_RECALL, ItemIndex
 from graphcf.scoring.one_user import OneUserRanker
 from graphcf.scoring.similarity import Correlation, Cosine, similarity_of
+
+_SIMILARITY_SCALE = 6  # of the ranker's scores, which are logarithms of odds
 
 
 class Recommender:
@@ -70,8 +77,15 @@ class Recommender:
         except ValueError as error:
             raise TrainingError(f"Training gave no usable model: {error}.") from error
         scorer = scorer.with_fold_in(backend or open_backend(), data.pairs, edges or EdgeWeights())
+        if data.source is not None or data.unscreened:  # they would keep the caller's frames alive
+            data = copy(data)
+            vars(data).update(source=None, unscreened=None)
         pipeline = Pipeline(data, scorer, repeats, ItemBias(popular_now(data)))
         return cls(pipeline, dict(parameters), dict(recipe))
+
+    def with_ranker(self, features: Features, networks: Mapping[str, Network]) -> Recommender:
+        """The same model, with a second stage for the kinds of request that have a network."""
+        return self._with(ranker=Ranker(features, networks, self.scorer))
 
     def with_index(
         self, recall: float = DEFAULT_RECALL, *, threads: int | None = None
@@ -158,7 +172,7 @@ class Recommender:
     def answer(self, request: Request) -> Recommendations:
         """All the rows of a request that names users or has a history."""
         if request.users is None:
-            raise DataError("There is nobody to recommend for. Give user ids, or a history.")
+            raise DataError("There is nobody to recommend for. Give user ids, a history or a cart.")
         return Recommendations.join(self.chunks(request))
 
     def chunks(
@@ -167,7 +181,7 @@ class Recommender:
         """The rows of a request, ranked as they are read. The first process gets them all."""
         # Not a generator itself: bad arguments are refused here, before any output is opened.
         allowed = self._eligibility.allowed(request.allow, request.deny, request.filters)
-        users, labels, unknown = self._find(request)
+        users, labels, unknown = find_users(self.data, request)
         if self.index and not request.exact:
             _ = self.pipeline.search  # it warns if FAISS is missing
         on_one_core = (
@@ -193,7 +207,14 @@ class Recommender:
         """The k items that the same users go for. Scores run from -1 to 1."""
         data, allowed = self.data, self._eligibility.allowed(allow, deny, filters)
         index, mask = _index_of(data.items, item, "item"), allowed.mask if allowed else None
-        closest = self._item_similarity.closest(index, checked_k(k), mask)
+        if self.pipeline.ranker_for(SIMILAR):
+            users = find_users(data, Request(history=[item]))[0]
+            users.barred = users.pairs
+            asked = self._one_user, Request(k=checked_k(k)), users, allowed
+            top, scores = self.pipeline.rank_as(SIMILAR, *asked)
+            closest = top[top >= 0], np.tanh(scores[top >= 0] / _SIMILARITY_SCALE)
+        else:
+            closest = self._item_similarity.closest(index, checked_k(k), mask)
         return Entries(entry_columns(data.items, *closest, data.catalog))
 
     def similar_users(self, user: Any, k: int = 10) -> Entries:
@@ -202,39 +223,35 @@ class Recommender:
         closest = self._user_similarity.closest(index, checked_k(k))
         return Entries(entry_columns(self.data.users, *closest))
 
-    def explain(self, user: Any, item: Any, k: int = 5, *, history: Any = None) -> Explanation:
+    def explain(
+        self, user: Any, item: Any, k: int = 5, *, history: Any = None, cart: Any = None
+    ) -> Explanation:
         """The k items of the user's history that added most to the score of `item`.
 
         `user` may be None with a `history`. The result states its method, and whether it is exact.
         """
-        index, request = _index_of(self.data.items, item, "item"), Request(user, history=history)
+        index, request = (
+            _index_of(self.data.items, item, "item"),
+            Request(user, history=history, cart=cart),
+        )
         if len(request.users or ()) != 1:
             raise DataError("An explanation is for one list. Give one user id, or a history.")
-        users = self._find(request)[0]
-        scorer, users = self.pipeline.scorer_for(users, *self.pipeline.sources(users))
-        values, method, exact = scorer.explain(users, index)
+        users = find_users(self.data, request)[0]
+        (kind,) = self.pipeline.kinds(users)
+        scorer, users = self.pipeline.scorer_for(users, kind)
+        if ranker := self.pipeline.ranker_for(kind):
+            from graphcf.ranker.explaining import explained
+
+            (values, method, exact), total = explained(ranker, kind, users, index)
+        else:
+            (values, method, exact), total = (
+                scorer.explain(users, index),
+                scorer.score(users, index),
+            )
         best = np.argsort(-values, kind="stable")[: min(checked_k(k), np.count_nonzero(values > 0))]
         reasons = users.pairs.indices[best], values[best].astype("f4")
         columns = entry_columns(self.data.items, *reasons, self.data.catalog)
-        return Explanation(columns, scorer.score(users, index), method, exact)
-
-    def _find(self, request: Request) -> tuple[UserBatch, list[Any] | None, list[Any]]:
-        """The request's users, their ids for the rows unless it is everyone, and unknown items."""
-        data = self.data
-        if request.users is None:
-            return UserBatch(data, np.arange(len(data.all_users), dtype=np.int32)), None, []
-        rows, labels = _find_users(data.all_users, request.users)
-        unknown: list[Any] = []
-
-        def known(ids: list[Any]) -> np.ndarray:
-            indices = data.items.encode(ids)
-            unknown.extend(ids[at] for at in (indices < 0).nonzero()[0])
-            return indices[indices >= 0]
-
-        fresh = request.history and list(map(known, request.history))
-        if request.candidates is not None:
-            known(request.candidates)
-        return UserBatch(data, rows, fresh), labels, unknown
+        return Explanation(columns, total, method, exact)
 
     def _with(self, **changes: Any) -> Recommender:
         return Recommender(replace(self.pipeline, **changes), self.parameters, self.recipe)
@@ -257,21 +274,3 @@ def _index_of(ids: IdMap, one: Any, kind: str) -> int:
     if (index := ids.index(one if type(one) in (str, int) else id_list([one])[0])) < 0:
         raise UnknownIdError(f"The model has no {kind} {one!r:.60}. Check the id, or update it.")
     return index
-
-
-def _find_users(users: IdMap, ids: list[Any]) -> tuple[np.ndarray, list[Any]]:
-    """Their rows, and their ids as the model spells them, or else as given."""
-    if len(ids) == 1 and (row := users.index(ids[0])) >= 0:
-        rows = np.array([row], np.int32)
-        return rows, users.decode(rows)
-    rows = users.encode(ids)
-    labels = users.decode(np.maximum(rows, 0))
-    if unknown := (rows < 0).nonzero()[0].tolist():
-        # A column holds one type, so integers turn to text beside an id that is text.
-        as_integers = isinstance(labels[0], int) and all(
-            isinstance(ids[at], int | np.integer) and -(2**63) <= ids[at] < 2**63 for at in unknown
-        )
-        for at in unknown:
-            labels[at] = ids[at]
-        labels = list(map(int if as_integers else str, labels))
-    return rows, labels

@@ -42,8 +42,9 @@ def _option(kind: str, text: str, default: Any = None) -> Any:
 class Request:
     """Whom lists are for, and what they may hold. With no `users` or `history`, for every user.
 
-    The checks leave `users`, `allow`, `deny` and `candidates` as lists of ids, and `history` as a
-    list of ids for each of `users`. Candidates are turned into `k`, `allow` and `seen`.
+    The checks leave `users`, `allow`, `deny` and `candidates` as lists of ids, and `history` and
+    `cart` as a list of ids or Events for each of `users`.
+    Candidates are turned into `k`, `allow` and `seen`.
     """
 
     users: Any = None
@@ -52,6 +53,8 @@ class Request:
     deny: Any = _option("items", "Never offer these items.")
     history: Any = None
     """One user's items, oldest first, or a mapping from users to theirs."""
+    cart: Any = None
+    """The same for items to find company for."""
     candidates: Any = _option(
         "candidates", "Rank all of these items, seen or not, in place of k and allow."
     )
@@ -77,8 +80,16 @@ class Request:
             self.deny = id_list(self.deny)
         if self.users is not None:
             self.users = id_list(self.users)
+        if (
+            self.users is None
+            and isinstance(self.history, Mapping)
+            and isinstance(self.cart, Mapping)
+        ):
+            self.users = id_list([*{**self.history, **self.cart}])
         if self.history is not None:
-            self.users, self.history = _histories(self.users, self.history)
+            self.users, self.history = _for_each_user(self.users, self.history, "history", _events)
+        if self.cart is not None:
+            self.users, self.cart = _for_each_user(self.users, self.cart, "cart", id_list)
         weight = self.popularity
         if not isinstance(weight, (int, float, Real)) or not abs(weight) <= MAX_POPULARITY:
             raise ConfigError(
@@ -97,6 +108,7 @@ class Keywords(TypedDict, total=False):
     """The fields of `Request` that Python takes by keyword alone, for type checkers."""
 
     history: Any
+    cart: Any
     filters: Any
     seen: bool | None
     popularity: float
@@ -119,7 +131,9 @@ def with_keywords(method: _Method) -> _Method:
         if any(each.name == name for each in parameters)
     ]
     lines += [
-        "- `history`: One user's items, oldest first, or a mapping from users to theirs.",
+        "- `history`: One user's items, oldest first, or a mapping from users to theirs. An entry",
+        "  may also be a dict with `item` and any of `event` and `time`.",
+        "- `cart`: Items to find company for, which are never offered; or such a mapping.",
         "- `threads`, `device`: Where to rank. By default a batch takes every core of the CPU.",
     ]
     method.__doc__ = "\n".join([inspect.cleandoc(method.__doc__ or ""), "", *lines])
@@ -162,18 +176,46 @@ def id_list(ids: Any) -> list[Any]:
     return values
 
 
-def _histories(users: list[Any] | None, history: Any) -> tuple[list[Any], list[list[Any]]]:
-    if isinstance(history, Mapping):
-        given = dict(zip(id_list(list(history)), history.values(), strict=True))
+class Event(NamedTuple):
+    """An entry of a history that says more than its item."""
+
+    item: Any
+    event: str | None = None
+    time: Any = None
+
+
+def _events(entries: Any) -> list[Any]:
+    """Ids, if every entry is one, and otherwise Events."""
+    if not (isinstance(entries, list | tuple) and any(isinstance(e, dict) for e in entries)):
+        return id_list(entries)
+    given = [entry if isinstance(entry, dict) else {"item": entry} for entry in entries]
+    for entry in given:
+        if (
+            "item" not in entry
+            or entry.keys() - set(Event._fields)
+            or not isinstance(entry.get("event"), str | int | None)
+        ):
+            raise DataError(
+                f"{entry!r:.60} is not an entry of a history. "
+                "Give an id, or an object with item and any of event and time."
+            )
+    return [Event(**{**entry, "item": id_list([entry["item"]])[0]}) for entry in given]
+
+
+def _for_each_user(
+    users: list[Any] | None, given: Any, what: str, checked: Callable[[Any], list[Any]]
+) -> tuple[list[Any], list[list[Any]]]:
+    if isinstance(given, Mapping):
+        given = dict(zip(id_list(list(given)), given.values(), strict=True))
         users = list(given) if users is None else users
         if strangers := given.keys() - set(users):
             raise DataError(
-                f"There is a history for {strangers.pop()!r:.60}, who is not among the users. "
+                f"There is a {what} for {strangers.pop()!r:.60}, who is not among the users. "
                 "Spell the ids alike, or leave the users out."
             )
-        return users, [id_list(given.get(user, [])) for user in users]
+        return users, [checked(given.get(user, [])) for user in users]
     if len(users := [ANONYMOUS] if users is None else users) != 1:
         raise DataError(
-            f"One history was given for {len(users):,} users. Map each user to their own items."
+            f"One {what} was given for {len(users):,} users. Map each user to their own items."
         )
-    return users, [id_list(history)]
+    return users, [checked(given)]

@@ -6,6 +6,7 @@ We choose the cells, and FAISS's inverted file scores their items.
 from __future__ import annotations
 
 import threading
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -110,6 +111,12 @@ class IndexSearch:
         self._product = indexed_part(scorer, len(index.items))
         optimism = np.float32(index.calibration.optimism)
         self._routes = np.column_stack([index.centres, optimism * index.radii])
+
+    def of(self, scorer: Signal) -> IndexSearch:
+        """The search for another signal with the same inner product."""
+        search = copy(self)
+        search._scorer = scorer
+        return search
 
     def top_k(
         self, backend: RankingBackend, users: UserBatch, limits: Limits

@@ -35,30 +35,15 @@ class ItemTable(Signal):
         backend.add_spread(history_matrix(users.pairs, self.weights, weight), self.table, out)
 
     def sparse_scores(self, user: UserBatch) -> SparseScores:
-        offsets, entries = entries_of(self.table.indptr, user.pairs.indices)
-        weights = self.weights.of(user.pairs).repeat(np.diff(offsets))
-        return summed(self.table.indices[entries], weights * self.table.values[entries])
+        return spread(self.table, user.pairs.indices, self.weights.of(user.pairs))
 
     def explain(self, user: UserBatch, item: int) -> Shares:
-        offsets, entries = entries_of(self.table.indptr, user.pairs.indices)
-        (found,) = (self.table.indices[entries] == item).nonzero()
-        sources = offsets.searchsorted(found, "right") - 1
-        strengths = np.bincount(sources, self.table.values[entries[found]], len(user.pairs))
+        terms = strengths(self.table, user.pairs.indices, item)
         method = "The score is a sum over the history, and these are its terms."
-        return Shares(self.weights.of(user.pairs) * strengths, method, True)
+        return Shares(self.weights.of(user.pairs) * terms, method, True)
 
     def check(self, pairs: Pairs) -> None:
-        indptr, indices, values = self.table
-        size = pairs.n_items
-        if not (
-            (indptr.dtype, indices.dtype, values.dtype) == (np.int64, np.int32, np.float32)
-            and (indptr.shape, indices.ndim) == ((size + 1,), 1)
-            and (indptr[0], indptr[-1]) == (0, len(indices))
-            and (indptr[1:] >= indptr[:-1]).all()
-            and indices.view(np.uint32).max(initial=0) < size
-        ):
-            raise ValueError("the item table is out of shape or range")
-        check_array("item table's values", values, indices.shape)
+        check_table(self.table, pairs.n_items, pairs.n_items)
         check_array("item table's weights", np.array(self.weights), (len(self.weights),))
         self._tie_break.check(pairs)
 
@@ -75,3 +60,30 @@ class ItemTable(Signal):
 def history_matrix(histories: Pairs, weights: EdgeWeights, scale: float = 1.0) -> Sparse:
     """Users × items, with each pair's weight times `scale`."""
     return Sparse(histories.indptr, histories.indices, weights.of(histories) * np.float32(scale))
+
+
+def spread(table: Sparse, items: np.ndarray, weights: np.ndarray) -> SparseScores:
+    """The weighted sum of those items' rows."""
+    offsets, entries = entries_of(table.indptr, items)
+    return summed(table.indices[entries], weights.repeat(np.diff(offsets)) * table.values[entries])
+
+
+def strengths(table: Sparse, items: np.ndarray, target: int) -> np.ndarray:
+    """table[items, target]."""
+    offsets, entries = entries_of(table.indptr, items)
+    (found,) = (table.indices[entries] == target).nonzero()
+    sources = offsets.searchsorted(found, "right") - 1
+    return np.bincount(sources, table.values[entries[found]], len(items))
+
+
+def check_table(table: Sparse, rows: int, columns: int) -> None:
+    indptr, indices, values = table
+    if not (
+        (indptr.dtype, indices.dtype, values.dtype) == (np.int64, np.int32, np.float32)
+        and (indptr.shape, indices.ndim) == ((rows + 1,), 1)
+        and (indptr[0], indptr[-1]) == (0, len(indices))
+        and (indptr[1:] >= indptr[:-1]).all()
+        and int(indices.view(np.uint32).max(initial=0)) < columns
+    ):
+        raise ValueError("the item table is out of shape or range")
+    check_array("item table's values", values, indices.shape)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from graphcf.data.events import NO_TIME
+from graphcf.data.histories import CART, Histories, steps_back
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 
@@ -24,14 +26,19 @@ _FRESH_EVENTS: WeakKeyDictionary[Pairs, tuple[float, int]] = WeakKeyDictionary()
 class UserBatch:
     """Users to score items for.
 
-    `rows` (int32) numbers them in `data.all_users`, with -1 for a stranger. `fresh`, if given, has
-    for each of them the items that came with the request, oldest first.
+    `rows` (int32) numbers them in `data.all_users`, with -1 for a stranger. `fresh` has a row for
+    each of them with the events that came with the request, and `barred` one with the items that
+    the request says not to offer them.
     """
 
     def __init__(
-        self, data: Interactions, rows: np.ndarray, fresh: Sequence[np.ndarray] | None = None
+        self,
+        data: Interactions,
+        rows: np.ndarray,
+        fresh: Histories | None = None,
+        barred: Pairs | None = None,
     ) -> None:
-        self.data, self.rows, self.fresh = data, rows, fresh
+        self.data, self.rows, self.fresh, self.barred = data, rows, fresh, barred
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,8 +46,10 @@ class UserBatch:
     def __getitem__(self, some: slice | np.ndarray) -> UserBatch:
         if isinstance(some, slice) and some == slice(0, len(self.rows)):
             return self  # with its cached pairs
-        fresh = self.fresh and [self.fresh[at] for at in np.arange(len(self.rows))[some].tolist()]
-        return UserBatch(self.data, self.rows[some], fresh)
+        places = np.arange(len(self))[some]
+        fresh = None if self.fresh is None else self.fresh.take(places)
+        barred = None if self.barred is None else self.barred.take(places)
+        return UserBatch(self.data, self.rows[some], fresh, barred)
 
     def chunks(self, k: int, most: int | None = None) -> Iterator[slice]:
         """The pieces that are ranked in one call, of at most `most` users."""
@@ -71,26 +80,70 @@ class UserBatch:
         repeats = (events - 1).astype(np.int32)
         return Pairs(indptr, keys.astype(np.int32), stored.n_items, weights, times, repeats)
 
+    @cached_property
+    def histories(self) -> Histories:
+        """A row for each user: the stored events in order, and then the fresh ones."""
+        stored = self.data.histories.take(self.rows)
+        return stored if self.fresh is None else stored.followed_by(self.fresh)
+
     def excluded(self, repeats: bool) -> Pairs:
-        """A row for each user: the items that they avoid, and their own unless `repeats`."""
-        if self.fresh is None:
-            return _rows_of(self.data.excluded(repeats), self.rows, details=False)
-        avoided = self.data.excluded(True)
-        if not (len(avoided) or repeats):
+        """A row for each user: avoided items, the cart, and their own items unless `repeats`."""
+        data, fresh = self.data, self.fresh
+        if fresh is None and self.barred is None:
+            return _rows_of(data.excluded(repeats), self.rows, details=False)
+        if self.barred is None and not data.targets and data.excluded(repeats) is data.pairs:
             return self.pairs
-        avoided = _rows_of(avoided, self.rows)
-        if not len(avoided):
-            return avoided if repeats else self.pairs
-        if repeats:  # taking an item again overrules an old dislike
-            keys = np.setdiff1d(avoided.keys(), self._fresh_keys())
-        else:
-            keys = np.union1d(avoided.keys(), self.pairs.keys())
-        return Pairs.from_keys(keys, *avoided.shape)
+        stored = _rows_of(data.excluded(repeats), self.rows, details=False)
+        parts = [stored.keys()]
+        if fresh is not None:
+            keys, is_target = self._fresh_keys(), data.is_target(fresh.types)
+            own = keys if is_target is None else keys[is_target]
+            if not repeats:
+                parts.append(own)
+            elif len(stored):  # taking an item again overrules an old dislike
+                parts = [np.setdiff1d(parts[0], own)]
+            parts.append(keys[fresh.origins == CART])
+        if self.barred is not None:
+            parts.append(self.barred.keys())
+        return Pairs.from_keys(np.unique(np.concatenate(parts)), *stored.shape)
 
     def _fresh_keys(self) -> np.ndarray:
         assert self.fresh is not None
-        users = np.arange(len(self)).repeat(list(map(len, self.fresh)))
-        return users << 32 | np.concatenate(self.fresh)
+        return self.fresh.users() << 32 | self.fresh.items
+
+
+def fresh_events(
+    data: Interactions,
+    indptr: np.ndarray,
+    items: np.ndarray,
+    origins: np.ndarray,
+    types: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+) -> Histories:
+    """A request's events. By default they are of this moment, and of a type to predict.
+
+    A cart is one basket, and so are events with one time.
+    """
+    begins = np.ones(len(items), bool)
+    begins[1:] = origins[:-1] != CART
+    if times is not None:
+        begins[1:] &= (times[1:] != times[:-1]) | (times[1:] == NO_TIME)
+    if data.pairs.times is not None:
+        now = _fresh_event(data.pairs)[1]
+        times = (
+            np.full(len(items), now) if times is None else np.where(times == NO_TIME, now, times)
+        )
+    if types is None and data.type_names:
+        types = np.full(len(items), usual_type(data), np.uint8)
+    return Histories(indptr, items, steps_back(indptr, begins), times, types, origins)
+
+
+def usual_type(data: Interactions) -> int:
+    """The type of an event that names none: the first target, or else a common one."""
+    if data.targets and data.targets[0] in data.type_names:
+        return data.type_names.index(data.targets[0])
+    types = data.histories.types if data.type_names else None
+    return 0 if types is None else int(np.bincount(types[:1000]).argmax())
 
 
 class ItemSet:

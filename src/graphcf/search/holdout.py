@@ -14,11 +14,15 @@ from graphcf.training.loop import METRIC, K
 
 HELD_OUT_SHARE = 0.1
 FEWEST_USERS = 20  # a choice made on fewer is noise
+_ENOUGH_USERS = 300
+_EARLIER_CUTS = 0.2, 0.3, 0.4
+_MOST_PAIRS_FOR_CUTS = 300_000
 _MOST_SCORES = 400_000_000  # users × items in one validation
 
 
 class HeldOut(NamedTuple):
     train: Interactions
+    test: Interactions
     evaluator: Evaluator
     days: float
     """The span of `train` if the held-out events follow it and so can judge recency, else 0."""
@@ -38,9 +42,11 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
     days, processes = span_in_days(job.train), job.train.processes
     max_users = -(-max_users // processes.count)
     if job.valid is not None:
-        return HeldOut(job.train, Evaluator(job.train, job.valid, max_users, repeats), days)
+        return HeldOut(
+            job.train, job.valid, Evaluator(job.train, job.valid, max_users, repeats), days
+        )
     # After a cut in time, a log of one-off visitors has nobody to validate on.
-    for method in ("time", "random") if days else ("random",):
+    for method in *["time" if days else "last"] * (days > 0 or job.train.is_ordered), "random":
         with suppress(DataError):
             if method == "random" and repeats:
                 train, valid = job.train.split_events(HELD_OUT_SHARE, job.seed)
@@ -49,6 +55,21 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
             evaluator = Evaluator(train, valid, max_users, repeats)
             if (users := processes.total(evaluator.n_users)) >= FEWEST_USERS:
                 job.progress.say(f"Validating on {users:,} users ({method} split).")
-                return HeldOut(train, evaluator, span_in_days(train) if method == "time" else 0)
+                return HeldOut(
+                    train, valid, evaluator, span_in_days(train) if method == "time" else 0
+                )
     job.progress.say("There is too little data to validate on, so the defaults stand.")
     return None
+
+
+def with_earlier_cuts(job: Job, held_out: HeldOut) -> list[HeldOut]:
+    """More cuts in time, for a small log where one leaves too few returning users."""
+    cuts, repeats = [held_out], held_out.evaluator.repeats
+    is_cheap = len(job.train) <= _MOST_PAIRS_FOR_CUTS
+    for share in _EARLIER_CUTS if held_out.days and is_cheap else ():
+        if sum(cut.evaluator.n_users for cut in cuts) < _ENOUGH_USERS:
+            with suppress(DataError):
+                train, test = job.train.split("time", test_share=share)
+                if days := span_in_days(train):
+                    cuts.append(HeldOut(train, test, Evaluator(train, test, None, repeats), days))
+    return cuts

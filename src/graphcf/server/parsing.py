@@ -58,6 +58,8 @@ def query_parameters(kind: type[Question]) -> list[dict[str, Any]]:
         about = {"description": field.pop("description")} if "description" in field else {}
         if field.get("default", ...) is None:
             field = field["anyOf"][0]
+        if name == "history":  # and no object
+            field["items"]["anyOf"] = [s for s in field["items"]["anyOf"] if "properties" not in s]
         required = name in schema.get("required", ())
         parameters.append({"name": name, "in": "query", "required": required, "schema": field})
         parameters[-1] |= about

@@ -22,15 +22,34 @@ def _id_schema(*_: Any) -> core_schema.CoreSchema:
     )
 
 
+def _entry_schema(*_: Any) -> core_schema.CoreSchema:
+    text = core_schema.str_schema(max_length=limits.TEXT, strict=True)
+    time = core_schema.union_schema([text, core_schema.float_schema(allow_inf_nan=False)])
+    fields = {
+        "item": core_schema.typed_dict_field(_id_schema()),
+        "event": core_schema.typed_dict_field(text, required=False),
+        "time": core_schema.typed_dict_field(time, required=False),
+    }
+    return core_schema.union_schema(
+        [_id_schema(), core_schema.typed_dict_schema(fields, extra_behavior="forbid")],
+        custom_error_type="entry",
+        custom_error_message=f"An id is an integer, or text of up to {limits.TEXT:,} characters. "
+        "In a history it may also be an object with item and any of event and time",
+    )
+
+
+Entry = Annotated[Any, GetPydanticSchema(_entry_schema)]
 Id = Annotated[str | int, GetPydanticSchema(_id_schema)]
 K = Annotated[int, Field(ge=1, le=limits.K)]
-History = Annotated[list[Id], Field(max_length=limits.HISTORY, fail_fast=True)]
+History = Annotated[list[Entry], Field(max_length=limits.HISTORY, fail_fast=True)]
+Cart = Annotated[list[Id], Field(max_length=limits.HISTORY, fail_fast=True)]
 Candidates = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
 Items = Annotated[list[Id], Field(max_length=limits.ALLOW_OR_DENY, fail_fast=True)]
 Users = Annotated[list[Id], Field(max_length=limits.BATCH_USERS, fail_fast=True)]
 Text = Annotated[str, Field(max_length=limits.TEXT)]
 Filters = Annotated[list[Text], Field(max_length=limits.FILTERS, fail_fast=True)]
 Histories = Annotated[dict[Text, History], Field(max_length=limits.BATCH_USERS)]
+Carts = Annotated[dict[Text, Cart], Field(max_length=limits.BATCH_USERS)]
 
 
 class Question(BaseModel):
@@ -66,6 +85,8 @@ class _Asker(Question):
     """An unknown user with no history gets what is popular now."""
     history: History | None = None
     """The items of a new user, or the fresh ones of `user`, oldest first."""
+    cart: Cart | None = None
+    """Items to find company for. They are never offered themselves."""
 
 
 class Recommend(_ListOptions, _Asker):  # type: ignore[misc, valid-type]
@@ -74,9 +95,11 @@ class Recommend(_ListOptions, _Asker):  # type: ignore[misc, valid-type]
 
 class Batch(_ListOptions):  # type: ignore[misc, valid-type]
     users: Users | None = None
-    """By default, those of `history`."""
+    """By default, those of `history` and `cart`."""
     history: Histories | None = None
     """For some or all of the users, their new or fresh items."""
+    cart: Carts | None = None
+    """For some or all of the users, their carts."""
 
 
 class SimilarItems(_ItemOptions):  # type: ignore[misc, valid-type]

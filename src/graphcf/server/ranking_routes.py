@@ -31,8 +31,8 @@ class Lists(NamedTuple):
 
 
 def recommend(served: Served, asked: questions.Recommend) -> Lists:
-    """The best items for a user, for a history, or for a user with fresh items."""
-    rows = served.model.answer(_request(asked.user, asked.history, asked))
+    """The best items for a user, a history or a cart, or for a user with either."""
+    rows = served.model.answer(_request(asked.user, asked))
     ((source, size),) = rows.lists
     answer = {"items": _scored(rows, "item"), "source": source, "unknown_items": rows.unknown_items}
     return Lists(as_json(answer), {source if size else EMPTY: 1})
@@ -46,11 +46,11 @@ def is_quick(served: Served, asked: questions.Recommend) -> bool:
 
 def recommend_batch(served: Served, asked: questions.Batch) -> Iterator[Lists]:
     """A list for each of several users, with the same options."""
-    if asked.users is None and asked.history is None:
+    if asked.users is None and asked.history is None and asked.cart is None:
         raise DataError("There is nobody to recommend for. Give users, or a history for each.")
-    given = list(asked.history or ()) if asked.users is None else asked.users
+    given = list((asked.history or {}) | (asked.cart or {})) if asked.users is None else asked.users
     # As text, to match the keys of `history`, which JSON makes text.
-    request, data = _request(list(map(str, given)), asked.history, asked), served.model.data
+    request, data = _request(list(map(str, given)), asked), served.model.data
     _check_work(data, request)
     most = min(_PIECE_ROWS // min(request.k, len(data.items)), _PIECE_SCORES // len(data.items))
     chunks = served.model.chunks(request, most_users=max(most, 1))
@@ -82,7 +82,9 @@ def similar_users(served: Served, asked: questions.AboutUser) -> dict[str, Any]:
 
 def explain(served: Served, asked: questions.Explain) -> dict[str, Any]:
     """The items of a user's history that added most to the score of `item`."""
-    rows = served.model.explain(asked.user, asked.item, asked.k, history=asked.history)
+    rows = served.model.explain(
+        asked.user, asked.item, asked.k, history=asked.history, cart=asked.cart
+    )
     about = {"score": rows.total, "method": rows.method, "exact": rows.exact}
     return {"items": _scored(rows, "id")} | about
 
@@ -91,15 +93,17 @@ def as_json(answer: Any) -> bytes:
     return to_json(answer, inf_nan_mode="null")
 
 
-def _request(users: Any, history: Any, asked: questions.Question) -> Request:
+def _request(users: Any, asked: questions.Recommend | questions.Batch) -> Request:
     options = {name: getattr(asked, name) for name in OPTIONS}
-    return Request(users, history=history, threads=1, **options)
+    return Request(users, history=asked.history, cart=asked.cart, threads=1, **options)
 
 
 def _check_work(data: Interactions, request: Request) -> None:
     rows, indptr, n_items = data.users.encode(request.users), data.pairs.indptr, len(data.items)
     known = rows[rows >= 0]
-    pairs = int(np.sum(indptr[known + 1] - indptr[known])) + sum(map(len, request.history or ()))
+    pairs = int(np.sum(indptr[known + 1] - indptr[known])) + sum(
+        map(len, (request.history or []) + (request.cart or []))
+    )
     for amount, most, what in (
         (len(rows) * min(request.k, n_items), limits.BATCH_ROWS, "rows (users × k)"),
         (pairs, limits.BATCH_PAIRS, "items in its users' histories"),

@@ -15,6 +15,8 @@ from graphcf.core.files import PathLike
 from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.data.pairs import Pairs
 from graphcf.evaluation.evaluator import Evaluator
+from graphcf.ranker.features import Features
+from graphcf.ranker.network import Network
 from graphcf.scoring import Signal, Vectors
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.progress import Progress
@@ -46,7 +48,7 @@ class Run(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """What fitting a model gives. The last three fields are for runs of the loop."""
+    """What fitting a model gives. `stop_at` to `cut_short` are for runs of the loop."""
 
     scorer: Signal
     parameters: Mapping[str, np.ndarray] = {}
@@ -54,6 +56,8 @@ class Trained(NamedTuple):
     """How far through its schedule the best check came, or else the run was cut short."""
     best_check: float | None = None
     cut_short: bool = False
+    ranker: tuple[Features, dict[str, Network], dict[str, Any]] | None = None
+    """Its features, its networks, and what validation said of each kind of request."""
 
     def to_arrays(self) -> Arrays:
         return join_groups({"scorer": self.scorer.to_arrays(), "parameters": self.parameters})

@@ -35,7 +35,8 @@ def fit(name, path, saved_at=None, **options):
     def counted(trainer):
         if len(steps) == saved_at:
             raise KeyboardInterrupt
-        steps.append(1)
+        if type(trainer.encoder).__name__ != "SequenceEncoder":  # 0.2.0 had none
+            steps.append(1)
         return step(trainer)
 
     with (

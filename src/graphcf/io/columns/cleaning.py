@@ -65,6 +65,7 @@ def to_interactions(rows: Rows, several_files: bool) -> Interactions:
         avoided=rows.avoided if n_avoided else None,
         types=types,
         type_names=type_names,
+        targets=feedback.target_types(rows, type_names),
         baskets=_baskets(rows),
         ordered=rows.options.in_order and times is None,
     )

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from graphcf.core.errors import DataError
 from graphcf.io.columns.ids import is_empty
-from graphcf.io.columns.meanings import Meaning, is_amount, meaning
+from graphcf.io.columns.meanings import Meaning, is_amount, is_named, is_purchase, meaning
 from graphcf.io.columns.numbers import parse_numbers, parse_signs
-from graphcf.io.columns.roles import VOCABULARY, matching, plain
+from graphcf.io.columns.roles import VOCABULARY, matching
 from graphcf.io.columns.rows import Rows
 from graphcf.io.options import NO_COLUMN
 from graphcf.io.tables import shorten
@@ -47,16 +45,34 @@ def clean_types(rows: Rows) -> tuple[np.ndarray | None, tuple[str, ...]]:
     counts = [int(sizes[type_of == number].sum()) for number in range(len(names))]
     rows.report.events = dict(sorted(zip(names, counts, strict=True), key=lambda each: -each[1]))
     for number, name in enumerate(names):
-        said = Meaning.AVOIDED if is_named(name, rows.options.avoid) else meaning(name)
-        if said != Meaning.LIKED:
+        if (said := _meaning_of(rows, name)) != Meaning.LIKED:
             rows.set_aside(said, f"of the type {shorten(name)}", types == number)
     return types, tuple(names)
 
 
-def is_named(event_type: str, names: Sequence[str]) -> bool:
-    """`remove-from-cart` names `RemoveFromCart`, but `1` does not name `-1`."""
-    is_word = any(map(str.isalpha, event_type))
-    return event_type in names or (is_word and plain(event_type) in map(plain, names))
+def target_types(rows: Rows, names: tuple[str, ...]) -> tuple[str, ...]:
+    """The types to predict: those that were named, or else the purchases."""
+    named = rows.options.target
+    targets = tuple(n for n in names if (is_named(n, named) if named else is_purchase(n)))
+    missing = [each for each in named if not any(is_named(name, [each]) for name in names)]
+    if missing and not rows.earlier.columns:  # a small later file may well lack it
+        choices = f"Choose from {', '.join(map(shorten, names))}." if names else "Name --event-col."
+        raise DataError(
+            f"No event has the type {shorten(missing[0])}, which --target names. {choices}"
+        )
+    others = [n for n in names if n not in targets and _meaning_of(rows, n) == Meaning.LIKED]
+    if targets and others:
+        rows.report.note(
+            f"Lists predict {', '.join(map(shorten, targets))}. Events of the other types "
+            f"({', '.join(map(shorten, others[:8]))}) are evidence, and leave their item eligible."
+        )
+    return targets
+
+
+def _meaning_of(rows: Rows, name: str) -> Meaning:
+    if is_named(name, rows.options.target):
+        return Meaning.LIKED
+    return Meaning.AVOIDED if is_named(name, rows.options.avoid) else meaning(name)
 
 
 def apply_answers(rows: Rows, *meanings: Meaning) -> None:

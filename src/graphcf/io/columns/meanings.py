@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
-from graphcf.io.columns.roles import spellings, words
-from graphcf.io.tables import literal
+from graphcf.io.columns.roles import plain, spellings, words
+from graphcf.io.tables import Table, literal
 
 YES = ("true", "t", "yes", "y")
 NO = ("false", "f", "no", "n")
@@ -37,6 +38,11 @@ _NOT_LIKED = re.compile(
     r"impression|\b(shown|exposure|exposed?|displayed|served|ignored?)\b|^(imp|impr|show|display)$"
     r"|\b(no|not|non|un) ?(click|purchas|watch|view|play)|\b(view list|list view(ed)?)\b"
 )
+_PURCHASE = re.compile(
+    r"""(?x) ^(?!.*\b(begin|start|initiate|view|click|intent|fail|attempt|list))
+    .*(purchas|\b(buys?|bought|transactions?|orders?|ordered|sales?|sold|bookings?|booked|paid)\b
+      | checkout\ complete | complete\w*\ checkout)"""
+)
 _LIKED = re.compile(
     r"(page|detail|addto|thumbs? ?)?(pv|view|click|cart|purchase|buy|bought|like|love|fav(ou?rite)?"
     r"|wishlist|bookmark|play|watch|listen|share|rating|transaction|checkout|up|upvote|positive"
@@ -65,6 +71,16 @@ def meaning(event_type: str) -> Meaning:
     if _RETURNED.search(text):
         return Meaning.RETURNED
     return Meaning.NOT_LIKED if _NOT_LIKED.search(text) else Meaning.LIKED
+
+
+def is_purchase(event_type: str) -> bool:
+    return meaning(event_type) == Meaning.LIKED and bool(_PURCHASE.search(_core(event_type)))
+
+
+def is_named(event_type: str, names: Sequence[str]) -> bool:
+    """`remove-from-cart` names `RemoveFromCart`, but `1` does not name `-1`."""
+    is_word = any(map(str.isalpha, event_type))
+    return event_type in names or (is_word and plain(event_type) in map(plain, names))
 
 
 def is_event_type(value: str) -> bool:
@@ -103,11 +119,14 @@ def is_answer(value: str) -> bool:
     return value.lower() in (*YES, *NO) or re.fullmatch(r"(\+?1|0|-1)([.,]0+)?", value) is not None
 
 
-def answers_sql(columns: dict[int, str]) -> str:
-    """SQL for each row's Meaning, by its answers in the yes/no columns of these names."""
+def answers_sql(table: Table, columns: Sequence[int]) -> str:
+    """SQL for each row's Meaning, by its answers in these yes/no columns."""
     asked: dict[str, list[str]] = {kind: [] for kind in _QUESTIONS}
-    for column, name in columns.items():
-        asked[question(name) or "action"].append(_answer_sql(column))
+    for column in columns:
+        kind, answer = question(table.name(column)) or "action", _answer_sql(column)
+        # Sheets and outer joins leave a no blank.
+        is_ticked = kind == "action" and _has_only_yeses(table.values(column))
+        asked[kind].append(f"coalesce({answer}, 0)" if is_ticked else answer)
     # Beside a click or a dislike button, not pressing "like" is no opinion.
     asked["action" if asked["action"] or asked["dislike"] else "opinion"] += asked["like"]
     against = [f"{answer} <= 0" for answer in asked["opinion"]]
@@ -119,6 +138,11 @@ def answers_sql(columns: dict[int, str]) -> str:
         best = f"greatest({', '.join(asked['action'] + asked['opinion'])})"
         cases.append((f"{best} = 0", Meaning.NOT_LIKED))
     return f"(CASE {' '.join(f'WHEN {test} THEN {then:d}' for test, then in cases)} END)::TINYINT"
+
+
+def _has_only_yeses(values: Iterable[str]) -> bool:
+    answers = {value.lower() for value in values if is_answer(value)}
+    return bool(answers) and not any(each in NO or each[0] in "0-" for each in answers)
 
 
 def _answer_sql(column: int) -> str:

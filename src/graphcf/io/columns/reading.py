@@ -75,7 +75,9 @@ def _applicable(
 ) -> ReadOptions:
     """The given options, and the remembered ones for which the tables have the columns."""
     table, columns = chosen[0]
-    remembered = earlier.among("min_rating", "avoid", "weight_col", "time_format", "decimal")
+    remembered = earlier.among(
+        "min_rating", "target", "avoid", "weight_col", "time_format", "decimal"
+    )
     remembered.setdefault("decimal", earlier.found.decimal)
     weight_names = set(map(plain, earlier.found.columns.get("weight", ())))
     if columns.weight is None or plain(table.name(columns.weight)) not in weight_names:
@@ -86,6 +88,7 @@ def _applicable(
     untyped = [t for t, c in chosen if c.event is None]
     needs = {
         "min_rating": ("ratings", "weight", unrated),
+        "target": ("event types", "event", untyped),
         "avoid": ("event types", "event", untyped),
     }
     for option, (what, role, lacking) in needs.items():

@@ -84,7 +84,7 @@ def _parts(
         if (column := getattr(columns, role)) is not None:
             parts[role] = f"c{column}::VARCHAR"
     if columns.feedback:
-        parts["feedback"] = answers_sql({n: table.name(n) for n in columns.feedback})
+        parts["feedback"] = answers_sql(table, columns.feedback)
     for role in ("weight", "quantity", "rating"):
         column = getattr(columns, role)
         if column is not None and (role == "weight" or column != columns.weight):

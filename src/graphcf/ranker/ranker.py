@@ -1,0 +1,126 @@
+"""The ranker: for each kind of request, where its candidates come from and what reorders them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from graphcf.backends.protocol import RankingBackend
+from graphcf.core.tensorfile import join_groups, pick_group
+from graphcf.core.threads import in_parallel
+from graphcf.ranker.features import OWN, Features
+from graphcf.ranker.network import Network
+from graphcf.scoring import Blend, Repeats, Signal, UserBatch, Weighted
+from graphcf.scoring.base import Normalized, Ranked
+from graphcf.scoring.history_table import HistoryTable
+
+KINDS = RETURNING, HISTORY, FRESH, CART, SIMILAR = (
+    "returning",
+    "history",
+    "fresh",
+    "cart",
+    "similar",
+)
+"""A known user; a history alone; a known user with fresh events; a cart; an item's neighbours."""
+
+DEPTH = 150
+"""How many candidates are reordered."""
+
+_USERS_AT_ONCE = 32  # their features stay in the cache
+_OWN_ITEM_LIFT = 3.0
+
+
+class Ranker:
+    """A kind of request that has no network is answered by the model's scorer alone."""
+
+    def __init__(self, features: Features, networks: Mapping[str, Network], scorer: Signal) -> None:
+        self.features, self.networks = features, dict(networks)
+        scorer, self.scale = scorer.standardized()
+        graphs, layout = features.graphs, features.layout
+
+        def candidates(*tables: tuple[str, str]) -> Signal:
+            terms = [Normalized(HistoryTable(graphs[name], reading)) for name, reading in tables]
+            # Without repeats, the scorer knows nothing of the items that a user has only viewed.
+            lift = [Repeats(_OWN_ITEM_LIFT, 1.0)] * any(map(_is_type, layout.graphs[OWN]))
+            extras = [Weighted(each, 1 / self.scale) for each in (*terms, *lift)]
+            return Blend([*extras, Weighted(scorer)]) if extras else scorer
+
+        onward = ("onward", "recent") if "onward" in graphs else ("together", "fresh")
+        with_cart = ("baskets", "cart") if "baskets" in graphs else onward
+        known = candidates(onward) if "onward" in graphs else candidates()
+        self.sources = dict.fromkeys(KINDS, candidates(onward)) | {
+            RETURNING: known,
+            FRESH: known,
+            CART: candidates(with_cart),
+        }
+        """The scorer, with the cheap signals that bring up what it would miss."""
+
+    def features_of(self, users: UserBatch, candidates: Ranked) -> np.ndarray:
+        """Empty places get the features of item 0."""
+        top, scores = candidates
+        scores = np.where(top < 0, 0, scores * np.float32(self.scale))
+        return self.features.of(users.histories, np.maximum(top, 0), scores)
+
+    def reordered(
+        self,
+        backend: RankingBackend,
+        kind: str,
+        users: UserBatch,
+        candidates: Ranked,
+        lift: np.ndarray | None = None,
+    ) -> Ranked:
+        """Candidates past DEPTH stay in their order, with scores just below the others'.
+
+        `lift` has a number for each item, which the candidates' scores have had added already.
+        """
+        top, scores = candidates
+        head, network = top[:, :DEPTH], self.networks[kind]
+        if not head.size:
+            return candidates
+
+        plain = scores[:, :DEPTH]
+        if lift is not None:
+            plain = self.sources[kind].scores_at(backend, users, np.maximum(head, 0))
+
+        def scored(some: slice) -> np.ndarray:
+            part = head[some], plain[some]
+            return network.scores(self.features_of(users[some], part))
+
+        if len(users) <= _USERS_AT_ONCE:
+            new = scored(slice(0, len(users)))
+        else:
+            blocks = list(users.chunks(DEPTH, _USERS_AT_ONCE))
+            new = np.concatenate(in_parallel(scored, blocks, getattr(backend, "threads", 1)))
+        if lift is not None:
+            new += lift[head]
+        new[head < 0] = -np.inf
+        order = np.arange(len(top))[:, None], np.lexsort((head, -new))
+        if top.shape[1] <= DEPTH:
+            return head[order], new[order]
+        with np.errstate(invalid="ignore"):  # a short list ends in −∞
+            below = scores[:, DEPTH:] - scores[:, DEPTH - 1 : DEPTH] + new[order][:, -1:] - 1e-3
+        below[top[:, DEPTH:] < 0] = -np.inf
+        return np.hstack([head[order], top[:, DEPTH:]]), np.hstack([new[order], below])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        networks = {kind: network._asdict() for kind, network in self.networks.items()}
+        return join_groups({"features": self.features.to_arrays(), **networks})
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], scorer: Signal, n_items: int) -> Ranker:
+        """Raises ValueError, KeyError or TypeError for arrays that it cannot have written."""
+        features = Features.from_arrays(pick_group(arrays, "features"))
+        features.check(n_items)
+        return cls(features, networks_from(arrays, features.width), scorer)
+
+
+def networks_from(arrays: Mapping[str, np.ndarray], width: int) -> dict[str, Network]:
+    networks = {kind: Network(**own) for kind in KINDS if (own := pick_group(arrays, kind))}
+    for network in networks.values():
+        network.check(width)
+    return networks
+
+
+def _is_type(reading: str) -> bool:
+    return reading.startswith("type ")

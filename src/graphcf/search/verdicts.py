@@ -1,0 +1,155 @@
+"""Choosing what answers one kind of request, on cases that no choice was fitted on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphcf.core.threads import in_parallel
+from graphcf.ranker.features import OWN, Layout
+from graphcf.ranker.network import HIDDEN_UNITS, Network, fit_network
+from graphcf.ranker.ranker import CART, HISTORY, RETURNING, SIMILAR
+from graphcf.training.job import Job
+
+K = 10
+DISCOUNTS = 1 / np.log2(np.arange(2, K + 2))
+
+_FEWEST_FOR_HIDDEN, _PLENTY = 400, 3000
+_BASELINES = {
+    RETURNING: {
+        "popularity": ("item", "users"),
+        "recent popularity": ("item", "days"),
+        "the user's own items": (OWN, ""),
+    },
+    HISTORY: {"item cosine": ("cosine", "all"), "the last item's successors": ("next", "last")},
+    CART: {"co-occurrence in baskets": ("baskets", "cart")},
+    SIMILAR: {"item cosine": ("cosine", "all")},
+}
+
+# The likeliest item after any film is this week's hit, and that is not what these two ask for.
+# They take the largest penalty on popularity that keeps this share of the gain over the baseline.
+_GAIN_KEPT = {HISTORY: 0.7, SIMILAR: 0.2}
+_PENALTIES = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.2, 1.5], np.float32)
+
+
+class Verdict(NamedTuple):
+    """What one kind of request got. Scores are NDCG@10 on cases that it was not fitted on."""
+
+    choice: str
+    """`linear`, `hidden layer`, `blend` for no ranker, or a baseline."""
+    score: float
+    blend_score: float
+    baseline: str
+    baseline_score: float
+    cases: int
+
+
+class Examples(NamedTuple):
+    """The cases that have a hit in some list."""
+
+    features: np.ndarray
+    present: np.ndarray
+    worth: np.ndarray
+    """Of each candidate, so that a list's NDCG is the discounted sum over its items."""
+    blend_scores: np.ndarray
+    owners: np.ndarray
+
+
+def chosen_network(
+    job: Job, effort: float, kind: str, layout: Layout, examples: Examples, n_cases: int
+) -> tuple[Network | None, Verdict]:
+    """A choice must beat the plainer one before it by a fair part of their difference's error."""
+    judge, width = _Judge(examples, layout, job.seed, effort), len(layout.names)
+    folds: dict[str, list[Network]] = {}
+    scores = {"blend": examples.blend_scores * judge.is_judged}
+    for name, (source, reading) in _BASELINES[kind].items():
+        for at, feature in enumerate(layout.names):
+            is_baseline = feature[0] == source and feature[1].startswith(reading)
+            if is_baseline and examples.features[:500, :, at].any():
+                own = judge.ndcg(networks := [Network.of_one(at, width)] * len(judge.folds))
+                if not folds or own.sum() > scores[next(iter(folds))].sum():
+                    folds, scores = {name: networks}, {"blend": scores["blend"], name: own}
+    baseline = next(iter(folds), "")
+    sizes = judge.hidden_sizes()
+    trials = [(units, ~rows) for units in sizes.values() for rows in judge.folds]
+    fitted = iter(in_parallel(lambda trial: judge.fitted(*trial), trials, job.backend.threads))
+    for name in sizes:
+        folds[name] = [next(fitted) for _ in judge.folds]
+        scores[name] = judge.ndcg(folds[name])
+    choice = "blend"
+    for name, own in scores.items():
+        gains = np.bincount(examples.owners, own - scores[choice])
+        if gains.sum() > (name in sizes) * 0.5 * np.sqrt(np.square(gains).sum()):
+            choice = name
+    network = folds[choice][0] if choice == baseline else None
+    total, penalty = scores[choice].sum(), np.zeros(width, np.float32)
+    if choice in sizes:
+        if baseline and kind in _GAIN_KEPT:
+            least = np.interp(_GAIN_KEPT[kind], (0, 1), (scores[baseline].sum(), total))
+            penalty, total = _largest_penalty(judge, folds[choice], layout, least, total)
+        network = _penalized(judge.fitted(sizes[choice], judge.has_hit), penalty)
+    totals = total, scores["blend"].sum(), scores[baseline].sum() if baseline else 0
+    score, blend, plain = (round(float(t / n_cases / judge.is_judged.mean()), 4) for t in totals)
+    return network, Verdict(choice, score, blend, baseline, plain, n_cases)
+
+
+class _Judge:
+    """Splits the cases by user into thirds. With plenty, one third is enough to judge on."""
+
+    def __init__(self, examples: Examples, layout: Layout, seed: int, effort: float) -> None:
+        # Every case after a cut in time has the same hits of that week, which hidden units would
+        # learn by heart from the items' statistics.
+        is_timed = any(name.startswith("days") for name in layout.statistics)
+        self._linear_only = [
+            at for at, (s, _) in enumerate(layout.names) if is_timed and s == "item"
+        ]
+        self._examples, self._seed, owners = examples, seed, examples.owners
+        self._effort = effort
+        self.has_hit = examples.worth.max(1) > 0
+        thirds = np.random.default_rng(seed).integers(3, size=owners.max() + 1)[owners]
+        self.folds = [thirds == third for third in range(1 if self.has_hit.sum() >= _PLENTY else 3)]
+        self.is_judged = np.any(self.folds, axis=0)
+
+    def hidden_sizes(self) -> dict[str, int]:
+        """The networks that there are enough cases for."""
+        if not all((self.has_hit & ~rows).any() for rows in self.folds):
+            return {}
+        has_enough = self.has_hit.sum() >= _FEWEST_FOR_HIDDEN
+        return {"linear": 0} | ({"hidden layer": HIDDEN_UNITS} if has_enough else {})
+
+    def fitted(self, units: int, rows: np.ndarray) -> Network:
+        (useful,) = (rows & self.has_hit).nonzero()
+        return fit_network(
+            *self._examples[:3], useful, units, self._seed, self._linear_only, self._effort
+        )
+
+    def ndcg(self, networks: Sequence[Network]) -> np.ndarray:
+        """Of each case, by the network of its fold, and 0 for a case in none."""
+        (features, present, worth), out = self._examples[:3], np.zeros(len(self.has_hit))
+        for network, rows in zip(networks, self.folds, strict=True):
+            for some in np.array_split(rows.nonzero()[0], 1 + rows.sum() // 64):
+                scores = np.where(present[some], network.scores(features[some]), -np.inf)
+                order = np.argsort(-scores, kind="stable")[:, :K]
+                out[some] = np.take_along_axis(worth[some], order, 1) @ DISCOUNTS[: order.shape[1]]
+        return out
+
+
+def _largest_penalty(
+    judge: _Judge, networks: Sequence[Network], layout: Layout, least: float, total: float
+) -> tuple[np.ndarray, float]:
+    """Scores are log odds and counts are logs, so a penalty of 1 ranks by lift."""
+    counts = ("users", "days", "lately")
+    is_count = np.array([s == "item" and name.startswith(counts) for s, name in layout.names], "f4")
+    penalty = 0 * is_count
+    for strength in _PENALTIES:
+        larger = strength * is_count / is_count.sum()
+        if (own := judge.ndcg([_penalized(each, larger) for each in networks]).sum()) < least:
+            break
+        penalty, total = larger, own
+    return penalty, total
+
+
+def _penalized(network: Network, penalty: np.ndarray) -> Network:
+    return network._replace(linear=network.linear - penalty)
