@@ -14,16 +14,23 @@ RESULTS = Path(__file__).parent / "results"
 K = 20
 RECALL, NDCG = f"recall@{K}", f"ndcg@{K}"
 
+_FOLDERS = {
+    "splits": "a folder with NAME/train.txt and test.txt",
+    "logs": "a folder with the four public logs",
+    "tasks": "a folder with NAME/train.csv.gz and test.csv.gz",
+}
+
 Row = dict[str, Any]
 
 
 def parser(
-    description: str | None, threads: bool = True, peers: bool = False
+    description: str | None, *folders: str, threads: bool = True, peers: bool = False
 ) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    arguments.add_argument("splits", type=Path, help="a folder with NAME/train.txt and test.txt")
+    for folder in folders or ["splits"]:
+        arguments.add_argument(folder, type=Path, help=_FOLDERS[folder])
     if threads:
         arguments.add_argument("--threads", type=int)
     if peers:

@@ -19,3 +19,10 @@ BEST_PUBLISHED = {
     dataset: (*PUBLISHED["ultragcn", dataset], "UltraGCN")
     for dataset in ("ml-1m", "amazon-cds", "amazon-electronics")
 }
+
+# Recall@10 / NDCG@10.
+TASKS = {
+    "beauty, as in the papers": "0.1008 / 0.0611 (BSARec)",
+    "toys, as in the papers": "0.0970 / 0.0580 (SASRec in RecTools)",
+    "taobao": "0.3324 / 0.1626 (CascadingRank)",
+}

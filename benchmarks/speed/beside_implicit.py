@@ -78,7 +78,7 @@ def our_model(case: Case) -> graphcf.Recommender:
 
 def contests(case: Case, folder: Path) -> Iterator[tuple[str, Call, Call]]:
     ours, theirs = our_model(case), AlternatingLeastSquares(case.width)
-    theirs.user_factors, theirs.item_factors = ours.scorer.to_arrays().values()
+    theirs.user_factors, theirs.item_factors = ours.scorer.user_vectors, ours.scorer.item_vectors
     ours.save(our_file := folder / "ours.graphcf")
     theirs.save(their_file := str(folder / "theirs.npz"))
     ours, theirs = graphcf.load(our_file), AlternatingLeastSquares.load(their_file)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from benchmarks.common import RESULTS
-from benchmarks.tables import lists, plots, scale, timings, training
+from benchmarks.tables import lists, plots, requests, scale, timings, training
 from benchmarks.tables.cells import markdown
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -18,8 +18,8 @@ def update(results: Path = RESULTS) -> None:
     """Results kept anywhere else are a private run, and leave the docs alone."""
     if results.resolve() != RESULTS.resolve():
         return
-    makers = (*training.TABLES, *lists.TABLES, *scale.TABLES, *timings.TABLES)
-    tables = {table.__name__: list(table(results)) for table in makers}
+    pages = training, lists, requests, scale, timings
+    tables = {table.__name__: list(table(results)) for page in pages for table in page.TABLES}
 
     def filled(marked: re.Match[str]) -> str:
         rows = tables[marked[1]]
