@@ -10,6 +10,9 @@ from cli.conftest import cli  # noqa: F401
 from fastapi.testclient import TestClient
 
 import graphcf
+from graphcf.backends.cpu.backend import CpuBackend
+from graphcf.ranker.building import Graphs
+from graphcf.ranker.features import Layout
 from graphcf.server import create_app
 
 ITEMS = 300
@@ -168,3 +171,28 @@ def test_an_update_brings_new_successions_and_new_items():
     updated = graphcf.update(model, graphcf.read(frame(rows, "user", "item")), threads=1)
     assert updated.recommend(history=["e100"], k=1)["item"] == ["sequel"]
     assert updated.recommend(history=["e200"], k=1)["item"] == ["e201"]
+
+
+def test_events_without_a_type_are_what_lists_predict():
+    model = graphcf.Popular().fit(graphcf.read(funnel()))
+    item = model.recommend("u1", 1)[0].item
+    updated = graphcf.update(model, graphcf.read(frame([("u1", item)], "user", "item")))
+    assert item not in updated.recommend("u1", ITEMS)["item"]
+    assert item not in model.recommend("u1", ITEMS, history=[item])["item"]
+
+
+def test_one_entry_is_a_history_and_an_impossible_time_is_refused():
+    model, entry = trained("dinners")[0], {"item": "d1", "time": 1.7e12}
+    assert model.recommend(history=entry) == model.recommend(history=[entry])
+    with pytest.raises(graphcf.ConfigError, match="not a time"):
+        model.recommend(history=[{"item": "d1", "time": 1e300}])
+
+
+def test_a_row_dated_1970_does_not_make_a_new_item_old():
+    log = polars.concat([dinners(), frame([("u1", "new", 1.7025e9)], "user", "item", "timestamp")])
+    stray = polars.concat([log, frame([("u2", "new", 0.0)], "user", "item", "timestamp")])
+    layout = Layout({}, ["age"], False)
+    clean, dirty = (Graphs(CpuBackend(1), graphcf.read(each)) for each in (log, stray))
+    ages = clean.features(layout, None).statistics
+    np.testing.assert_allclose(dirty.features(layout, None).statistics, ages, atol=0.01)
+    assert ages.argmin() == graphcf.read(log).items.index("new")

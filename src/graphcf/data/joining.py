@@ -156,6 +156,8 @@ def _with_same_columns(before: Events, after: Events, weighted: bool) -> list[Ev
             )
         typical = np.median(before.weights[before.weights > 0])
         after = replace(after, weights=np.full(len(after), typical, np.float32))
+    if before.targets and after.types is None:  # as in a request, they are what lists predict
+        after = replace(after, types=np.zeros(len(after), np.uint8), type_names=before.targets[:1])
     if before.types is not None or after.types is not None:
         old_types, names = _retyped(before, before.type_names)
         new_types, names = _retyped(after, names)

@@ -113,10 +113,10 @@ def to_microseconds(moment: Moment) -> int:
         try:
             parsed = datetime.fromisoformat(text if "-" in text or len(text) == 8 else "")
         except ValueError:
-            return round(float(text) * epoch_unit(abs(float(text)))[1])
+            return np.int64(round(float(text) * epoch_unit(abs(float(text)))[1])).item()
         return (parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
     except (ValueError, OverflowError):
         raise ConfigError(
-            f"{moment!r} is not a cut-off time. Write it as 2024-03-01, "
+            f"{moment!r:.60} is not a time. Write it as 2024-03-01, "
             "2024-03-01T12:00:00+01:00 or epoch seconds."
         ) from None

@@ -166,12 +166,12 @@ class Graphs:
         pairs, histories, (kind, _, detail) = self._data.pairs, self.histories, name.partition(" ")
         if kind == "age":
             assert histories.times is not None
-            np.minimum.at(
-                first := np.full(pairs.n_items, self._now), histories.items, histories.times
-            )
-            return np.log(
-                (self._now - first) / DAY / max(span_in_days(self._data), 1e-3) + 0.01
-            ).clip(max=-0.7)
+            # Blank and stray dates are at the log's start, and would make a new hit look old.
+            (dated,) = (histories.times > (start := histories.times.min())).nonzero()
+            first = np.full(pairs.n_items, self._now + 1)
+            np.minimum.at(first, histories.items[dated], histories.times[dated])
+            days = (self._now - np.where(first > self._now, start, first)) / DAY
+            return np.log(days / max(span_in_days(self._data), 1e-3) + 0.01).clip(max=-0.7)
         if kind == "repeat":
             again = np.zeros(len(pairs)) if pairs.repeats is None else pairs.repeats
             return np.log(

@@ -80,6 +80,8 @@ class Request:
             self.deny = id_list(self.deny)
         if self.users is not None:
             self.users = id_list(self.users)
+        if isinstance(self.history, dict) and {"item"} < self.history.keys() <= {*Event._fields}:
+            self.history = [self.history]  # one entry, and no mapping from users
         if (
             self.users is None
             and isinstance(self.history, Mapping)
