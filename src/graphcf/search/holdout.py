@@ -6,6 +6,7 @@ from typing import NamedTuple
 from graphcf.backends import Backend
 from graphcf.core.errors import DataError
 from graphcf.data.interactions import Interactions
+from graphcf.data.outliers import Period
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.graph.edge_weights import span_in_days
 from graphcf.scoring import Signal
@@ -14,6 +15,7 @@ from graphcf.training.loop import METRIC, K
 
 HELD_OUT_SHARE = 0.1
 FEWEST_USERS = 20  # a choice made on fewer is noise
+_MOST_STRAY_SHARE = 0.35  # without more than this, trials would be on another log
 _ENOUGH_USERS = 300
 _EARLIER_CUTS = 0.2, 0.3, 0.4
 _MOST_PAIRS_FOR_CUTS = 300_000
@@ -51,7 +53,8 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
             if method == "random" and repeats:
                 train, valid = job.train.split_events(HELD_OUT_SHARE, job.seed)
             else:
-                train, valid = job.train.split(method, test_share=HELD_OUT_SHARE, seed=job.seed)
+                data = _without_strays(job.train) if method == "time" else job.train
+                train, valid = data.split(method, test_share=HELD_OUT_SHARE, seed=job.seed)
             evaluator = Evaluator(train, valid, max_users, repeats)
             if (users := processes.total(evaluator.n_users)) >= FEWEST_USERS:
                 job.progress.say(f"Validating on {users:,} users ({method} split).")
@@ -69,7 +72,18 @@ def with_earlier_cuts(job: Job, held_out: HeldOut) -> list[HeldOut]:
     for share in _EARLIER_CUTS if held_out.days and is_cheap else ():
         if sum(cut.evaluator.n_users for cut in cuts) < _ENOUGH_USERS:
             with suppress(DataError):
-                train, test = job.train.split("time", test_share=share)
+                train, test = _without_strays(job.train).split("time", test_share=share)
                 if days := span_in_days(train):
                     cuts.append(HeldOut(train, test, Evaluator(train, test, None, repeats), days))
     return cuts
+
+
+def _without_strays(data: Interactions) -> Interactions:
+    """An event with a blank or stray date may be from after a cut, and would give its hits away."""
+    if (times := data.events().times) is None:
+        return data
+    period = Period.of(times, data.processes)
+    strays = period.early + period.late + period.undated
+    if not 0 < strays <= _MOST_STRAY_SHARE * data.processes.total(len(times)):
+        return data
+    return data.select((times >= period.start) & (times <= period.now))
