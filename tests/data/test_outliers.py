@@ -5,10 +5,12 @@ import polars
 import pytest
 
 import graphcf
+from graphcf.backends import open_device
 from graphcf.core.processes import ALONE
 from graphcf.data.events import NO_TIME
 from graphcf.data.outliers import DAY, Period
 from graphcf.io.synthetic import shop_log
+from graphcf.search.holdout import hold_out
 
 START = 19_000 * DAY
 
@@ -140,3 +142,14 @@ def test_a_user_whom_one_update_kept_is_not_dropped_by_the_next(clean):
     model = graphcf.update(model, graphcf.read(junk, keep_crawlers=True))
     later = graphcf.read(rows(["C1001"], ["new"], "2024-12-31T00:00:00"))
     assert len(graphcf.update(model, later).data.events()) == len(clean) + 5001
+
+
+def test_validation_does_not_learn_from_rows_whose_date_is_unknown(clean):
+    strays = rows(
+        "C1001", ["next week's hit", "P102"], ["1970-01-01T00:00:00", "2042-01-01T00:00:00"]
+    )
+    halves = []
+    for log in clean, polars.concat([clean, strays]):
+        job = graphcf.Popular()._job(graphcf.read(log), None, 0, open_device("cpu", 1))[1]
+        halves.append([vars(half.pairs) for half in hold_out(job, False)[:2]])
+    np.testing.assert_equal(*halves)
