@@ -98,7 +98,7 @@ def test_a_random_split_is_seeded_and_takes_its_share():
     [
         ({"test_share": 1}, "between 0 and 1"),
         ({"method": "loo"}, "not a split method"),
-        ({"at": "next week"}, "not a cut-off"),
+        ({"at": "next week"}, "not a time"),
         ({"at": "2030-01-01"}, "no later than 1970"),
         ({"at": "2030-01-01", "method": "random"}, "Drop one"),
     ],
