@@ -34,7 +34,7 @@ ROWS = {
     "BODY_BYTES": "The body",
     "HEAD_BYTES": "The URL and headers, roughly",
     "K": "`k`",
-    "HISTORY": "One `history`",
+    "HISTORY": "One `history` or `cart`",
     "CANDIDATES": "`candidates`",
     "ALLOW_OR_DENY": "`allow`; `deny`",
     "FILTERS": "`filters`",

@@ -77,10 +77,10 @@ def test_the_shards_add_up_to_what_one_process_reads(tmp_path, name):
         ["1 2 3 4 5 6", "2 3 4 5 6 7 8"],
     ],
 )
-def test_ranks_that_read_different_rows_stop(tmp_path, lines):
+def test_processes_that_read_different_rows_stop(tmp_path, lines):
     for rank, order in enumerate([lines, [*lines[:-2], *lines[:-3:-1]]]):
         (tmp_path / f"{rank}.txt").write_text("\n".join(order))
-    with pytest.raises(DataError, match="ranks read different rows"):
+    with pytest.raises(DataError, match="processes read different rows"):
         on_ranks(2, lambda processes: read_shard(processes, tmp_path / f"{processes.own}.txt"))
 
 
