@@ -88,8 +88,7 @@ def filter_on_gowalla(splits: Path, peers: Peers, preset: str | None, threads: i
 
 
 def main() -> None:
-    arguments = parser(__doc__, peers=True)
-    arguments.add_argument("logs", type=Path, help="a folder with the four public logs")
+    arguments = parser(__doc__, "splits", "logs", peers=True)
     arguments.add_argument("--only", action="append", help="the start of MODEL/DATASET/SETTINGS")
     args = arguments.parse_args()
     wanted = tuple(args.only or [""])

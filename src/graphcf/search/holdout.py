@@ -15,7 +15,7 @@ from graphcf.training.loop import METRIC, K
 
 HELD_OUT_SHARE = 0.1
 FEWEST_USERS = 20  # a choice made on fewer is noise
-_MOST_STRAY_SHARE = 0.35  # without more than this, trials would be on another log
+_MOST_STRAY_SHARE = 0.35  # dropping more would leave trials a different log
 _ENOUGH_USERS = 300
 _EARLIER_CUTS = 0.2, 0.3, 0.4
 _MOST_PAIRS_FOR_CUTS = 300_000
@@ -47,8 +47,9 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
         return HeldOut(
             job.train, job.valid, Evaluator(job.train, job.valid, max_users, repeats), days
         )
+    in_order = ["time"] if days else ["last"] if job.train.is_ordered else []
     # After a cut in time, a log of one-off visitors has nobody to validate on.
-    for method in *["time" if days else "last"] * (days > 0 or job.train.is_ordered), "random":
+    for method in *in_order, "random":
         with suppress(DataError):
             if method == "random" and repeats:
                 train, valid = job.train.split_events(HELD_OUT_SHARE, job.seed)
@@ -69,12 +70,16 @@ def with_earlier_cuts(job: Job, held_out: HeldOut) -> list[HeldOut]:
     """More cuts in time, for a small log where one leaves too few returning users."""
     cuts, repeats = [held_out], held_out.evaluator.repeats
     is_cheap = len(job.train) <= _MOST_PAIRS_FOR_CUTS
-    for share in _EARLIER_CUTS if held_out.days and is_cheap else ():
-        if sum(cut.evaluator.n_users for cut in cuts) < _ENOUGH_USERS:
-            with suppress(DataError):
-                train, test = _without_strays(job.train).split("time", test_share=share)
-                if days := span_in_days(train):
-                    cuts.append(HeldOut(train, test, Evaluator(train, test, None, repeats), days))
+    if not (held_out.days and is_cheap and held_out.evaluator.n_users < _ENOUGH_USERS):
+        return cuts
+    data = _without_strays(job.train)
+    for share in _EARLIER_CUTS:
+        with suppress(DataError):
+            train, test = data.split("time", test_share=share)
+            if days := span_in_days(train):
+                cuts.append(HeldOut(train, test, Evaluator(train, test, None, repeats), days))
+        if sum(cut.evaluator.n_users for cut in cuts) >= _ENOUGH_USERS:
+            break
     return cuts
 
 
