@@ -48,6 +48,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "items": {"type": FILE},
     "candidates": {"type": FILE},
     "rules": {"multiple": True, "metavar": "RULE"},
+    "caps": {"multiple": True, "metavar": "ATTRIBUTE=N"},
+    "boosts": {"multiple": True, "metavar": "RULE:AMOUNT"},
     "choice": {},
     "weight": {"metavar": "X"},
     "switch": {"is_flag": True},
@@ -64,7 +66,8 @@ def request_options(names: Iterable[str]) -> Callable[[Callable[..., Any]], Call
             kind, default, text = OPTIONS[name]
             flag = _SPELLINGS.get(name, f"--{name.replace('_', '-')}")
             flag += f"/--no-{flag[2:]}" * (kind == "choice")
-            text += " One id a line." * (name in FILE_OPTIONS) + " Repeat it." * (kind == "rules")
+            text += " One id a line." * (name in FILE_OPTIONS)
+            text += " Repeat it." * ("multiple" in _FLAGS[kind])
             click.option(flag, name, default=default, help=text, **_FLAGS[kind])(function)
         return function
 

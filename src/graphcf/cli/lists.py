@@ -67,7 +67,7 @@ def recommend_command(
         )
     if options["candidates"] and (options["allow"] or options["k"] is not None):
         raise click.UsageError("--candidates ranks them all, so it takes neither --allow nor -k.")
-    check_text(*named, *cart, *options["filters"])
+    check_text(*named, *cart, *options["filters"], *options["max_per"], *options["boost"])
 
     from graphcf import load
     from graphcf.core.tensorfile import header_checksum
@@ -124,6 +124,8 @@ def similar_command(
     allow: Path | None,
     deny: Path | None,
     filters: tuple[str, ...],
+    max_per: tuple[str, ...],
+    boost: tuple[str, ...],
     **destination: Any,
 ) -> None:
     """List the items most like ITEM, or the users most like one.
@@ -132,9 +134,11 @@ def similar_command(
     """
     if (item is None) == (user is None):
         raise click.UsageError("Give either an ITEM or a --user.")
-    if user is not None and (allow or deny or filters):
-        raise click.UsageError("--allow, --deny and --filter pick items, so --user takes none.")
-    check_text(item, user, *filters)
+    if user is not None and (allow or deny or filters or max_per or boost):
+        raise click.UsageError(
+            "--allow, --deny, --filter, --max-per and --boost pick items, so --user takes none."
+        )
+    check_text(item, user, *filters, *max_per, *boost)
 
     from graphcf import load
 
@@ -144,7 +148,8 @@ def similar_command(
         output.write([model.similar_users(user, k)])
     else:
         allowed, denied = read_id_files(allow, deny)
-        output.write([model.similar_items(item, k, allowed, denied, filters=filters or None)])
+        rules = {"filters": filters, "max_per": max_per, "boost": boost}
+        output.write([model.similar_items(item, k, allowed, denied, **rules)])
 
 
 @click.command("explain")

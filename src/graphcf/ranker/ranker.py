@@ -69,17 +69,19 @@ class Ranker:
         users: UserBatch,
         candidates: Ranked,
         lift: np.ndarray | None = None,
+        boosts: np.ndarray | None = None,
     ) -> Ranked:
         """Candidates past DEPTH stay in their order, with scores just below the others'.
 
         `lift` has a number for each item, which the candidates' scores have had added already.
+        `boosts` is a further part of each candidate's score, which its new score gets too.
         """
         top, scores = candidates
         head, network = top[:, :DEPTH], self.networks[kind]
         if not head.size:
             return candidates
 
-        plain = scores[:, :DEPTH]
+        plain = scores[:, :DEPTH] if boosts is None else (scores - boosts)[:, :DEPTH]
         if lift is not None:
             plain = self.sources[kind].scores_at(backend, users, np.maximum(head, 0))
 
@@ -94,6 +96,8 @@ class Ranker:
             new = np.concatenate(in_parallel(scored, blocks, getattr(backend, "threads", 1)))
         if lift is not None:
             new += lift[head]
+        if boosts is not None:
+            new += boosts[:, :DEPTH]
         new[head < 0] = -np.inf
         order = np.arange(len(top))[:, None], np.lexsort((head, -new))
         if top.shape[1] <= DEPTH:

@@ -1,4 +1,4 @@
-"""Which items a list may hold: allow and deny lists, and conditions on catalogue attributes."""
+"""A request's rules over item indices: which items qualify, their boosts, and the caps."""
 
 from __future__ import annotations
 
@@ -6,47 +6,91 @@ import math
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.interactions import Interactions
-from graphcf.recommend.request import as_list, id_list
+from graphcf.recommend.boosts import Boosts
+from graphcf.recommend.caps import Caps
+from graphcf.recommend.request import Request, as_list
 from graphcf.scoring.users import ItemSet
 
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]{1,2}")
-_SETS_KEPT = 8
+_RESULTS_KEPT = 8
 _MOST_IDS_KEPT = 1 << 17
+
+_Result = TypeVar("_Result")
+
+
+class Rules(NamedTuple):
+    """Each is None where nothing is asked."""
+
+    allowed: ItemSet | None = None
+    boosts: Boosts | None = None
+    caps: Caps | None = None
 
 
 class Eligibility:
-    """An attribute is indexed when a filter first names it, and the latest results are kept."""
+    """An attribute is indexed when a rule first names it, and the latest results are kept."""
 
-    def __init__(self, data: Interactions) -> None:
+    def __init__(self, data: Interactions, blocked: tuple[str, ...] = ()) -> None:
         self._items, self._catalog = data.items, data.catalog
         self._labels: dict[str, dict[str, np.ndarray]] = {}
         self._numbers: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-        self._latest: dict[Any, ItemSet] = {}
+        self._latest: dict[str, dict[Any, Any]] = defaultdict(dict)
+        self._blocked = self._items.encode(blocked) if blocked else np.zeros(0, np.int32)
+        has_blocks = self._blocked.max(initial=-1) >= 0
+        self.standing = Rules(self._allowed((None, None, ())) if has_blocks else None)
+        """The rules of a request that asks for none: the model's blocks."""
 
-    def allowed(self, allow: Any = None, deny: Any = None, filters: Any = None) -> ItemSet | None:
-        """The items that meet everything given; None if nothing is."""
-        if allow is None and deny is None and filters is None:
-            return None
-        allow, deny = (None if ids is None else tuple(id_list(ids)) for ids in (allow, deny))
-        asked = allow, deny, tuple(_conditions(filters))
-        if asked == (None, None, ()):
-            return None
-        if len(allow or ()) + len(deny or ()) > _MOST_IDS_KEPT:
-            return ItemSet(self._mask(*asked))
-        if (choice := self._latest.get(asked)) is None:
-            if len(self._latest) >= _SETS_KEPT:
-                self._latest = {}
-            choice = self._latest[asked] = ItemSet(self._mask(*asked))
-        return choice
+    def rules(self, request: Request) -> Rules:
+        allow, deny, filters = request.allow, request.deny, request.filters
+        boost, max_per = request.boost, request.max_per
+        if allow is deny is filters is boost is max_per is None:
+            return self.standing
+        allowed = self.standing.allowed
+        conditions = () if filters is None else tuple(_conditions(filters))
+        if allow is not None or deny or conditions:
+            asked = None if allow is None else tuple(allow), tuple(deny or ()), conditions
+            is_large = len(allow or ()) + len(deny or ()) > _MOST_IDS_KEPT
+            allowed = self._allowed(asked) if is_large else self._kept(self._allowed, asked)
+        return Rules(
+            allowed,
+            boost and self._kept(self._boosts, tuple(boost.items())),
+            max_per and self._kept(self._caps, tuple(max_per.items())),
+        )
+
+    def _kept(self, make: Callable[[Any], _Result], asked: Any) -> _Result:
+        latest = self._latest[make.__name__]
+        if (result := latest.get(asked, latest)) is latest:
+            if len(latest) >= _RESULTS_KEPT:
+                latest.clear()
+            result = latest[asked] = make(asked)
+        return result
+
+    def _allowed(self, asked: tuple[Any, Any, Any]) -> ItemSet:
+        mask = self._mask(*asked)
+        mask[self._blocked[self._blocked >= 0]] = False
+        return ItemSet(mask)
+
+    def _boosts(self, asked: tuple[tuple[str, float], ...]) -> Boosts | None:
+        amounts = np.zeros(len(self._items), np.float32)
+        for rule, amount in asked:
+            amounts[self._mask(None, None, _conditions(rule))] += amount
+        return Boosts(amounts) if amounts.any() else None
+
+    def _caps(self, asked: tuple[tuple[str, int], ...]) -> Caps:
+        def values(name: str) -> list[tuple[str, ...]]:
+            cells = self._cells(self._attribute(name))
+            parts = {cell: tuple({*map(_plain, cell.split("|"))} - {""}) for cell in set(cells)}
+            return [parts[cell] for cell in cells]
+
+        return Caps((values(name), most) for name, most in asked)
 
     def _mask(self, allow: Any, deny: Any, conditions: Iterable[tuple[str, ...]]) -> np.ndarray:
         # One spare place at the end takes the index -1 of unknown ids.

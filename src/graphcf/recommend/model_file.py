@@ -29,7 +29,7 @@ def write_model(path: PathLike, contents: Contents) -> None:
         "index": pipeline.index.to_arrays() if pipeline.index else {},
         "ranker": pipeline.ranker.to_arrays() if pipeline.ranker else {},
     }
-    meta |= {"recipe": recipe, "repeats": pipeline.repeats}
+    meta |= {"recipe": recipe, "repeats": pipeline.repeats, "blocked": pipeline.blocked}
     write_tensors(path, "model", join_groups(groups), meta, pipeline.data.mode)
 
 
@@ -51,7 +51,8 @@ def read_model(path: PathLike) -> Contents:
             index = ItemIndex.from_arrays(items, stored)
         stored = pick_group(tensors, "ranker")
         ranker = Ranker.from_arrays(stored, scorer, len(data.items)) if stored else None
-        pipeline = Pipeline(data, scorer, bool(meta["repeats"]), fallback, index, ranker)
+        blocked = tuple(map(str, meta.get("blocked", ())))
+        pipeline = Pipeline(data, scorer, bool(meta["repeats"]), fallback, index, ranker, blocked)
         return pipeline, pick_group(tensors, "parameters"), dict(meta["recipe"])
     except ModelFileError:
         raise

@@ -19,6 +19,8 @@ from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.ranker import ranker as kinds
 from graphcf.ranker.ranker import DEPTH, Ranker
+from graphcf.recommend.boosts import Boosts
+from graphcf.recommend.eligibility import Eligibility, Rules
 from graphcf.recommend.request import Request
 from graphcf.scoring.base import Ranked, Signal
 from graphcf.scoring.index import IndexSearch, ItemIndex
@@ -40,6 +42,12 @@ class Pipeline:
     """What ranks for a user without a history."""
     index: ItemIndex | None = None
     ranker: Ranker | None = None
+    blocked: tuple[str, ...] = ()
+    """The ids that no list may hold, whether or not the data has them yet."""
+
+    @cached_property
+    def eligibility(self) -> Eligibility:
+        return Eligibility(self.data, self.blocked)
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -76,14 +84,15 @@ class Pipeline:
         backend: RankingBackend,
         request: Request,
         users: UserBatch,
-        allowed: ItemSet | None = None,
+        rules: Rules | None = None,
     ) -> tuple[list[str], Ranked]:
-        """Each user's source and list. `allowed` is what the request's conditions leave."""
+        """Each user's source and list. `rules` spares working out the request's again."""
+        rules = rules or self.eligibility.rules(request)
         asked = self.kinds(users)
         sources = [_SOURCE_OF[kind] for kind in asked]
         if len(asked) == 1 or set(asked) == {kinds.RETURNING}:
-            return sources, self.rank_as(asked[0], backend, request, users, allowed)
-        shape = len(users), self.length(request, allowed)
+            return sources, self.rank_as(asked[0], backend, request, users, rules)
+        shape = len(users), self.length(request, rules.allowed)
         top, scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
         for kind in set(asked):
             places = some = np.flatnonzero([each == kind for each in asked])
@@ -91,7 +100,7 @@ class Pipeline:
             if kind == POPULAR and users.barred is None:  # strangers all get one list
                 _, firsts, copies = np.unique(users.rows[places], True, True)
                 some = places[firsts]
-            lists = self.rank_as(kind, backend, request, users[some], allowed)
+            lists = self.rank_as(kind, backend, request, users[some], rules)
             top[places], scores[places] = lists[0][copies], lists[1][copies]
         return sources, (top, scores)
 
@@ -109,33 +118,60 @@ class Pipeline:
         return scorer, users
 
     def rank_as(
-        self,
-        kind: str,
-        backend: RankingBackend,
-        request: Request,
-        users: UserBatch,
-        allowed: ItemSet | None,
+        self, kind: str, backend: RankingBackend, request: Request, users: UserBatch, rules: Rules
     ) -> Ranked:
         """The lists of users who all make one kind of request."""
         (scorer, users), ranker = self.scorer_for(users, kind), self.ranker_for(kind)
-        k, lift, avoided = self.length(request, allowed), None, None
+        (allowed, boosts, caps), lift, avoided = rules, None, None
+        depth = k = self.length(request, allowed)
         if request.popularity and scorer.follows_taste:
             lift = request.popularity * np.log(np.maximum(self.degrees, 1), dtype=np.float32)
             scorer = _PopularityBoost(scorer, lift)
         excluded = users.excluded(self.repeats if request.seen is None else request.seen)
         if request.candidates is not None:
             excluded, avoided = _apart_from_avoided(users, excluded)
-        asked = backend, users, Limits(max(k, DEPTH) if ranker else k, excluded, allowed)
-        # The index is calibrated on the model's own scores, and a few items are quicker without.
+        if caps:  # one past the ranker's candidates shows how its list goes on
+            depth = max(caps.depth(k), DEPTH + 1 if ranker else 0)
+        limits = Limits(max(depth, DEPTH) if ranker else depth, excluded, allowed)
+        # The index is calibrated on the model's own scores.
         is_exact = request.exact or kind == POPULAR or lift is not None or avoided is not None
-        if is_exact or (allowed and allowed.is_narrow) or self.search is None:
-            lists = scorer.top_k(*asked)
-        else:
-            lists = self.search.of(scorer).top_k(*asked)[0]
+        stage = scorer, None if is_exact else self.search, boosts, backend
+        candidates, added = _candidates(*stage, users, limits)
+        lists = candidates
         if ranker:
-            top, scores = ranker.reordered(backend, kind, users, lists, lift)
-            lists = top[:, :k], scores[:, :k]
-        return lists if avoided is None else _avoided_last(lists, avoided)
+            top, scores = ranker.reordered(backend, kind, users, candidates, lift, added)
+            lists = top[:, :depth], scores[:, :depth]
+        if avoided is not None:
+            lists = _avoided_last(lists, avoided)
+        if not caps:
+            return lists
+
+        def further(row: int, items: ItemSet, count: int) -> Ranked:
+            one = np.array([row])
+            top, scores = _candidates(*stage, users[one], Limits(count, excluded.take(one), items))[
+                0
+            ]
+            return top, scores + (lists[1][row, -1] - candidates[1][row, -1])
+
+        return caps.applied(lists, k, depth, allowed, further)
+
+
+def _candidates(
+    scorer: Signal,
+    search: IndexSearch | None,
+    boosts: Boosts | None,
+    backend: RankingBackend,
+    users: UserBatch,
+    limits: Limits,
+) -> tuple[Ranked, np.ndarray | None]:
+    """The best items by one signal, and what boosts added to their scores."""
+    if search:  # a few items are quicker without
+        search = None if limits.allowed and limits.allowed.is_narrow else search.of(scorer)
+    if boosts:
+        return boosts.top_k(scorer, search, backend, users, limits)
+    if search:
+        return search.top_k(backend, users, limits)[0], None
+    return scorer.top_k(backend, users, limits), None
 
 
 class _PopularityBoost(Signal):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -21,16 +21,18 @@ from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.ranker.features import Features
 from graphcf.ranker.network import Network
 from graphcf.ranker.ranker import SIMILAR, Ranker
-from graphcf.recommend.eligibility import Eligibility
+from graphcf.recommend.eligibility import Rules
 from graphcf.recommend.lookup import find_users
 from graphcf.recommend.model_file import read_model, write_model
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.recommend.recommendations import Entries, Explanation, Recommendations, entry_columns
 from graphcf.recommend.request import Keywords, Request, checked_k, id_list, with_keywords
 from graphcf.scoring import ItemBias, Signal
+from graphcf.scoring.base import Ranked
 from graphcf.scoring.index import DEFAULT_RECALL, ItemIndex
-from graphcf.scoring.one_user import OneUserRanker
+from graphcf.scoring.one_user import BARRED, OneUserRanker, best_of
 from graphcf.scoring.similarity import Correlation, Cosine, similarity_of
+from graphcf.scoring.users import ItemSet
 
 _SIMILARITY_SCALE = 6  # of the ranker's scores, which are logarithms of odds
 
@@ -43,6 +45,7 @@ class Recommender:
     - `parameters`: the trained arrays by name.
     - `recipe`: the model's name, its full settings and the seed.
     - `repeats`: whether lists may hold items that the user already has.
+    - `blocked`: the ids of the items that no list holds, as text. `graphcf.update` changes them.
     - `index`: what `with_index` made. Printing it says what it reached.
     """
 
@@ -52,7 +55,7 @@ class Recommender:
         self.pipeline, self.parameters, self.recipe = pipeline, parameters, recipe
         self.data, self.scorer, self.repeats = pipeline.data, pipeline.scorer, pipeline.repeats
         self.index: ItemIndex | None = pipeline.index
-        self._eligibility, vectors = Eligibility(self.data), self.scorer.vectors
+        self.blocked, vectors = pipeline.blocked, self.scorer.vectors
         self._one_user = OneUserRanker(vectors.item_vectors if vectors else None)
 
     @classmethod
@@ -104,6 +107,10 @@ class Recommender:
     def with_data(self, data: Interactions) -> Recommender:
         """The same model for a log with the same pairs, such as one with a newer catalogue."""
         return self._with(data=data)
+
+    def with_blocked(self, items: Iterable[str]) -> Recommender:
+        """The same model with exactly these items blocked."""
+        return self._with(blocked=tuple(items))
 
     def __repr__(self) -> str:
         return f"Recommender({self.recipe.get('model')!r}, {self.data!r})"
@@ -180,7 +187,7 @@ class Recommender:
     ) -> Iterator[Recommendations]:
         """The rows of a request, ranked as they are read. The first process gets them all."""
         # Not a generator itself: bad arguments are refused here, before any output is opened.
-        allowed = self._eligibility.allowed(request.allow, request.deny, request.filters)
+        rules = self.pipeline.eligibility.rules(request)
         users, labels, unknown = find_users(self.data, request)
         if self.index and not request.exact:
             _ = self.pipeline.search  # it warns if FAISS is missing
@@ -192,29 +199,39 @@ class Recommender:
 
         def rows(some: slice) -> Recommendations:
             part = users if alone else users[some]
-            sources, lists = self.pipeline.rank(backend, request, part, allowed)
+            sources, lists = self.pipeline.rank(backend, request, part, rules)
             ids = self.data.all_users.decode(part.rows) if labels is None else labels[some]
             return Recommendations.of(self.data, ids, sources, lists, [] if some.start else unknown)
 
         if alone:
             return iter([rows(slice(0, len(users.rows)))])
-        pieces = users.chunks(self.pipeline.length(request, allowed), most_users)
+        pieces = users.chunks(self.pipeline.length(request, rules.allowed), most_users)
         return processes.in_turns(rows, list(pieces) or [slice(0)])
 
     def similar_items(
-        self, item: Any, k: int = 10, allow: Any = None, deny: Any = None, *, filters: Any = None
+        self,
+        item: Any,
+        k: int = 10,
+        allow: Any = None,
+        deny: Any = None,
+        *,
+        filters: Any = None,
+        max_per: Any = None,
+        boost: Any = None,
     ) -> Entries:
-        """The k items that the same users go for. Scores run from -1 to 1."""
-        data, allowed = self.data, self._eligibility.allowed(allow, deny, filters)
-        index, mask = _index_of(data.items, item, "item"), allowed.mask if allowed else None
+        """The k items that the same users go for. Scores run from -1 to 1, before any boost."""
+        data, k, rules = self.data, checked_k(k), self.pipeline.eligibility.standing
+        if not allow is deny is filters is max_per is boost is None:
+            request = Request(None, k, allow, deny, filters=filters, max_per=max_per, boost=boost)
+            rules = self.pipeline.eligibility.rules(request)
+        index = _index_of(data.items, item, "item")
         if self.pipeline.ranker_for(SIMILAR):
             users = find_users(data, Request(history=[item]))[0]
             users.barred = users.pairs
-            asked = self._one_user, Request(k=checked_k(k)), users, allowed
-            top, scores = self.pipeline.rank_as(SIMILAR, *asked)
+            top, scores = self.pipeline.rank_as(SIMILAR, self._one_user, Request(k=k), users, rules)
             closest = top[top >= 0], np.tanh(scores[top >= 0] / _SIMILARITY_SCALE)
         else:
-            closest = self._item_similarity.closest(index, checked_k(k), mask)
+            closest = self._closest_items(index, k, rules)
         return Entries(entry_columns(data.items, *closest, data.catalog))
 
     def similar_users(self, user: Any, k: int = 10) -> Entries:
@@ -255,6 +272,26 @@ class Recommender:
 
     def _with(self, **changes: Any) -> Recommender:
         return Recommender(replace(self.pipeline, **changes), self.parameters, self.recipe)
+
+    def _closest_items(self, index: int, k: int, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+        (allowed, boosts, caps), similarity = rules, self._item_similarity
+        if not (boosts or caps):
+            return similarity.closest(index, k, allowed.mask if allowed else None)
+        scores = similarity.scores(index)
+        if boosts:
+            scores[index] = 0  # or its likeness to itself would count in the deviation
+            scores += (scores.std() or np.float32(1)) * boosts.amounts
+        scores[index] = BARRED
+
+        def best(_: int, items: ItemSet | None, count: int) -> Ranked:
+            top = best_of(np.where(items.mask, scores, BARRED) if items else scores, count)[None]
+            return top, scores[top]
+
+        depth = caps.depth(k := min(k, len(scores))) if caps else k
+        top, values = best(0, allowed, depth)
+        if caps:
+            top, values = caps.applied((top, values), k, depth, allowed, best)
+        return top[top >= 0], values[top >= 0]
 
     @cached_property
     def _item_similarity(self) -> Correlation | Cosine:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 DEFAULT_K = 10
 MAX_K = 2**31 - 1  # item indices are int32, so no list is longer
 MAX_POPULARITY = 10
+MAX_BOOST = 1000  # no score among a million items is further from their mean
 ANONYMOUS = ""  # the user of a history that has none; no id is empty
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -44,7 +45,7 @@ class Request:
 
     The checks leave `users`, `allow`, `deny` and `candidates` as lists of ids, and `history` and
     `cart` as a list of ids or Events for each of `users`.
-    Candidates are turned into `k`, `allow` and `seen`.
+    Candidates are turned into `k`, `allow` and `seen`; `max_per` and `boost` into dicts, or None.
     """
 
     users: Any = None
@@ -59,6 +60,10 @@ class Request:
         "candidates", "Rank all of these items, seen or not, in place of k and allow."
     )
     filters: Any = _option("rules", "Conditions on the catalogue: genres=Comedy, price<20.")
+    max_per: Any = _option("caps", "The most items of a list that share a value: brand=2.")
+    boost: Any = _option(
+        "boosts", "Raise the items that meet a condition, in standard deviations: brand=Acme:0.5."
+    )
     seen: bool | None = _option(
         "choice", "Whether a list may hold the user's own items. By default, as trained."
     )
@@ -92,6 +97,10 @@ class Request:
             self.users, self.history = _for_each_user(self.users, self.history, "history", _events)
         if self.cart is not None:
             self.users, self.cart = _for_each_user(self.users, self.cart, "cart", id_list)
+        if self.max_per is not None:
+            self.max_per = _caps(self.max_per)
+        if self.boost is not None:
+            self.boost = _boosts(self.boost)
         weight = self.popularity
         if not isinstance(weight, (int, float, Real)) or not abs(weight) <= MAX_POPULARITY:
             raise ConfigError(
@@ -102,7 +111,7 @@ class Request:
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Request) if f.metadata}
-ITEM_OPTIONS = "allow", "deny", "filters"
+ITEM_OPTIONS = "allow", "deny", "filters", "max_per", "boost"
 """Those that also apply to similar items."""
 
 
@@ -112,6 +121,8 @@ class Keywords(TypedDict, total=False):
     history: Any
     cart: Any
     filters: Any
+    max_per: Any
+    boost: Any
     seen: bool | None
     popularity: float
     exact: bool
@@ -176,6 +187,46 @@ def id_list(ids: Any) -> list[Any]:
             example = next(value for value in values if type(value) is kind)
             raise DataError(f"{example!r:.60} is not an id. Ids are text or whole numbers.")
     return values
+
+
+def _caps(given: Any) -> dict[str, int] | None:
+    caps: dict[str, int] = {}
+    for entry, name, most in _numbered(given, "=", int):
+        if not isinstance(most, Integral) or not 1 <= int(most) <= MAX_K:
+            raise ConfigError(
+                f"{entry!r:.60} is not a cap. Give an attribute and a whole number from 1 up, "
+                'as in brand=2 or {"brand": 2}.'
+            )
+        caps[name] = min(int(most), caps.get(name, MAX_K))
+    return caps or None
+
+
+def _boosts(given: Any) -> dict[str, float] | None:
+    boosts: dict[str, float] = {}
+    for entry, rule, amount in _numbered(given, ":", float):
+        if not isinstance(amount, Real) or not abs(amount) <= MAX_BOOST:
+            raise ConfigError(
+                f"{entry!r:.60} is not a boost. Give a condition and a number from -{MAX_BOOST} "
+                f'to {MAX_BOOST}, as in brand=Acme:0.5 or {{"brand=Acme": 0.5}}.'
+            )
+        boosts[rule] = boosts.get(rule, 0) + float(amount)
+    return boosts or None
+
+
+def _numbered(given: Any, separator: str, kind: type) -> Iterator[tuple[Any, str, Any]]:
+    """Each entry of a mapping or of some texts, its key, and its number or else None."""
+    if isinstance(given, dict | Mapping):
+        for key, number in given.items():
+            is_fit = isinstance(key, str) and not isinstance(number, bool)
+            yield {key: number}, key, number if is_fit else None
+        return
+    for text in as_list(given):
+        key, _, digits = str(text).rpartition(separator)
+        try:
+            number = kind(digits) if key else None
+        except ValueError:
+            number = None
+        yield text, key, number
 
 
 class Event(NamedTuple):

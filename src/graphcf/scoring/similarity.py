@@ -39,17 +39,22 @@ class Correlation:
                 self._held = units, units @ self._metric
         self._sketch = LateSketch(self._units, own.size)
 
-    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+    def scores(self, index: int) -> np.ndarray:
         if self._held:
             units, queries = self._held
-            return _best_others(inner_products(units, queries[index]), index, k, eligible)
+            return inner_products(units, queries[index])
         query = inner_products(self._metric, self._units(index))
-        if not (sketch := self._sketch.when_due()):
-            scores = inner_products(self._own, query)
-            scores -= np.einsum("d,d->", self._mean, query)
-            scores *= self._inverse
-            return _best_others(scores, index, k, eligible)
-        estimates, error = sketch.estimates(query)
+        scores = inner_products(self._own, query)
+        scores -= np.einsum("d,d->", self._mean, query)
+        scores *= self._inverse
+        return scores
+
+    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+        if self._held or not (sketch := self._sketch.when_due()):
+            return _best_others(self.scores(index), index, k, eligible)
+        estimates, error = sketch.estimates(
+            query := inner_products(self._metric, self._units(index))
+        )
         likely = likely_among(_barring(estimates, index, eligible), error, k)
         scores = np.einsum("id,d->i", self._units(likely), query)
         best = best_of(scores, k)
@@ -70,14 +75,16 @@ class Cosine:
         self._sides = (matrix.tocsc(), matrix) if items else (matrix, matrix.tocsc())
         self._inverse = np.diff(self._sides[0].indptr) ** -0.5
 
-    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+    def scores(self, index: int) -> np.ndarray:
         (own, other), inverse = self._sides, self._inverse
         _, entries = entries_of(
             other.indptr, own.indices[own.indptr[index] : own.indptr[index + 1]]
         )
         shared = np.bincount(other.indices[entries], minlength=len(inverse))
-        scores = (shared * inverse * inverse[index]).astype(np.float32)
-        return _best_others(scores, index, k, eligible)
+        return (shared * inverse * inverse[index]).astype(np.float32)
+
+    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+        return _best_others(self.scores(index), index, k, eligible)
 
 
 def similarity_of(vectors: Vectors | None, pairs: Pairs, items: bool) -> Correlation | Cosine:

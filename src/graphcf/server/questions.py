@@ -38,6 +38,24 @@ def _entry_schema(*_: Any) -> core_schema.CoreSchema:
     )
 
 
+def _numbered(number: core_schema.CoreSchema, examples: str) -> Any:
+    """An object of numbers, or the same as texts, which a query can hold too."""
+    text = core_schema.str_schema(max_length=limits.TEXT)
+    schema = core_schema.union_schema(
+        [
+            core_schema.list_schema(text, max_length=limits.FILTERS, fail_fast=True),
+            core_schema.dict_schema(text, number, max_length=limits.FILTERS),
+        ],
+        custom_error_type="rules",
+        custom_error_message=f"Give up to {limits.FILTERS} of them, as in {examples}",
+    )
+    return GetPydanticSchema(lambda *_: schema)
+
+
+Caps = Annotated[Any, _numbered(core_schema.int_schema(), '{"brand": 2} or ["brand=2"]')]
+Boosts = Annotated[
+    Any, _numbered(core_schema.float_schema(), '{"brand=Acme": 0.5} or ["brand=Acme:0.5"]')
+]
 Entry = Annotated[Any, GetPydanticSchema(_entry_schema)]
 Id = Annotated[str | int, GetPydanticSchema(_id_schema)]
 K = Annotated[int, Field(ge=1, le=limits.K)]
@@ -61,6 +79,8 @@ _TYPES: dict[str, Any] = {
     "items": Items | None,
     "candidates": Candidates | None,
     "rules": Filters | None,
+    "caps": Caps | None,
+    "boosts": Boosts | None,
     "choice": bool | None,
     "weight": Annotated[float, Field(ge=-MAX_POPULARITY, le=MAX_POPULARITY)],
     "switch": bool,

@@ -13,18 +13,21 @@ from pydantic_core import to_json
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.interactions import Interactions
 from graphcf.recommend.recommendations import Rows
-from graphcf.recommend.request import DEFAULT_K, OPTIONS, Request
+from graphcf.recommend.request import DEFAULT_K, ITEM_OPTIONS, OPTIONS, Request
 from graphcf.server import limits, questions
 from graphcf.server.served import Served
 
-EMPTY = "empty"
+EMPTY, SHORT = "empty", "short"
 _QUICK_K = 1000
 # A batch is answered in pieces of at most this much, so that it can be dropped in between.
 _PIECE_ROWS, _PIECE_SCORES = 10_000, 50_000_000
 
 
 class Lists(NamedTuple):
-    """An answer or a piece of one, and its number of lists by source. One with no item is EMPTY."""
+    """An answer or a piece of one, and its number of lists by source.
+
+    One with no item is EMPTY instead, and one with some but fewer than k is SHORT as well.
+    """
 
     json: bytes
     sources: Mapping[str, int]
@@ -32,16 +35,17 @@ class Lists(NamedTuple):
 
 def recommend(served: Served, asked: questions.Recommend) -> Lists:
     """The best items for a user, a history or a cart, or for a user with either."""
-    rows = served.model.answer(_request(asked.user, asked))
+    rows = served.model.answer(request := _request(asked.user, asked))
     ((source, size),) = rows.lists
     answer = {"items": _scored(rows, "item"), "source": source, "unknown_items": rows.unknown_items}
-    return Lists(as_json(answer), {source if size else EMPTY: 1})
+    return Lists(as_json(answer), dict.fromkeys(_outcomes(source, size, request.k), 1))
 
 
 def is_quick(served: Served, asked: questions.Recommend) -> bool:
-    """A filter is slow the first time, when it indexes the catalogue."""
+    """A rule is slow the first time, when it indexes the catalogue."""
     length = len(asked.candidates) if asked.candidates else asked.k or DEFAULT_K
-    return not asked.filters and length <= _QUICK_K and served.is_quick_for(asked.user)
+    has_rules = asked.filters or asked.max_per or asked.boost
+    return not has_rules and length <= _QUICK_K and served.is_quick_for(asked.user)
 
 
 def recommend_batch(served: Served, asked: questions.Batch) -> Iterator[Lists]:
@@ -59,7 +63,7 @@ def recommend_batch(served: Served, asked: questions.Batch) -> Iterator[Lists]:
         parts, sources, start = [], Counter[str](), 0
         for source, size in rows.lists:
             items, start = _scored(rows[start : start + size], "item"), start + size
-            sources[source if size else EMPTY] += 1
+            sources.update(_outcomes(source, size, request.k))
             # One at a time: the encoder holds the interpreter's lock, and others are waiting.
             parts.append(as_json({"user": next(users), "items": items, "source": source}))
         yield Lists(opening + b",".join(parts), sources)
@@ -69,8 +73,8 @@ def recommend_batch(served: Served, asked: questions.Batch) -> Iterator[Lists]:
 
 def similar_items(served: Served, asked: questions.SimilarItems) -> dict[str, Any]:
     """The items that the same users go for. Scores run from -1 to 1."""
-    choice = asked.allow, asked.deny
-    rows = served.model.similar_items(asked.item, asked.k, *choice, filters=asked.filters)
+    options = {name: getattr(asked, name) for name in ITEM_OPTIONS}
+    rows = served.model.similar_items(asked.item, asked.k, **options)
     return {"items": _scored(rows, "id")}
 
 
@@ -91,6 +95,10 @@ def explain(served: Served, asked: questions.Explain) -> dict[str, Any]:
 
 def as_json(answer: Any) -> bytes:
     return to_json(answer, inf_nan_mode="null")
+
+
+def _outcomes(source: str, size: int, k: int) -> tuple[str, ...]:
+    return (source,) if size >= k else (source, SHORT) if size else (EMPTY,)
 
 
 def _request(users: Any, asked: questions.Recommend | questions.Batch) -> Request:
