@@ -98,7 +98,7 @@ def as_json(answer: Any) -> bytes:
 
 
 def _outcomes(source: str, size: int, k: int) -> tuple[str, ...]:
-    return (source,) if size >= k else (source, SHORT) if size else (EMPTY,)
+    return (source,) if size else (EMPTY,)
 
 
 def _request(users: Any, asked: questions.Recommend | questions.Batch) -> Request:
