@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
+from graphcf.evaluation.given_lists import GivenLists
 from graphcf.evaluation.metrics import MetricTotals
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.recommend.request import Request, as_list, checked_k
@@ -16,6 +17,7 @@ from graphcf.scoring import Signal, UserBatch
 
 if TYPE_CHECKING:
     from graphcf.backends import Backend
+    from graphcf.data.ids import IdMap
     from graphcf.data.interactions import Interactions
 
 MAX_CUTOFFS = 1000
@@ -42,10 +44,11 @@ class Evaluator:
     - If `train` has target types, only events of those types count, in either half.
     - A pair that is also in `train` is left out, unless lists may hold `repeats`. So is one that
       is true in `seen`, which has a value for each of `test.pairs`.
-    - An item that is not in `train` stays, as a miss: the model could not offer what was wanted.
+    - An item that is not in `train` stays: a model that could not offer it has missed it.
     - A user with no test pair left is left out of the means.
 
     Past `max_users`, one fixed sample of users is scored; `counts` still covers them all.
+    Items are numbered as in `train.all_items`, and those that only `test` has come after them.
     """
 
     def __init__(
@@ -60,6 +63,8 @@ class Evaluator:
         may_be_empty: bool = False,
     ) -> None:
         self.train, self.history, self.repeats = train, train.pairs, repeats
+        self._users, self._test_items = test.users if new_users else train.users, test.items
+        self._new_users = new_users
         history, user_of = train.pairs, train.all_users.translate(test.users)
         is_new = (user_of < 0) | (user_of >= history.n_users)
         if new_users:  # they keep their numbers in the test set
@@ -72,18 +77,19 @@ class Evaluator:
         if seen is not None and wanted is not test.pairs:
             seen = seen[test.pairs.keys().searchsorted(wanted.keys())]
         users = user_of[wanted.user_indices()]
-        items = train.items.translate(test.items)[wanted.indices]
+        numbers = train.all_items.translate(test.items)
+        is_unknown, n_known = numbers < 0, len(train.all_items)
+        self.n_items = n_known + int(is_unknown.sum())
+        numbers[is_unknown] = np.arange(n_known, self.n_items)
+        self._test_numbers, items = numbers, numbers[wanted.indices]
 
-        known = (users >= 0) & (items >= 0)
+        known = users >= 0
         keys = users.astype(np.int64) << 32 | items
         keys = np.sort(keys[known if seen is None else known & ~seen])
         keys = keys[np.diff(keys, prepend=-1) > 0]  # two spellings may name one id
-        self._truth = (
-            keys if repeats or new_users else keys[~_contains(train.target_pairs.keys(), keys)]
-        )
-        missed = users[(users >= 0) & (items < 0)]
-        scored = np.concatenate([self._truth >> 32, missed])
-        self.n_relevant = np.bincount(scored, minlength=len(self._numbers))
+        self._truth = keys[~self.is_left_out(keys >> 32, keys.astype(np.int32))]
+        n_unknown = int(np.count_nonzero(self._truth.astype(np.int32) >= n_known))
+        self.n_relevant = np.bincount(self._truth >> 32, minlength=len(self._numbers))
         self.rows = np.flatnonzero(self.n_relevant).astype(np.int32)
 
         self.counts = PairCounts(
@@ -91,8 +97,8 @@ class Evaluator:
             scored_users=len(self.rows),
             unknown_users=int(np.count_nonzero(user_of < 0)),
             test_pairs=len(users),
-            scored_pairs=len(self._truth),
-            unknown_item_pairs=len(missed),
+            scored_pairs=len(self._truth) - n_unknown,
+            unknown_item_pairs=n_unknown,
             seen_pairs=int(np.count_nonzero(known)) - len(self._truth),
             unknown_user_pairs=int(np.count_nonzero(users < 0)),
         )
@@ -107,12 +113,39 @@ class Evaluator:
         """The number of users that `measure` averages over."""
         return len(self.rows)
 
-    def truth(self) -> tuple[np.ndarray, np.ndarray]:
-        """The user and the item of each scored pair."""
-        return np.divmod(self._truth, 1 << 32)
+    def truth(self, with_new_items: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The user and the item of each scored pair, by default only of items that have users."""
+        keys = self._truth
+        kept = keys if with_new_items else keys[keys.astype(np.int32) < self.history.n_items]
+        return np.divmod(kept, 1 << 32)
+
+    def user_ids(self, rows: np.ndarray) -> list[Any]:
+        return self._users.decode(rows)
+
+    def item_numbers(self, ids: IdMap) -> np.ndarray:
+        """The number of each of `ids`, or `n_items` if neither half has it."""
+        numbers = self.train.all_items.translate(ids)
+        (others,) = (numbers < 0).nonzero()
+        places = self._test_items.encode(ids.decode(others))
+        numbers[others] = np.append(self._test_numbers, self.n_items)[places]
+        return numbers
+
+    def is_left_out(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each pair is in the training data, and so cannot be a hit."""
+        if self.repeats or self._new_users:
+            return np.zeros(len(items), bool)
+        return _contains(self.train.target_pairs.keys(), rows.astype(np.int64) << 32 | items)
+
+    def batch(self, rows: np.ndarray) -> UserBatch:
+        return UserBatch(self.train, self._numbers[rows])
+
+    def chunks(self, k: int) -> Iterator[np.ndarray]:
+        """Some of `rows` at a time."""
+        for some in UserBatch(self.train, self.rows).chunks(min(k, self.history.n_items)):
+            yield self.rows[some]
 
     def measure(
-        self, scorer: Signal | Pipeline, backend: Backend, ks: int | Iterable[int]
+        self, scorer: Signal | Pipeline | GivenLists, backend: Backend, ks: int | Iterable[int]
     ) -> dict[str, float]:
         """Every metric at every k, from one list for each user of every process."""
         cutoffs = checked_cutoffs(ks)
@@ -123,19 +156,22 @@ class Evaluator:
         return sum(others, first).means()
 
     def lists(
-        self, scorer: Signal | Pipeline, backend: Backend, k: int
+        self, scorer: Signal | Pipeline | GivenLists, backend: Backend, k: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some of `rows` at a time, with their lists. -1 is an empty place."""
-        for some in UserBatch(self.train, self.rows).chunks(min(k, self.history.n_items)):
-            rows = self.rows[some]
-            yield rows, self.lists_of(rows, scorer, backend, Request(k=k, seen=self.repeats))
+        request = Request(k=k, seen=self.repeats)
+        for rows in self.chunks(k):
+            if isinstance(scorer, GivenLists):
+                yield rows, scorer.of(rows)
+            else:
+                yield rows, self.lists_of(rows, scorer, backend, request)
 
     def lists_of(
         self, rows: np.ndarray, scorer: Signal | Pipeline, backend: Backend, request: Request
     ) -> np.ndarray:
         """What a caller would get from a trained model's pipeline, or from one signal."""
         pipeline = Pipeline(self.train, scorer) if isinstance(scorer, Signal) else scorer
-        return pipeline.rank(backend, request, UserBatch(self.train, self._numbers[rows]))[1][0]
+        return pipeline.rank(backend, request, self.batch(rows))[1][0]
 
     def hits(self, rows: np.ndarray, top: np.ndarray) -> np.ndarray:
         """Whether top[n, r] is a test item of the user rows[n]."""

@@ -54,7 +54,7 @@ def ideal_gain(n_relevant: np.ndarray, k: int) -> np.ndarray:
 class MetricTotals:
     """Means over users, gathered chunk by chunk, and the one metric of all lists together:
 
-    coverage@k = |items in the first k ranks of any list| / |items of the model|
+    coverage@k = the share of the training items that are in the first k ranks of any list
     """
 
     def __init__(self, ks: Sequence[int], n_items: int) -> None:
@@ -68,7 +68,7 @@ class MetricTotals:
         self._n_users += len(top)
         for name, values in user_metrics(hits, n_relevant, self._ks):
             self._sums[name] += float(values.sum())
-        filled = top >= 0
+        filled = (top >= 0) & (top < len(self._best_rank))
         np.minimum.at(self._best_rank, top[filled], np.nonzero(filled)[1] + 1)
 
     def __add__(self, other: "MetricTotals") -> "MetricTotals":
