@@ -82,7 +82,7 @@ def test_the_next_item_follows_the_last_one_and_not_the_first():
     assert model.similar_items("e50", 1)["id"] == ["e51"]
     reasons = model.explain(None, "e201", history=["e10", "e200"])
     assert reasons[0].id == "e200"
-    assert "soon before or after" in reasons.method
+    assert any(each.text == "Often chosen soon before or after e200" for each in reasons.reasons)
 
 
 def test_purchases_are_predicted_and_a_viewed_item_stays_eligible():
@@ -90,7 +90,7 @@ def test_purchases_are_predicted_and_a_viewed_item_stays_eligible():
     assert "Lists predict 'purchase'" in " ".join(graphcf.read(funnel()).report.lines())
     assert graphcf.evaluate(model, test, 2)["recall@2"] > 0.95
     user, item = test.users.decode([0])[0], test.items.decode(test.pairs.indices[:1])[0]
-    assert "'AddToCart'" in model.explain(user, item).method
+    assert "× AddToCart" in model.explain(user, item).reasons[0].text
     events = [
         ("p1", "view"),
         ("p2", "view"),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 
 import numpy as np
 
-from graphcf.core.text import format_table
+from graphcf.core.text import format_table, printable
 
 if TYPE_CHECKING:
     import pandas
@@ -42,6 +42,19 @@ class Entry(NamedTuple):
     rank: int
     score: float
     name: str | None = None
+
+
+class Reason(NamedTuple):
+    """One reason for a score, in plain words.
+
+    `share` is an estimate, of all that lifts the item above an average one. `items` are the ids of
+    the history that `text` names.
+    """
+
+    kind: str
+    share: float
+    text: str
+    items: list[str | int]
 
 
 Kind = TypeVar("Kind", Row, Entry)
@@ -175,14 +188,20 @@ class Entries(Rows[Entry]):
 class Explanation(Entries):
     """The history's items that added most to an item's score. A row's score is what it added."""
 
-    def __init__(self, columns: dict[str, Any], total: float, method: str, exact: bool) -> None:
+    def __init__(
+        self, columns: dict[str, Any], total: float, method: str, exact: bool, reasons: list[Reason]
+    ) -> None:
         super().__init__(columns)
         self.total = total
         """The score of the explained item."""
         self.method, self.exact = method, exact
+        self.reasons = reasons
+        """The main one first."""
 
     def summary(self) -> str:
-        return f"Score {self.total:.4g}. {'Exact' if self.exact else 'Approximate'}: {self.method}"
+        how = f"Score {self.total:.4g}. {'Exact' if self.exact else 'Approximate'}: {self.method}"
+        lines = [f"{each.share:4.0%}  {printable(each.text)}" for each in self.reasons]
+        return "\n".join([*lines, how])
 
     def __repr__(self) -> str:
         return f"{self.summary()}\n{super().__repr__()}"

@@ -245,30 +245,18 @@ class Recommender:
     ) -> Explanation:
         """The k items of the user's history that added most to the score of `item`.
 
-        `user` may be None with a `history`. The result states its method, and whether it is exact.
+        `user` may be None with a `history`. The result has `reasons` in plain words, and states
+        its method and whether it is exact.
         """
+        from graphcf.recommend.explaining import explain
+
         index, request = (
             _index_of(self.data.items, item, "item"),
             Request(user, history=history, cart=cart),
         )
         if len(request.users or ()) != 1:
             raise DataError("An explanation is for one list. Give one user id, or a history.")
-        users = find_users(self.data, request)[0]
-        (kind,) = self.pipeline.kinds(users)
-        scorer, users = self.pipeline.scorer_for(users, kind)
-        if ranker := self.pipeline.ranker_for(kind):
-            from graphcf.ranker.explaining import explained
-
-            (values, method, exact), total = explained(ranker, kind, users, index)
-        else:
-            (values, method, exact), total = (
-                scorer.explain(users, index),
-                scorer.score(users, index),
-            )
-        best = np.argsort(-values, kind="stable")[: min(checked_k(k), np.count_nonzero(values > 0))]
-        reasons = users.pairs.indices[best], values[best].astype("f4")
-        columns = entry_columns(self.data.items, *reasons, self.data.catalog)
-        return Explanation(columns, total, method, exact)
+        return explain(self.pipeline, find_users(self.data, request)[0], index, checked_k(k))
 
     def _with(self, **changes: Any) -> Recommender:
         return Recommender(replace(self.pipeline, **changes), self.parameters, self.recipe)

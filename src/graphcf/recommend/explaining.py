@@ -1,0 +1,130 @@
+"""Why a user is offered an item: the items of their history that count, and reasons in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from graphcf.core.text import counted
+from graphcf.data.events import format_time
+from graphcf.ranker.explaining import explained
+from graphcf.recommend.pipeline import Pipeline
+from graphcf.recommend.recommendations import Explanation, Reason, entry_columns
+from graphcf.scoring import UserBatch
+from graphcf.scoring import reasons as kinds
+from graphcf.scoring.reasons import Gain, signal_gains
+
+_LEAST_SHARE = 0.1  # of all the gains, for a reason to be given
+_LEAST_NAMED_SHARE, _MOST_NAMED = 0.15, 2  # of a reason, for an item to be named in it
+_MOST_VALUES = 3
+# With the items that stand out, and with none.
+_WORDS = {
+    kinds.TASTE: ("Chosen by people who chose {}", "Chosen by people with the same taste"),
+    kinds.ORDER: ("Often chosen soon before or after {}", "Often chosen soon after their items"),
+    kinds.BASKETS: ("Often in one basket with {}", "Often in one basket with their items"),
+    kinds.ATTRIBUTES: ("Like {}", "Like their items"),
+}
+
+
+def explain(pipeline: Pipeline, user: UserBatch, item: int, k: int) -> Explanation:
+    (kind,) = pipeline.kinds(user)
+    scorer, user = pipeline.scorer_for(user, kind)
+    if ranker := pipeline.ranker_for(kind):
+        shares, gains, total = explained(ranker, kind, user, item)
+    else:
+        shares = scorer.explain(user, item)
+        gains, total = signal_gains(scorer, user, item, shares.values)
+    values, data = shares.values, pipeline.data
+    best = np.argsort(-values, kind="stable")[: min(k, np.count_nonzero(values > 0))]
+    rows = user.pairs.indices[best], values[best].astype("f4")
+    columns = entry_columns(data.all_items, *rows, data.catalog)
+    reasons = _reasons(pipeline, user, item, gains)
+    return Explanation(columns, total, shares.method, shares.exact, reasons)
+
+
+def _reasons(
+    pipeline: Pipeline, user: UserBatch, item: int, gains: dict[str, Gain]
+) -> list[Reason]:
+    amounts = {kind: gain.amount for kind, gain in gains.items() if gain.amount > 1e-9}
+    found = []
+    for kind in sorted(amounts, key=amounts.__getitem__, reverse=True):
+        if (share := amounts[kind] / sum(amounts.values())) >= _LEAST_SHARE:
+            named = _standing_out(user, item, gains[kind].values if kind in _WORDS else None)
+            if text := _in_words(pipeline, user, item, kind, named):
+                if kind == kinds.TASTE and not len(named):
+                    text += _breadth(gains[kind])
+                found.append(Reason(kind, share, text, pipeline.data.all_items.decode(named)))
+    return found
+
+
+def _standing_out(user: UserBatch, item: int, values: np.ndarray | None) -> np.ndarray:
+    items = user.pairs.indices
+    if values is None:
+        return items[:0]
+    values = np.maximum(values, 0) * (items != item)
+    best = np.argsort(-values, kind="stable")[:_MOST_NAMED]
+    return items[best[values[best] > _LEAST_NAMED_SHARE * values.sum()]]
+
+
+def _in_words(
+    pipeline: Pipeline, user: UserBatch, item: int, kind: str, named: np.ndarray
+) -> str | None:
+    """None where the words would be untrue: a model may also favour an item for being rare."""
+    if kind == kinds.REPEAT:
+        return _as_a_repeat(user, item)
+    if kind in (kinds.POPULAR, kinds.TREND):
+        return _as_in_demand(pipeline, item, kind)
+    data = pipeline.data
+    names = data.catalog.names(named) if data.catalog else [""] * len(named)
+    titles = [name or str(id_) for name, id_ in zip(names, data.items.decode(named), strict=True)]
+    text = _WORDS[kind][not titles].format(" and ".join(titles))
+    if kind == kinds.ATTRIBUTES:
+        others = named if titles else user.pairs.indices[user.pairs.indices != item]
+        shared = _shared_values(user, item, others)
+        return f"{text}: {', '.join(shared)}" if shared else None
+    return text
+
+
+def _breadth(gain: Gain) -> str:
+    assert gain.values is not None
+    return (
+        f": {np.count_nonzero(gain.values > 0):,} of their {len(gain.values):,} items point to it"
+    )
+
+
+def _as_in_demand(pipeline: Pipeline, item: int, kind: str) -> str | None:
+    degrees, fallback = pipeline.degrees, pipeline.fallback
+    if kind == kinds.POPULAR and degrees[item] > degrees.mean():
+        return f"Popular: chosen by {counted(int(degrees[item]), 'user')}"
+    lately = fallback.product.item_vectors[:, 0] if fallback and fallback.product else degrees
+    return "In demand lately" if lately[item] > lately.mean() else None
+
+
+def _as_a_repeat(user: UserBatch, item: int) -> str | None:
+    pairs = user.pairs
+    if not len(own := (pairs.indices == item).nonzero()[0]):
+        return None
+    if names := user.data.type_names:
+        history = user.histories
+        assert history.types is not None
+        counts = Counter(history.types[history.items == item].tolist())
+        return f"In their history: {', '.join(f'{n:,} × {names[at]}' for at, n in counts.items())}"
+    count = 1 if pairs.repeats is None else 1 + pairs.repeats[own].item()
+    text = f"They have had it {'once' if count == 1 else f'{count:,} times'}"
+    if pairs.times is None or user.fresh is not None:  # a fresh event has no date of its own
+        return text
+    return f"{text}, {'last ' * (count > 1)}on {format_time(pairs.times[own].item())[:10]}"
+
+
+def _shared_values(user: UserBatch, item: int, others: np.ndarray) -> list[str]:
+    """The item's values that most of `others` have too, such as "Drama (genres)"."""
+    catalog, counts = user.data.catalog, Counter[tuple[str, str]]()
+    assert catalog is not None
+    for attribute in catalog.attributes:
+        cells = catalog.values(attribute, np.append(item, others))
+        own, *rest = ([value.strip() for value in cell.split("|")] for cell in cells)
+        counts.update((attribute, v) for values in rest for v in values if v and v in own)
+    return [
+        f"{value:.60} ({attribute})" for (attribute, value), _ in counts.most_common(_MOST_VALUES)
+    ]
