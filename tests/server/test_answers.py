@@ -130,6 +130,7 @@ def test_similar_and_explain(shop_server, method):
         "score": why.total,
         "method": why.method,
         "exact": why.exact,
+        "reasons": [each._asdict() for each in why.reasons],
     }
 
 

@@ -45,11 +45,22 @@ class Batch(_Answer):
     unknown_items: list[Id]
 
 
+class Reason(_Answer):
+    kind: str
+    share: float
+    """An estimate, of all that lifts the item above an average one."""
+    text: str
+    items: list[Id]
+    """Those of the history that the text names."""
+
+
 class Explanation(ScoredItems):
     score: float
     """The score of the explained item. Each of `items` has what it added."""
     method: str
     exact: bool
+    reasons: list[Reason]
+    """The main one first."""
 
 
 class ScoredUser(_Answer):
@@ -65,6 +76,27 @@ class Items(_Answer):
     items: list[Item]
 
 
+class CatalogItem(Item):
+    attributes: dict[str, str]
+    """Those that it has. Several values have `|` between them."""
+    users: int
+    """How many have it: 0 for a new item."""
+    blocked: bool
+
+
+class CatalogItems(_Answer):
+    items: list[CatalogItem]
+
+
+class Value(_Answer):
+    value: str
+    items: int
+
+
+class Values(_Answer):
+    values: list[Value]
+
+
 class History(Items):
     total: int
 
@@ -77,8 +109,14 @@ class Model(_Answer):
     model: str | None
     sha256: str | None
     """Of the model's file; null for a model that was given in memory."""
+    written: float
+    """When its file was written, in seconds since 1970."""
+    newest_event: float | None
+    """Likewise; null for a log without times."""
     users: int
     items: int
+    new_items: int
+    """Those beside `items` that no user has yet."""
     pairs: int
     attributes: list[str]
     repeats: bool

@@ -10,6 +10,8 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import graphcf
@@ -20,6 +22,7 @@ from graphcf.server.access import SCHEMES, Access
 from graphcf.server.api import Api
 from graphcf.server.metrics import Metrics
 from graphcf.server.reloading import LiveModel, serve_copy
+from graphcf.server.routes import ROUTES
 from graphcf.server.served import Served
 
 access_log = logging.getLogger("graphcf.server.requests")
@@ -33,11 +36,11 @@ _HEADERS = [
 _FOREIGN_HOST = JSONResponse(
     {"detail": "Without a token, only localhost is served. Use that name, or set a token."}, 403
 )
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/explorer.js": ("explorer.js", "text/javascript"),
-    "/explorer.css": ("explorer.css", "text/css"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
+_PAGE_TYPES = {
+    "html": "text/html",
+    "js": "text/javascript",
+    "css": "text/css",
+    "svg": "image/svg+xml",
 }
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -75,6 +78,7 @@ def assemble(current: Callable[[], Served], access: Access, metrics: Metrics) ->
         telemetry={"tracing": False, "metrics": False, "logs": False},  # spans would hold ids
     )
     Api(current, access, metrics).add_to(app)
+    app.add_middleware(DirectRoutes, api=app)
     app.add_middleware(RequestMiddleware, access=access, metrics=metrics)
 
     @app.get("/healthz", operation_id="health")
@@ -92,10 +96,12 @@ def assemble(current: Callable[[], Served], access: Access, metrics: Metrics) ->
     def prometheus_metrics(request: Request) -> Response:
         """Counts and times of all workers together, in Prometheus's text format."""
         access.check_token(request)
-        return Response(metrics.text(), media_type="text/plain; version=0.0.4")
+        return Response(metrics.text(current()), media_type="text/plain; version=0.0.4")
 
-    for path, (name, media_type) in _PAGE.items():
-        app.add_api_route(path, _page_file(name, media_type), include_in_schema=False)
+    for file in (files("graphcf.server") / "page").iterdir():
+        if media_type := _PAGE_TYPES.get(file.name.rpartition(".")[2]):
+            path, endpoint = f"/{file.name}", _page_file(file.read_bytes(), media_type)
+            app.add_api_route(path.removesuffix("index.html"), endpoint, include_in_schema=False)
     if access.token:
         app.openapi()["components"]["securitySchemes"] = SCHEMES
     return app
@@ -130,9 +136,33 @@ class RequestMiddleware:
             access_log.debug("%s %s %d %.1f ms", scope["method"], route, status, 1000 * seconds)
 
 
-def _page_file(name: str, media_type: str) -> Callable[..., Any]:
-    content = (files("graphcf.server") / "page" / name).read_bytes()
+class DirectRoutes:
+    """Calls the model's routes without FastAPI's router, which costs a fifth of a small request."""
 
+    def __init__(self, app: ASGIApp, api: FastAPI) -> None:
+        self._app = app
+        self._direct = ExceptionMiddleware(self._answer, api.exception_handlers)
+        self._routes = {
+            (method, route.path): route
+            for route in api.routes
+            if isinstance(route, APIRoute) and route.path in ROUTES
+            for method in route.methods or ()
+        }
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        route = self._routes.get((scope.get("method", ""), scope.get("path", "")))
+        if route is None or scope.get("root_path"):
+            return self._app(scope, receive, send)
+        scope["route"] = route
+        return self._direct(scope, receive, send)
+
+    @staticmethod
+    async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
+        response = await scope["route"].endpoint(Request(scope, receive))
+        await response(scope, receive, send)
+
+
+def _page_file(content: bytes, media_type: str) -> Callable[..., Any]:
     async def endpoint() -> Response:
         return Response(content, 200, {"Content-Security-Policy": _POLICY}, media_type)
 

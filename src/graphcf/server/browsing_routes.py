@@ -22,8 +22,11 @@ def describe(served: Served, asked: questions.Question) -> dict[str, Any]:
     return {
         "model": model.recipe.get("model"),
         "sha256": served.sha256,
+        "written": served.written,
+        "newest_event": served.newest_event,
         "users": len(data.users),
         "items": len(data.items),
+        "new_items": len(data.all_items) - len(data.items),
         "pairs": len(data.pairs),
         "attributes": data.catalog.attributes if data.catalog else [],
         "repeats": model.repeats,
@@ -31,12 +34,32 @@ def describe(served: Served, asked: questions.Question) -> dict[str, Any]:
 
 
 def search(served: Served, asked: questions.Search) -> dict[str, Any]:
-    """The item with this very id, then the most popular ones that match."""
-    data, words = served.model.data, set(asked.q.casefold().split())
-    exact = [index for index in data.items.encode([asked.q]).tolist() if index >= 0]
-    matches = (index for index, text in served.search_index if all(map(text.__contains__, words)))
-    found = list(dict.fromkeys([*exact, *islice(matches, asked.k)]))
-    return {"items": _named(data, found[: asked.k])}
+    """The item with this very id, then exact names, then other matches, the popular first."""
+    found = served.finder.items(asked.q, asked.k, asked.new)
+    return {"items": _named(served.model.data, found)}
+
+
+def catalog(served: Served, asked: questions.AboutItems) -> dict[str, Any]:
+    """All that is known of these items. Those that the model lacks are left out."""
+    data, degrees = served.model.data, served.model.pipeline.degrees
+    indices = [index for index in data.all_items.encode(asked.items).tolist() if index >= 0]
+    known = data.catalog
+    cells = {name: known.values(name, indices) for name in known.attributes} if known else {}
+    items, blocked = _named(data, indices), set(served.model.blocked)
+    for at, (index, item) in enumerate(zip(indices, items, strict=True)):
+        item["attributes"] = {name: column[at] for name, column in cells.items() if column[at]}
+        item["users"] = int(degrees[index]) if index < len(data.items) else 0
+        item["blocked"] = str(item["item"]) in blocked
+    return {"items": items}
+
+
+def values(served: Served, asked: questions.AboutAttribute) -> dict[str, Any]:
+    """The values of an attribute, those of the most items first."""
+    known = served.model.data.catalog
+    if known is None or asked.attribute not in known.attributes:
+        raise UnknownIdError(f"There is no attribute {asked.attribute!r:.60}. /model lists them.")
+    found = islice(served.finder.values(asked.attribute, asked.q), asked.k)
+    return {"values": [{"value": value, "items": count} for value, count in found]}
 
 
 def users(served: Served, asked: questions.Page) -> dict[str, Any]:
@@ -56,7 +79,7 @@ def history(served: Served, asked: questions.AboutUser) -> dict[str, Any]:
 
 
 def _named(data: Interactions, indices: Sequence[int]) -> list[dict[str, Any]]:
-    ids = data.items.decode(indices)
+    ids = data.all_items.decode(indices)
     if data.catalog is None:
         return [{"item": item} for item in ids]
     names = data.catalog.names(indices)

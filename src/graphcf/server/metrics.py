@@ -10,6 +10,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, product
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
-from graphcf.recommend.pipeline import SOURCES
+from graphcf.recommend.pipeline import POPULAR, SOURCES
 from graphcf.server import routes
-from graphcf.server.ranking_routes import EMPTY
+from graphcf.server.ranking_routes import EMPTY, SHORT
+from graphcf.server.served import Served
 
 OTHER = "other"
 ROUTES = (*routes.ROUTES, "/healthz", "/metrics", "/", OTHER)
@@ -30,7 +32,7 @@ _SERIES = (
     *product(["requests"], ROUTES, _STATUSES),
     *product(["bucket"], ROUTES, range(len(_BOUNDS))),
     *product(["seconds"], ROUTES),
-    *product(["lists"], _SOURCES),
+    *product(["lists"], (*_SOURCES, SHORT)),
     *("loads", "loaded at", "refusals", "stale"),
 )
 _COLUMN: dict[Any, int] = {series: column for column, series in enumerate(_SERIES)}
@@ -70,16 +72,15 @@ class Metrics:
         self._own[_COLUMN["refusals"]] += refused
         self._own[_COLUMN["stale"]] = float(refused)
 
-    def text(self) -> bytes:
-        return generate_latest(self)
+    def text(self, served: Served) -> bytes:
+        """The counts of all workers, and the ages of this one's model."""
+        found = [*self._counts(), *_ages(served)]
+        return generate_latest(SimpleNamespace(collect=lambda: found))
 
-    def collect(self) -> Iterator[Metric]:
+    def _counts(self) -> Iterator[Metric]:
         total = dict(zip(_SERIES, self._table.sum(0).tolist(), strict=True))
         yield from _of_requests(total)
-        lists = CounterMetricFamily("graphcf_lists", "Lists, by their source.", labels=["source"])
-        for source in _SOURCES:
-            lists.add_metric([source], total["lists", source])
-        yield lists
+        yield from _of_lists(total)
         yield CounterMetricFamily(
             "graphcf_model_loads", "Models that workers have taken up.", total["loads"]
         )
@@ -98,6 +99,32 @@ class Metrics:
             if moment:
                 loaded.add_metric([str(worker)], moment)
         yield loaded
+
+
+def _ages(served: Served) -> Iterator[Metric]:
+    for name, text, moment in (
+        ("model", "Since the model's file was written.", served.written),
+        ("newest_event", "Since the model's newest event.", served.newest_event),
+    ):
+        if moment is not None:
+            yield GaugeMetricFamily(f"graphcf_{name}_age_seconds", text, time.time() - moment)
+
+
+def _of_lists(total: Mapping[Any, float]) -> Iterator[Metric]:
+    lists = CounterMetricFamily("graphcf_lists", "Lists, by their source.", labels=["source"])
+    for source in _SOURCES:
+        lists.add_metric([source], total["lists", source])
+    yield lists
+    yield CounterMetricFamily(
+        "graphcf_short_lists", "Lists with some items, but fewer than k.", total["lists", SHORT]
+    )
+    shares = GaugeMetricFamily(
+        "graphcf_lists_share", "Of all lists since the server started.", labels=["kind"]
+    )
+    count = max(sum(total["lists", source] for source in _SOURCES), 1)
+    for kind, series in ("fallback", POPULAR), (SHORT, SHORT), (EMPTY, EMPTY):
+        shares.add_metric([kind], total["lists", series] / count)
+    yield shares
 
 
 def _of_requests(total: Mapping[Any, float]) -> Iterator[Metric]:

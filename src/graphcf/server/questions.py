@@ -65,6 +65,7 @@ Candidates = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=T
 Items = Annotated[list[Id], Field(max_length=limits.ALLOW_OR_DENY, fail_fast=True)]
 Users = Annotated[list[Id], Field(max_length=limits.BATCH_USERS, fail_fast=True)]
 Text = Annotated[str, Field(max_length=limits.TEXT)]
+Words = Annotated[str, Field(max_length=limits.SEARCH)]
 Filters = Annotated[list[Text], Field(max_length=limits.FILTERS, fail_fast=True)]
 Histories = Annotated[dict[Text, History], Field(max_length=limits.BATCH_USERS)]
 Carts = Annotated[dict[Text, Cart], Field(max_length=limits.BATCH_USERS)]
@@ -138,8 +139,21 @@ class Explain(_Asker):
 
 
 class Search(Question):
-    q: Annotated[str, Field(max_length=limits.SEARCH)] = ""
-    """Words that must all be in the item's id or name, in any letter case."""
+    q: Words = ""
+    """Words that must all be in the item's id or name. Case and punctuation are ignored."""
+    new: bool = False
+    """Only items that no user has yet."""
+    k: K = DEFAULT_K
+
+
+class AboutItems(Question):
+    items: Annotated[list[Id], Field(max_length=limits.K, fail_fast=True)]
+
+
+class AboutAttribute(Question):
+    attribute: Text
+    q: Words = ""
+    """Text that the value must hold."""
     k: K = DEFAULT_K
 
 

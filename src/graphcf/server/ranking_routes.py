@@ -85,12 +85,12 @@ def similar_users(served: Served, asked: questions.AboutUser) -> dict[str, Any]:
 
 
 def explain(served: Served, asked: questions.Explain) -> dict[str, Any]:
-    """The items of a user's history that added most to the score of `item`."""
+    """The items of a user's history that added most to the score of `item`, and the reasons."""
     rows = served.model.explain(
         asked.user, asked.item, asked.k, history=asked.history, cart=asked.cart
     )
     about = {"score": rows.total, "method": rows.method, "exact": rows.exact}
-    return {"items": _scored(rows, "id")} | about
+    return {"items": _scored(rows, "id"), "reasons": [r._asdict() for r in rows.reasons]} | about
 
 
 def as_json(answer: Any) -> bytes:
@@ -98,7 +98,7 @@ def as_json(answer: Any) -> bytes:
 
 
 def _outcomes(source: str, size: int, k: int) -> tuple[str, ...]:
-    return (source,) if size else (EMPTY,)
+    return (source,) if size >= k else (source, SHORT) if size else (EMPTY,)
 
 
 def _request(users: Any, asked: questions.Recommend | questions.Batch) -> Request:

@@ -7,9 +7,11 @@ its bytes under the process, or kills it.
 import gc
 import hashlib
 import logging
+import os
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -94,8 +96,8 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 def serve_copy(path: Path) -> Served:
     """The copy loses its name once it is mapped, so even a killed process leaves nothing behind."""
     with _copied(path) as copy:
-        sha256, model = _sha256(copy), load(copy)
-    return Served(model, sha256)
+        sha256, model, written = _sha256(copy), load(copy), copy.stat().st_mtime
+    return Served(model, sha256, written)
 
 
 def publish(path: Path, shared: Path) -> None:
@@ -107,10 +109,10 @@ def publish(path: Path, shared: Path) -> None:
 
 def serve_shared(shared: Path) -> Served:
     while True:
-        before = shared.stat().st_ino
+        before = shared.stat()
         model, sha256 = load(shared), _sha256(shared)
-        if shared.stat().st_ino == before:  # or the two might be of different files
-            return Served(model, sha256)
+        if shared.stat().st_ino == before.st_ino:  # or the two might be of different files
+            return Served(model, sha256, before.st_mtime)
 
 
 @contextmanager
@@ -120,7 +122,9 @@ def _copied(path: Path, parent: Path | None = None) -> Iterator[Path]:
     with scratch_folder(parent) as folder:
         copy = folder / "model"
         try:
+            written = path.stat().st_mtime
             shutil.copyfile(path, copy)
+            os.utime(copy, (time.time(), written))  # the model's age
         except OSError as error:
             raise ModelFileError(
                 f"Cannot copy the model {path} to {tempfile.gettempdir()}: {error.strerror}. "

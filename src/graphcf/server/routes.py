@@ -39,6 +39,8 @@ ROUTES = {
     ),
     "/explain": Route(_BOTH, questions.Explain, ranking_routes.explain, answers.Explanation),
     "/items": Route(_GET, questions.Search, browsing_routes.search, answers.Items),
+    "/catalog": Route(_BOTH, questions.AboutItems, browsing_routes.catalog, answers.CatalogItems),
+    "/values": Route(_GET, questions.AboutAttribute, browsing_routes.values, answers.Values),
     "/users": Route(_GET, questions.Page, browsing_routes.users, answers.Users),
     "/history": Route(_BOTH, questions.AboutUser, browsing_routes.history, answers.History),
     "/model": Route(_GET, questions.Question, browsing_routes.describe, answers.Model),

@@ -1,5 +1,6 @@
 """A model that is ready for requests."""
 
+import time
 from functools import cached_property
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from graphcf.recommend.recommender import Recommender
 from graphcf.recommend.request import ANONYMOUS
 from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
+from graphcf.server.finding import Finder
 
 # Up to these sizes, one user's list takes a few milliseconds.
 _QUICK_VALUES = 1 << 24
@@ -15,8 +17,13 @@ _VALUES_FOR_AN_ITEM = 16  # what selecting the best costs, beside the inner prod
 
 
 class Served:
-    def __init__(self, model: Recommender, sha256: str | None = None) -> None:
+    def __init__(
+        self, model: Recommender, sha256: str | None = None, written: float | None = None
+    ) -> None:
         self.model, self.sha256 = model, sha256
+        self.written = time.time() if written is None else written
+        """When its file was written, in seconds since 1970. Without a file, now."""
+        self.finder = Finder(model.pipeline)
         data, vectors = model.data, model.scorer.vectors
         width = _VALUES_FOR_AN_ITEM + (vectors.item_vectors.shape[1] if vectors else 0)
         self._is_small = len(data.items) * width <= _QUICK_VALUES
@@ -28,13 +35,10 @@ class Served:
         return self._is_small and str(user) not in self._heavy_users
 
     @cached_property
-    def search_index(self) -> list[tuple[int, str]]:
-        """Each item's index, and its id and name without letter case. The popular come first."""
-        data = self.model.data
-        order = np.argsort(-self.model.pipeline.degrees, kind="stable")
-        names = data.catalog.names(order) if data.catalog else [""] * len(order)
-        entries = zip(order.tolist(), data.items.decode(order), names, strict=True)
-        return [(index, f"{item} {name}".casefold()) for index, item, name in entries]
+    def newest_event(self) -> float | None:
+        """In seconds since 1970. The pairs' times are the events' without stray dates."""
+        times = self.model.data.pairs.times
+        return None if times is None else int(times.max()) / 1e6
 
 
 def _warm(model: Recommender) -> None:
