@@ -131,7 +131,7 @@ def asked(model, case):
     options, ids = dict(case), model.data.items.decode
     for name in "allow", "deny":
         options[name] = case[name] and ids(case[name])
-    return model.with_blocked(map(str, ids(options.pop("blocked")))), options
+    return graphcf.update(model, block=ids(options.pop("blocked"))), options
 
 
 def assert_same(model, ids, scores, expected, through=np.array):
@@ -202,7 +202,7 @@ def test_the_ranker_s_similar_items_obey_rules_from_beyond_its_candidates():
     rare = set(model.data.items.decode([7, 107, 207]))
     assert not rare <= set(model.similar_items("e50", DEPTH)["id"])
     assert set(model.similar_items("e50", 3, boost={"brand=rare": 100})["id"]) == rare
-    rows = model.with_blocked(["e51"]).similar_items("e50", 50, max_per={"brand": 3})
+    rows = graphcf.update(model, block="e51").similar_items("e50", 50, max_per={"brand": 3})
     assert rare <= set(rows["id"]) and "e51" not in rows["id"]
     assert rows["score"] == sorted(rows["score"], reverse=True)
 

@@ -30,6 +30,12 @@ threads_option = click.option(
 device_option = click.option(
     "--device", default="cpu", metavar="D", help="cpu, cuda, cuda:N or torch-cpu.  [default: cpu]"
 )
+keep_from_option = click.option(
+    "--keep-from",
+    type=FILE,
+    metavar="MODEL",
+    help="Another model, whose blocked items and forgotten users this one gets too.",
+)
 seed_option = click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),

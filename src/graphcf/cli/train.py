@@ -1,9 +1,11 @@
 """`graphcf train`"""
 
+from __future__ import annotations
+
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,11 +15,16 @@ from graphcf.cli.options import (
     FILE,
     device_option,
     join_processes,
+    keep_from_option,
     seed_option,
     threads_option,
 )
-from graphcf.core.errors import OutputError, was_interrupted
+from graphcf.core.errors import ModelFileError, OutputError, was_interrupted
 from graphcf.core.processes import LostProcessError
+from graphcf.core.text import counted, printable
+
+if TYPE_CHECKING:
+    from graphcf.recommend.erasure import Forgotten
 
 
 @click.command("train")
@@ -46,6 +53,7 @@ from graphcf.core.processes import LostProcessError
 @click.option("--verbose", is_flag=True, help="Also show each trial, its score and the loss.")
 @click.option("--valid", metavar="FILE", help="Validation data, in place of a part of DATA.")
 @click.option("--catalog", metavar="FILE", help="Item names and attributes, to show in lists.")
+@keep_from_option
 @data_options
 def command(
     data: tuple[str, ...],
@@ -63,6 +71,7 @@ def command(
     verbose: bool,
     valid: str | None,
     catalog: str | None,
+    keep_from: Path | None,
     reading: dict[str, Any],
 ) -> None:
     """Train a model and save it as one file.
@@ -70,8 +79,10 @@ def command(
     DATA is one or more files, folders or globs, a database URL, or - for standard input. The
     learning curve goes to MODEL.curve.csv, and the settings that give this model again to
     MODEL.recipe.toml. MODEL.checkpoint lasts until the model is saved, and the same command goes
-    on from it. Under torchrun, the processes share out the users.
+    on from it. A model that is replaced hands on its blocked items and forgotten users.
+    Under torchrun, the processes share out the users.
     """
+    from graphcf import update
     from graphcf.backends import open_device
     from graphcf.core.config_files import write_config
     from graphcf.core.files import check_output, locked
@@ -98,8 +109,10 @@ def command(
         check_output(output, [*inputs, *input_files([config])])
     check_output(recipe, inputs)  # a retraining may well take its own recipe as the config
 
-    train = read_data(data, reading, catalog, processes)
+    forgotten = processes.decided(partial(_announced_removals, out, keep_from))
+    train = forgotten.removed_from(read_data(data, reading, catalog, processes))
     validation = read_held_out(valid, reading)
+    validation = None if validation is None else forgotten.removed_from(validation)
     if processes.count > 1:
         processes.require_same(fingerprint(validation), DIFFERENT_COMMANDS)
     if (
@@ -118,6 +131,9 @@ def command(
             if trained:
                 note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
                 with locked(out):  # or an update in progress would put the old model back
+                    # Read again: an item may have been blocked while this run was training.
+                    for earlier in _earlier_models(out, keep_from):
+                        trained = update(trained, keep_from=earlier, seed=seed, device=opened)
                     trained.save(out)
                     write_config(recipe, model.name, trained.recipe["settings"], note)
     except BaseException as error:
@@ -133,3 +149,31 @@ def command(
         file.unlink(missing_ok=True)
     if trained:
         click.echo(f"Trained in {time.perf_counter() - started:.1f} s and saved {out}.", err=True)
+
+
+def _earlier_models(out: Path, keep_from: Path | None, say: bool = False) -> dict[Path, Any]:
+    """The blocked items and forgotten users of each model that the new one succeeds."""
+    from graphcf.recommend.model_file import read_removals
+
+    found = {keep_from: read_removals(keep_from)} if keep_from else {}
+    try:
+        if out.exists() and out.stat().st_size:
+            found[out] = read_removals(out)
+    except ModelFileError:
+        if say:
+            click.echo(f"{out} is no sound model, so no blocks or erasures are kept.", err=True)
+    return found
+
+
+def _announced_removals(out: Path, keep_from: Path | None) -> Forgotten:
+    from graphcf.recommend.erasure import Forgotten
+
+    everyone = Forgotten()
+    for path, (blocked, forgotten) in _earlier_models(out, keep_from, say=True).items():
+        if blocked or forgotten:
+            items, users = counted(len(blocked), "item"), counted(len(forgotten), "user")
+            click.echo(
+                printable(f"Keeping {items} blocked and {users} forgotten, as in {path}."), err=True
+            )
+        everyone |= forgotten
+    return everyone

@@ -72,6 +72,11 @@ def export_command(model_path: Path, out: Path) -> None:
     for name in facts["user_ids"], facts["item_ids"]:
         if not name.endswith(".npy"):
             click.echo(f"A few ids are very long, so they are all in {name}, not .npy.", err=True)
+    if facts["blocked"]:
+        click.echo(
+            'The files have the blocked items too. Leave out those under "blocked" in export.json.',
+            err=True,
+        )
     if facts["left_out"]:
         click.echo(
             f"This model is more than its vectors: it also has {' and '.join(facts['left_out'])}. "

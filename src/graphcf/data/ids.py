@@ -17,6 +17,7 @@ from graphcf.data.texts import Texts
 # Whole numbers that print back as they were written.
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
 _DIGITS = re.compile(r"[0-9]+")
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MOST_HELD = 1 << 17  # ids, as Python objects
 _CALL_COST = 32  # what a call to `decode` takes, counted in ids
 
@@ -83,7 +84,7 @@ class IdMap:
         """The int32 index of each id, or -1. `17850`, "17850" and "17850.0" are one id."""
         if isinstance(ids, str):
             ids = [ids]
-        texts = [_as_text(one) for one in (ids.tolist() if isinstance(ids, np.ndarray) else ids)]
+        texts = [as_text(one) for one in (ids.tolist() if isinstance(ids, np.ndarray) else ids)]
         indices = self._find(texts)
         if len(indices) and indices.min() < 0:
             unknown = np.flatnonzero(indices < 0)
@@ -266,12 +267,19 @@ def _search(ordered: np.ndarray, wanted: np.ndarray, first: int = 0) -> np.ndarr
     return np.where(ordered.take(at, mode="clip") == wanted, at + first, -1).astype(np.int32)
 
 
-def _as_text(one: Any) -> str:
+def as_text(one: Any) -> str:
     if isinstance(one, str):
         return one.strip()
     if isinstance(one, float | np.floating) and float(one).is_integer():
         return str(int(one))
     return "" if one is None else str(one)
+
+
+def plain_spelling(one: Any) -> str:
+    """One text for the spellings of an id that files differ in: `17850.0`, or a UUID's capitals."""
+    if (text := as_text(one)).endswith(".0") and _DIGITS.fullmatch(text[:-2]):
+        return text[:-2]
+    return text.lower() if len(text) == 36 and _UUID.fullmatch(text) else text
 
 
 def _other_spelling(text: str) -> str:

@@ -216,14 +216,19 @@ class Interactions:
         """The log of those of `events()` that are true in `keep`."""
         return self.with_events(self.events().select(keep))
 
-    def with_events(self, events: Events) -> Interactions:
-        """Another log, of events that are numbered as this one's."""
+    def with_events(self, events: Events, keep_described: bool = False) -> Interactions:
+        """Another log, of events that are numbered as this one's.
+
+        With `keep_described`, an item that has attributes stays though it loses all its events.
+        """
         users, listed = self.all_users, None
         if self.shared:
             users = self.shared.all_users
             events = replace(events, users=self.shared.numbers[events.users])
         if len(self.all_items) > len(self.items):
             listed = ~self.processes.union(present(self.events().items, len(self.all_items)))
+        if keep_described and self.catalog is not None:
+            listed = self.catalog.has_attributes() | (False if listed is None else listed)
         return Interactions.from_events(
             users,
             self.all_items,

@@ -33,6 +33,7 @@ def export(pipeline: Pipeline, model: str | None, folder: PathLike) -> dict[str,
         "score": "inner product",
         "width": vectors.item_vectors.shape[1],
         "lists_hold_seen_items": pipeline.repeats,
+        "blocked": list(pipeline.blocked),
         "left_out": [signal.description for signal, _ in pipeline.scorer.beside_product]
         + ["the ranker"] * bool(pipeline.ranker_for(RETURNING)),
     }

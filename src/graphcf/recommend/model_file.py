@@ -9,6 +9,7 @@ from graphcf.core.files import PathLike, shared_mode
 from graphcf.core.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
 from graphcf.data import storage
 from graphcf.ranker.ranker import Ranker
+from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.migration import migrated
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.scoring import restore, store
@@ -27,10 +28,27 @@ def write_model(path: PathLike, contents: Contents) -> None:
         "scorer": store(pipeline.scorer),
         "fallback": store(pipeline.fallback),
         "index": pipeline.index.to_arrays() if pipeline.index else {},
+        "forgotten": pipeline.forgotten.to_arrays(),
         "ranker": pipeline.ranker.to_arrays() if pipeline.ranker else {},
     }
     meta |= {"recipe": recipe, "repeats": pipeline.repeats, "blocked": pipeline.blocked}
     write_tensors(path, "model", join_groups(groups), meta, pipeline.data.mode)
+
+
+def read_removals(path: PathLike) -> tuple[tuple[str, ...], Forgotten]:
+    """The blocked items and the forgotten users, which any model's file gives without its code."""
+    tensors, meta = read_tensors(path, "model")
+    try:
+        return _removals(tensors, meta)
+    except (ValueError, TypeError) as error:
+        raise damaged(path, "its blocked items or forgotten users cannot be read") from error
+
+
+def _removals(
+    tensors: dict[str, np.ndarray], meta: dict[str, Any]
+) -> tuple[tuple[str, ...], Forgotten]:
+    blocked = tuple(map(str, meta.get("blocked", ())))
+    return blocked, Forgotten.from_arrays(pick_group(tensors, "forgotten"))
 
 
 def read_model(path: PathLike) -> Contents:
@@ -51,8 +69,10 @@ def read_model(path: PathLike) -> Contents:
             index = ItemIndex.from_arrays(items, stored)
         stored = pick_group(tensors, "ranker")
         ranker = Ranker.from_arrays(stored, scorer, len(data.items)) if stored else None
-        blocked = tuple(map(str, meta.get("blocked", ())))
-        pipeline = Pipeline(data, scorer, bool(meta["repeats"]), fallback, index, ranker, blocked)
+        blocked, forgotten = _removals(tensors, meta)
+        pipeline = Pipeline(
+            data, scorer, bool(meta["repeats"]), fallback, index, ranker, blocked, forgotten
+        )
         return pipeline, pick_group(tensors, "parameters"), dict(meta["recipe"])
     except ModelFileError:
         raise

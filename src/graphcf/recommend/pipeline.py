@@ -6,7 +6,7 @@ Python, the command line, HTTP, validation and `evaluate` all get their lists he
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -21,6 +21,7 @@ from graphcf.ranker import ranker as kinds
 from graphcf.ranker.ranker import DEPTH, Ranker
 from graphcf.recommend.boosts import Boosts
 from graphcf.recommend.eligibility import Eligibility, Rules
+from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.request import Request
 from graphcf.scoring.base import Ranked, Signal
 from graphcf.scoring.index import IndexSearch, ItemIndex
@@ -44,6 +45,7 @@ class Pipeline:
     ranker: Ranker | None = None
     blocked: tuple[str, ...] = ()
     """The ids that no list may hold, whether or not the data has them yet."""
+    forgotten: Forgotten = field(default_factory=Forgotten)
 
     @cached_property
     def eligibility(self) -> Eligibility:

@@ -22,6 +22,7 @@ from graphcf.ranker.features import Features
 from graphcf.ranker.network import Network
 from graphcf.ranker.ranker import SIMILAR, Ranker
 from graphcf.recommend.eligibility import Rules
+from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.lookup import find_users
 from graphcf.recommend.model_file import read_model, write_model
 from graphcf.recommend.pipeline import Pipeline
@@ -46,6 +47,7 @@ class Recommender:
     - `recipe`: the model's name, its full settings and the seed.
     - `repeats`: whether lists may hold items that the user already has.
     - `blocked`: the ids of the items that no list holds, as text. `graphcf.update` changes them.
+    - `forgotten`: the users whom it has erased. `forgotten.removed_from(log)` drops their events.
     - `index`: what `with_index` made. Printing it says what it reached.
     """
 
@@ -55,7 +57,8 @@ class Recommender:
         self.pipeline, self.parameters, self.recipe = pipeline, parameters, recipe
         self.data, self.scorer, self.repeats = pipeline.data, pipeline.scorer, pipeline.repeats
         self.index: ItemIndex | None = pipeline.index
-        self.blocked, vectors = pipeline.blocked, self.scorer.vectors
+        self.blocked, self.forgotten = pipeline.blocked, pipeline.forgotten
+        vectors = self.scorer.vectors
         self._one_user = OneUserRanker(vectors.item_vectors if vectors else None)
 
     @classmethod
@@ -108,9 +111,9 @@ class Recommender:
         """The same model for a log with the same pairs, such as one with a newer catalogue."""
         return self._with(data=data)
 
-    def with_blocked(self, items: Iterable[str]) -> Recommender:
-        """The same model with exactly these items blocked."""
-        return self._with(blocked=tuple(items))
+    def with_removals(self, blocked: Iterable[str], forgotten: Forgotten) -> Recommender:
+        """For `update`, which first takes the forgotten users out of the data."""
+        return self._with(blocked=tuple(blocked), forgotten=forgotten)
 
     def __repr__(self) -> str:
         return f"Recommender({self.recipe.get('model')!r}, {self.data!r})"

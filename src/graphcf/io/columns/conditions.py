@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import Any
 
@@ -24,6 +24,9 @@ _OUTSIDE = re.compile(
     r"|json_((de)?serialize|execute).*|in_search_path|format_type|(next|curr|set)val|setseed|stats"
     r"|sleep_ms|write_log|version|which_secret|(session_)?user"
 )
+_VALUE = r"'(?:[^']|'')*'|(?<![\w.])-?[0-9]+(?:\.[0-9]+)?"
+_MATCHES = r"(?:==?|!=|<>|!?~~\*?|(?:NOT\s+)?(?:IN|I?LIKE)|IS\s+(?:NOT\s+)?DISTINCT\s+FROM)"
+_NOBODY = str(1 - 2**63)
 
 
 def with_condition(
@@ -81,6 +84,24 @@ def _one_expression(connection: duckdb.DuckDBPyConnection, where: str) -> str:
                 "item NOT IN ('a', 'b'), or select the rows beforehand or with --query."
             )
     return condition
+
+
+def without_values(where: str, columns: list[str], is_secret: Callable[[str], bool]) -> str:
+    """`where`, with a value that no row has for each secret one that it seeks in these columns."""
+
+    def replaced(value: re.Match[str]) -> str:
+        is_text = value[0].startswith("'")
+        text = value[0][1:-1].replace("''", "'") if is_text else value[0]
+        if not is_secret(text):
+            return value[0]
+        return f"'{_NOBODY}'" if is_text else _NOBODY
+
+    names = "|".join(re.escape(identifier(name)[1:-1]) for name in columns) or "(?!)"
+    column = rf'(?<![\w."])(?:(?:lower|upper|trim)\()*"?(?:{names})(?!\w)"?\)*(?:::\w+)?'
+    values = rf"\(?\s*(?:{_VALUE})(?:\s*,\s*(?:{_VALUE}))*"
+    tests = rf"(?i){column}\s*{_MATCHES}\s*{values}|(?:{_VALUE})\s*{_MATCHES}\s*{column}"
+    new = re.sub(tests, lambda test: re.sub(f'"[^"]*"|{_VALUE}', replaced, test[0]), where)
+    return where if new == where else str(duckdb.SQLExpression(new))  # without its comments
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
