@@ -16,6 +16,7 @@ LAYERS = [
     "encoders",
     "objectives",
     "scoring",
+    "content",
     "ranker",
     "recommend",
     "evaluation",

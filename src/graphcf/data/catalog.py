@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from graphcf.core.errors import DataError
+from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.data.pairs import entries_of
 from graphcf.data.texts import Texts
 
@@ -20,13 +21,19 @@ class Catalog:
     """Text columns with one row per item, in the items' order. An absent value is empty.
 
     The first column is the name, and `name_column` is what its source called it. The others are
-    attributes. A cell with several values has `|` between them.
+    attributes. A cell with several values has `|` between them. `embeddings` has a table of
+    unit vectors (float16) for each column of those, with zeros for an item that has none.
     """
 
     def __init__(
-        self, columns: Sequence[str], text: np.ndarray, offsets: np.ndarray, name_column: str = NAME
+        self,
+        columns: Sequence[str],
+        text: np.ndarray,
+        offsets: np.ndarray,
+        name_column: str = NAME,
+        embeddings: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.name_column = name_column
+        self.name_column, self.embeddings = name_column, dict(embeddings or {})
         self._columns = list(columns)
         self._text = text
         self._offsets = offsets
@@ -60,14 +67,19 @@ class Catalog:
         ):
             raise DataError("The stored catalogue does not match its lengths.")
         name = arrays["name"].tobytes().decode(errors="replace") if "name" in arrays else NAME
-        return cls(columns, np.ascontiguousarray(text), offsets, name)
+        catalog = cls(columns, np.ascontiguousarray(text), offsets, name)
+        catalog.embeddings = pick_group(arrays, "embeddings")
+        for table in catalog.embeddings.values():
+            if (table.dtype, table.shape[:-1]) != (np.float16, (len(catalog),)):
+                raise DataError("The stored catalogue does not match its embeddings.")
+        return catalog
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         attributes = np.frombuffer(json.dumps(self._columns).encode(), dtype=np.uint8)
         arrays = {"text": self._text, "offsets": self._offsets, "attributes": attributes}
         if self.name_column != NAME:
             arrays["name"] = np.frombuffer(self.name_column.encode(), dtype=np.uint8)
-        return arrays
+        return arrays | join_groups({"embeddings": self.embeddings})
 
     def __len__(self) -> int:
         return (len(self._offsets) - 1) // (1 + len(self._columns))
@@ -79,6 +91,11 @@ class Catalog:
     def attributes(self) -> list[str]:
         """The names of the columns other than the id and the name."""
         return list(self._columns)
+
+    @property
+    def is_descriptive(self) -> bool:
+        """Whether it has more than names, which may come from the log."""
+        return bool(self._columns or self.embeddings)
 
     @property
     def columns(self) -> list[str]:
@@ -108,17 +125,20 @@ class Catalog:
             return self
         cells = (np.arange(1 + len(self._columns))[:, None] * len(self) + indices).ravel()
         offsets, places = entries_of(self._offsets, cells)
-        return Catalog(self._columns, self._text[places], offsets, self.name_column)
+        embeddings = {name: table[indices] for name, table in self.embeddings.items()}
+        return Catalog(self._columns, self._text[places], offsets, self.name_column, embeddings)
 
     def has_attributes(self) -> np.ndarray:
-        """Which items have a value for any attribute."""
-        return np.diff(self._offsets).reshape(-1, len(self))[1:].sum(0) > 0
+        """Which items have a value for any attribute, or an embedding."""
+        widths = np.diff(self._offsets).reshape(-1, len(self))[1:].sum(0)
+        return np.any([widths, *(table.any(1) for table in self.embeddings.values())], 0)
 
     @staticmethod
     def overlay(size: int, *sources: tuple[Catalog | None, np.ndarray]) -> Catalog:
         """A catalogue of `size` items, from others and the place of each of their rows, or -1.
 
-        A later source's cell wins, except that an empty name leaves the earlier one.
+        A later source's cell wins, except that an empty name leaves the earlier one. Embeddings
+        of another length come from another model, so they replace their whole column.
         """
         given = [(catalog, places) for catalog, places in sources if catalog is not None]
         columns = list(dict.fromkeys(name for catalog, _ in given for name in catalog._columns))
@@ -134,7 +154,13 @@ class Catalog:
         ends, entries = entries_of(np.concatenate(offsets), cells.ravel())
         text = np.concatenate([each._text for each, _ in given])[entries]
         titles = [each.name_column for each, _ in given if each.name_column != NAME]
-        return Catalog(columns, text, ends, titles[-1] if titles else NAME)
+        tables: dict[str, np.ndarray] = {}
+        for catalog, places in given:
+            for name, table in catalog.embeddings.items():
+                if name not in tables or tables[name].shape[1] != table.shape[1]:
+                    tables[name] = np.zeros((size, table.shape[1]), np.float16)
+                tables[name][places[places >= 0]] = table[places >= 0]
+        return Catalog(columns, text, ends, titles[-1] if titles else NAME, tables)
 
     def _cells(self, column: int, indices: Sequence[int] | np.ndarray) -> list[str]:
         size = len(self)

@@ -55,7 +55,7 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
 
 def with_later_catalog(old: Interactions, new: Interactions) -> Interactions:
     """`old` with whatever catalogue `new` was read with. Names from its events change nothing."""
-    if new.catalog is None or not (new.catalog.attributes or len(new.all_items) > len(new.items)):
+    if new.catalog is None or not (new.catalog.is_descriptive or len(new.all_items) > len(new.items)):
         return old
     (rows,) = _described(new).nonzero()
     ids, places = IdMap.factorize(list(map(str, new.all_items.decode(rows))))
@@ -64,7 +64,7 @@ def with_later_catalog(old: Interactions, new: Interactions) -> Interactions:
 
 def _described(data: Interactions) -> np.ndarray:
     """The items whose rows count. An item that a catalogue did not list must keep its cells."""
-    if data.catalog is not None and data.catalog.attributes:
+    if data.catalog is not None and data.catalog.is_descriptive:
         return data.catalog.has_attributes()
     return np.ones(len(data.all_items), bool)
 

@@ -9,6 +9,7 @@ import numpy as np
 from graphcf.backends.protocol import Backend, Sparse
 from graphcf.data.catalog import Catalog
 from graphcf.data.histories import Histories
+from graphcf.graph.terms import terms_of
 
 _MOST_EVENTS = 3_000_000  # the latest ones; more would add little to a pruned table
 _MOST_IN_A_GROUP = 200
@@ -59,29 +60,9 @@ def cooccurrence(
 def attribute_matrix(
     catalog: Catalog | None, n_items: int, common_share: float = 0.95
 ) -> tuple[Sparse, list[str]]:
-    """Items × values such as "genre=Drama", by TF-IDF with rows of length 1; and those values.
-
-    A value that only one item has, or that nearly all have, links nothing.
-    """
-    everything = np.arange(n_items)
-    columns = {n: catalog.values(n, everything) for n in catalog.attributes} if catalog else {}
-    numbers: dict[str, int] = {}
-    keys = [
-        item << 32 | numbers.setdefault(f"{attribute}={value}", len(numbers))
-        for attribute, cells in columns.items()
-        for item, cell in enumerate(cells)
-        for value in map(str.strip, cell.split("|"))
-        if value
-    ]
-    items, values = np.divmod(np.unique(np.array(keys, np.int64)), 1 << 32)
-    counts = np.bincount(values, minlength=len(numbers))
-    links = (counts > 1) & (counts <= common_share * n_items)
-    items, values = items[links[values]], values[links[values]]
-    weights = np.log((n_items + 1) / counts[values])
-    weights /= np.sqrt(np.bincount(items, weights**2))[items]
-    places = (links.cumsum() - 1)[values].astype(np.int32)
-    matrix = Sparse(items.searchsorted(np.arange(n_items + 1)), places, weights.astype("f4"))
-    return matrix, np.array(list(numbers), object)[links].tolist()
+    """Items × terms such as "genre=Drama", by TF-IDF with rows of length 1; and those terms."""
+    terms = terms_of(catalog or Catalog.from_columns([]), n_items, False, common_share)
+    return terms.tf_idf(), terms.labels
 
 
 def nearest(backend: Backend, queries: np.ndarray, items: np.ndarray, k: int) -> Sparse:

@@ -17,6 +17,7 @@ from graphcf.data.report import ReadReport
 from graphcf.data.texts import Texts
 from graphcf.io.columns.ids import clean_ids
 from graphcf.io.columns.roles import CATALOG_ID, CATALOG_NAME, NUMBER, matching, mostly, plain
+from graphcf.io.embeddings import embedding_columns, read_embeddings
 from graphcf.io.options import ReadOptions
 from graphcf.io.rules import Rules
 from graphcf.io.sources import nesting
@@ -48,6 +49,7 @@ def with_catalog(data: Interactions, source: Any, options: ReadOptions) -> Inter
             "Give the ids' column the same name in both, and spell the ids alike."
         )
     chosen = f"item = {table.name(key)}" + ("" if name is None else f", name = {table.name(name)}")
+    chosen += "".join(f", embeddings = {title}" for title in catalog.embeddings)
     others = f", and {len(ids) - known:,} others" * (len(ids) > known)
     data.report.note(
         f"The catalogue ({chosen}) lists {known:,} of the {len(data.items):,} items{others}."
@@ -61,26 +63,36 @@ def _read(
     """The ids, a catalogue in their order, and the last table with its id and name columns."""
     selects = []
     attributes: dict[str, int] = {}  # each one's number, from 1; the name is number 0
+    embedded: dict[str, list[str]] = {}
     for table in tables:
         table = nesting.parse_records(connection, nesting.flatten(connection, table))
-        key = _id_column(table, data)
-        name = _name_column(table, key, data)
+        key, vectors = _id_column(table, data), embedding_columns(table)
+        name = _name_column(table, [key, *vectors], data)
         cells = {0: "''" if name is None else _cell_sql(table, name, is_name=True)}
         for column, title in enumerate(table.names()):
-            if column not in (key, name) and (table.header is None or table.header[column]):
+            if column not in (key, name, *vectors) and (not table.header or table.header[column]):
                 number = attributes.setdefault(title, len(attributes) + 1)
                 cells.setdefault(number, _cell_sql(table, column, is_name=False))
         listed = "".join(f", {sql} AS a{number}" for number, sql in cells.items())
         item = _trimmed(table.id_sql(key))
         # Files that were joined end to end repeat their header.
         header = f" AND {item} <> {literal(table.name(key))}" if table.header else ""
-        selects.append(f"SELECT {item} AS item{listed} FROM {table.sql} WHERE {item} <> ''{header}")
+        rows = f"FROM {table.sql} WHERE {item} <> ''{header}"
+        selects.append(f"SELECT {item} AS item{listed} {rows}")
+        for column, sql in vectors.items():
+            select = f"SELECT {item} AS item, {sql} AS vector {rows}"
+            embedded.setdefault(table.name(column), []).append(select)
     with reading_errors(table.label):
         written, text, offsets = _by_item(connection, selects, 1 + len(attributes))
+        embeddings = {
+            title: read_embeddings(connection, title, own, len(written))
+            for title, own in embedded.items()
+        }
     ids, indices = clean_ids(written, "item", ReadReport(), integers=False, several_files=True)
     # Of two spellings of one id, such as 7 and 7.0, the first counts. What is no id is negative.
     numbers, first_rows = np.unique(indices, return_index=True)
-    catalog = Catalog(list(attributes), text, offsets, NAME if name is None else table.name(name))
+    title = NAME if name is None else table.name(name)
+    catalog = Catalog(list(attributes), text, offsets, title, embeddings)
     return ids, catalog.take(first_rows[numbers >= 0]), (table, key, name)
 
 
@@ -101,14 +113,17 @@ def _id_column(table: Table, data: Interactions) -> int:
     return keys[0] if keys else max(others or [0], key=items_in)
 
 
-def _name_column(table: Table, key: int, data: Interactions) -> int | None:
-    """One that is called a name, or else the first text that tells the items apart."""
+def _name_column(table: Table, others: list[int], data: Interactions) -> int | None:
+    """One that is called a name, or else the first text that tells the items apart.
+
+    `others` cannot be it. The first of them has the ids.
+    """
     attributes = [] if data.catalog is None else data.catalog.attributes
-    titles = table.names()
+    titles, key = table.names(), others[0]
     taken = [
         column
         for column, title in enumerate(titles)
-        if column == key
+        if column in others
         or table.holds_lists(column)
         or nesting.ATTRIBUTE.search(title.rpartition(".")[0])  # brand.name
     ]

@@ -1,0 +1,268 @@
+"""A model's new items: their lists, their nearest items, and their stand-ins in a history."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from graphcf.backends.protocol import RankingBackend, Sparse
+from graphcf.backends.rows import block_width
+from graphcf.content.merging import FALL, log_ranks, merged
+from graphcf.content.walk import Pool, Product, event_weights, rows_of
+from graphcf.core.tensorfile import check_array, join_groups, pick_group
+from graphcf.data.interactions import Interactions
+from graphcf.data.pairs import Pairs
+from graphcf.data.texts import Texts
+from graphcf.graph.terms import Terms
+from graphcf.scoring.base import Ranked, Shares, concatenated
+from graphcf.scoring.one_user import BARRED, best_of
+from graphcf.scoring.table import check_table
+from graphcf.scoring.users import UserBatch
+
+_FRONT = 8192  # so many of the likeliest new items compete for a list that proven ones can fill
+_STAND_INS, _SHORT_HISTORY = 3, 2
+_NEIGHBOURS, _ITEMS_KEPT = 50, 4096
+_MOST_REASONS = 3
+_MATRICES = "terms", "profiles"
+_AVOIDED: WeakKeyDictionary[Interactions, Pairs] = WeakKeyDictionary()
+
+
+@dataclass(eq=False)
+class NewItems:
+    """Items are numbered as in `all_items`. `walk` has the formula for an item's strength."""
+
+    items: np.ndarray
+    """In rising order: proven items with too few users to stand alone, and those with none."""
+    gains: np.ndarray
+    is_arrival: np.ndarray
+    """Which of them came with an update, and so are not dead stock."""
+    terms: Sparse
+    """All items × terms."""
+    profiles: Sparse
+    """All items × the terms that they and their neighbours have."""
+    term_weights: np.ndarray
+    term_fields: np.ndarray
+    field_weights: np.ndarray
+    labels: np.ndarray
+    """The terms in words, with `label_offsets`."""
+    label_offsets: np.ndarray
+    popularity: np.ndarray
+    """From 0 to 1 for each proven item. It settles ties."""
+    room: np.ndarray
+    """The floor, and a and b such that an item belongs at the log rank a − b · ln strength."""
+
+    # Lists.
+
+    def added_to(
+        self,
+        proven: Ranked,
+        backend: RankingBackend,
+        users: UserBatch,
+        excluded: Pairs,
+        k: int,
+        mask: np.ndarray | None = None,
+        lift: np.ndarray | None = None,
+    ) -> Ranked:
+        """Lists of k, with new items where they belong. `mask` and `lift` cover all items."""
+        top = proven[0]
+        is_full = top.shape[1] >= k and top[:, -1].min() >= 0
+        pool = self._front if is_full and lift is None else self._whole
+        if not is_full:
+            padding = (0, 0), (0, max(0, k - top.shape[1]))
+            proven = np.pad(top, padding, constant_values=-1), np.pad(proven[1], padding)
+        size = block_width(max(len(pool.items), len(self.term_weights)))
+        excluded = self._places_in(pool, users, excluded)
+        new, new_ranks = concatenated(
+            self._best(backend, pool, users[some], excluded, some, k, mask, lift)
+            for some in (slice(at, min(at + size, len(users))) for at in range(0, len(users), size))
+        )
+        if is_full and lift is None and (not new.size or new_ranks[:, 0].min() >= np.log(k)):
+            return proven
+        return merged(proven, log_ranks(proven[0], lift), new, new_ranks, k)
+
+    def _best(
+        self,
+        backend: RankingBackend,
+        pool: Pool,
+        users: UserBatch,
+        excluded: Pairs,
+        some: slice,
+        k: int,
+        mask: np.ndarray | None,
+        lift: np.ndarray | None,
+    ) -> Ranked:
+        """Each user's best k of the pool, and their log ranks."""
+        _, offset, slope = self.room.tolist()
+        scores = pool.strengths(backend, event_weights(users.histories), self.profiles)
+        eligible = None if mask is None else mask[pool.items]
+        if mask is not None and eligible is not None:
+            offset = offset + np.log(self._share_left(scores, mask, eligible))[:, None]
+        if lift is not None:
+            np.log(scores, out=scores)
+            scores += (lift[pool.items] / (FALL * slope))[:, None]
+        rows = np.arange(some.start, some.stop, dtype=np.int32)
+        barred = excluded.indptr, excluded.indices, rows, eligible
+        places, best = backend.top_in_columns(scores, min(k, len(pool.items)), *barred)
+        logs = best if lift is not None else np.log(np.maximum(best, 1e-30))
+        return np.where(places < 0, places, pool.items[places]), offset - slope * logs
+
+    def _share_left(self, scores: np.ndarray, mask: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+        """How much of each user's best proven items a filter leaves, going by the new ones."""
+        by_taste = np.einsum("i,iu->u", eligible.astype(np.float32), scores) / scores.sum(0)
+        proven = np.count_nonzero(mask[: len(self.popularity)]) / len(self.popularity)
+        by_count = max(np.count_nonzero(eligible), 1) / len(eligible)
+        return (by_taste * (proven / by_count)).clip(1e-6, 1) if proven else np.ones_like(by_taste)
+
+    def _places_in(self, pool: Pool, users: UserBatch, excluded: Pairs) -> Pairs:
+        """What each user must not be offered, numbered as in the pool."""
+        keys = np.zeros(0, np.int64)
+        if excluded.indices.max(initial=-1) >= pool.items[0]:
+            keys = excluded.keys()
+        if avoided := _avoided_new_items(users.data):
+            (known,) = (users.rows >= 0).nonzero()
+            own = avoided.take(users.rows[known])
+            keys = np.union1d(keys, known[own.user_indices()] << 32 | own.indices)
+        if len(keys):
+            places = pool.items.searchsorted(items := keys.astype(np.int32))
+            keys = (keys - items + places)[pool.items.take(places, mode="clip") == items]
+        return Pairs.from_keys(keys, len(users), len(pool.items))
+
+    @cached_property
+    def _whole(self) -> Pool:
+        return self._pool(slice(None))
+
+    @cached_property
+    def _front(self) -> Pool:
+        if len(self.items) <= _FRONT:
+            return self._whole
+        return self._pool(np.sort(best_of(self.gains, _FRONT)))
+
+    def _pool(self, some: Any) -> Pool:
+        floor = self.room.item(0)
+        return Pool(self.items[some], self.gains[some], self.terms, self.term_weights, floor)
+
+    # One item's neighbours.
+
+    def closest(self, item: int, k: int, mask: np.ndarray | None = None) -> Ranked:
+        """The k other items most alike in content, and their cosines."""
+        scores = self._cosines(item)
+        best = best_of(scores if mask is None else np.where(mask, scores, BARRED), k)
+        return best, scores[best]
+
+    def nearest(self, item: int, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
+        """Up to k proven items that share terms with it, best first, and weights that sum to 1."""
+        items, cosines = (each[:k] for each in self._neighbours(item))
+        weights = np.square(cosines[cosines > 0.01])
+        return items[: len(weights)], weights / weights.sum()
+
+    @cached_property
+    def _neighbours(self) -> Callable[[int], Ranked]:
+        def found(item: int) -> Ranked:
+            cosines = self._cosines(item)[: len(self.popularity)]
+            # Of two items that are as alike, the one with more users says more.
+            best = best_of(cosines * (1 + 0.3 * self.popularity), _NEIGHBOURS)
+            return best.astype(np.int32), cosines[best]
+
+        return lru_cache(_ITEMS_KEPT)(found)
+
+    def _cosines(self, item: int) -> np.ndarray:
+        query = np.zeros((len(self.term_weights), 1), np.float32)
+        own = rows_of(self._tf_idf.matrix, np.array([item]))
+        query[own.indices, 0] = own.values
+        cosines = (self._tf_idf @ query)[:, 0] * np.float32(0.999)
+        cosines[: len(self.popularity)] += 1e-3 * self.popularity
+        cosines[item] = BARRED
+        return np.minimum(cosines, 1, out=cosines)
+
+    @cached_property
+    def _tf_idf(self) -> Product:
+        weights = np.sqrt(self.field_weights)[self.term_fields]
+        return Product(Terms(self.terms, [], self.term_fields).tf_idf(weights), len(weights))
+
+    # Requests that name new items.
+
+    def with_stand_ins(self, users: UserBatch) -> UserBatch:
+        """The users as signals can take them: their new items give way to the nearest proven ones.
+
+        A long history has one for each, so that a new item does not outweigh the others.
+        """
+        size, fresh = len(self.popularity), users.fresh
+        if fresh is None or fresh.items.max(initial=0) < size:
+            return users
+        is_new, most = fresh.items >= size, np.where(fresh.sizes > _SHORT_HISTORY, 1, _STAND_INS)
+        counts, items = np.ones(len(is_new), int), []
+        for at, limit in zip(is_new.nonzero()[0], most[fresh.users()[is_new]], strict=True):
+            items.append(self.stand_ins(int(fresh.items[at]))[:limit])
+            counts[at] = len(items[-1])
+        indptr = np.append(0, counts.cumsum())[fresh.indptr]
+        fresh = fresh.at(indptr, np.arange(len(counts)).repeat(counts))
+        fresh.items[is_new.repeat(counts)] = np.concatenate(items)
+        return UserBatch(users.data, users.rows, fresh, users.barred)
+
+    def stand_ins(self, item: int) -> np.ndarray:
+        """At least one. An item that is like no other has the most popular."""
+        items, cosines = self._neighbours(item)
+        return items[:_STAND_INS][cosines[:_STAND_INS] >= 0.7 * cosines[0]]
+
+    def explain(self, user: UserBatch, item: int) -> tuple[Shares, list[str]]:
+        """The share of the item's strength that each of the user's pairs gives, and its terms."""
+        events, own = event_weights(user.histories), rows_of(self.terms, np.array([item]))
+        worth = np.zeros(len(self.term_weights))
+        worth[own.indices] = own.values * self.term_weights[own.indices]
+        reached = rows_of(self.profiles, events.indices)
+        parts = reached.values * worth[reached.indices] * events.values.repeat(reached.row_sizes)
+        places = user.pairs.indices.searchsorted(events.indices).repeat(reached.row_sizes)
+        values = np.bincount(places, parts, len(user.pairs)) / (parts.sum() + self.room[0])
+        by_term = np.bincount(reached.indices, parts, len(worth))
+        best = best_of(np.where(by_term > 0, by_term, BARRED), len(own.indices) + 1)
+        labels = Texts.joined(self.labels, self.label_offsets).select(best).decode()
+        method = "Each item's score is its share of the evidence."
+        return Shares(values, method, False), [*dict.fromkeys(labels)][:_MOST_REASONS]
+
+    # Storage.
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        matrices = {name: arrays.pop(name)._asdict() for name in _MATRICES}
+        return arrays | join_groups(matrices)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], data: Interactions) -> NewItems:
+        """Raises ValueError, KeyError or TypeError for arrays that it cannot have written."""
+        parts: Any = {name: Sparse(**pick_group(arrays, name)) for name in _MATRICES}
+        new = cls(**{e.name: arrays[e.name] for e in fields(cls) if e.name not in parts}, **parts)
+        size, n_terms, items = len(data.all_items), new.term_weights.size, new.items
+        for matrix in parts.values():
+            check_table(matrix, size, n_terms)
+        shapes = {"gains": items.size, "term_weights": n_terms, "room": 3}
+        shapes |= {"popularity": len(data.items), "field_weights": new.field_weights.size}
+        for name, length in shapes.items():
+            check_array(f"new items' {name}", arrays[name], (length,))
+        if not (
+            all(arrays[name].dtype == np.float32 for name in shapes)
+            and (items.dtype, new.term_fields.dtype, new.labels.dtype) == ("i4", "i4", "u1")
+            and (new.is_arrival.dtype, new.label_offsets.dtype) == (bool, "i8")
+            and new.is_arrival.shape == items.shape == (items.size,)
+            and (new.term_fields.shape, new.label_offsets.shape) == ((n_terms,), (n_terms + 1,))
+            and (np.diff(items, prepend=-1, append=size) > 0).all()
+            and ((new.term_fields >= 0) & (new.term_fields < len(new.field_weights))).all()
+            and min(new.room[0], new.room[2], new.gains.min()) > 0
+            and new.field_weights.min(initial=1) > 0
+        ):
+            raise ValueError("its new items do not fit")
+        return new
+
+
+def _avoided_new_items(data: Interactions) -> Pairs | None:
+    """A row for each of `all_users`. It takes a pass over the log, so it is kept."""
+    if (log := data.log) is None or log.avoided is None:
+        return None
+    if (found := _AVOIDED.get(data)) is None:
+        keys = np.unique(log.select(log.items >= len(data.items)).pair_keys())
+        found = _AVOIDED[data] = Pairs.from_keys(keys, len(data.all_users), len(data.all_items))
+    return found

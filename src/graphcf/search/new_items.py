@@ -1,0 +1,110 @@
+"""Giving a trained model its new items. It reads the log and the catalogue, and trains nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from graphcf.backends import Backend
+from graphcf.backends.blas import one_blas_thread
+from graphcf.content.building import Evidence, term_scales
+from graphcf.content.merging import FALL
+from graphcf.content.new_items import NewItems
+from graphcf.core.text import counted
+from graphcf.data.histories import Histories
+from graphcf.data.interactions import Interactions
+from graphcf.data.numbering import present
+from graphcf.data.texts import Texts
+from graphcf.graph.terms import terms_of
+from graphcf.ranker.ranker import RETURNING
+from graphcf.recommend.recommender import Recommender
+from graphcf.search.room import validated
+from graphcf.training.progress import Progress
+
+_MOST_EVENTS = 1_000_000
+_PROVEN_USERS = 5  # with fewer, an item that was new is still scored as one too
+_YOUNG_SHARE = 0.03  # of the events: the last ones, among which a young item has its first
+_DISLIKED = 0.1  # the worth of an item whose only events are against it
+
+
+def with_new_items(
+    model: Recommender, backend: Backend, progress: Progress, before: Recommender | None = None
+) -> Recommender:
+    """`before` is the model that it is an update of."""
+    data = model.data
+    size, degrees = len(data.all_items), model.pipeline.degrees
+    if data.catalog is None or (size == len(degrees) and not (before and before.pipeline.new_items)):
+        return model
+    was_new, is_arrival = _from_earlier(data, before)
+    is_young = was_new[: len(degrees)]
+    if model.pipeline.ranker and data.pairs.times is not None:
+        is_young = is_young | _is_recent(data)
+    is_young = is_young & (degrees < _PROVEN_USERS)
+    items = np.append(is_young.nonzero()[0], np.arange(len(degrees), size)).astype(np.int32)
+    if not len(items):
+        return model
+    terms, histories = terms_of(data.catalog, size, texts=True), _sampled(data.histories)
+    ndcg = model.recipe.get("requests", {}).get(RETURNING, {}).get("score")
+    with one_blas_thread():
+        lesson = validated(backend, data, histories, terms, model.repeats, ndcg)
+        evidence = Evidence(backend, histories, terms)
+        gains = np.exp(lesson.promise_weight * evidence.promise()[items])
+    is_arrival, is_idle = is_arrival[items], items >= len(degrees)
+    # Many arrivals share the demand that the validation's few had.
+    alive = min(1, (lesson.tried + 1) / max(np.count_nonzero(is_arrival), 1))
+    chances = np.where(is_arrival, max(alive, lesson.alive), np.where(is_idle, lesson.alive, 1))
+    if data.log is not None and data.log.avoided is not None:
+        chances[is_idle & ~is_arrival & present(data.log.items, size)[items]] *= _DISLIKED
+    gains *= chances ** (1 / (FALL * lesson.slope))
+    labels = Texts.of(terms.labels)
+    new_items = NewItems(
+        items,
+        gains.clip(1e-20).astype(np.float32),
+        is_arrival,
+        terms.matrix,
+        evidence.profiles(),
+        (term_scales(terms) * lesson.field_weights[terms.fields]).astype(np.float32),
+        terms.fields,
+        lesson.field_weights.astype(np.float32),
+        labels.text,
+        np.append(0, labels.ends),
+        (np.log1p(degrees) / np.log1p(degrees.max())).astype(np.float32),
+        np.array([lesson.floor, lesson.offset, lesson.slope], np.float32),
+    )
+    if idle := size - len(degrees):
+        how = "first seen late in the log" if lesson.timed else "hidden from the log"
+        progress.say(
+            f"The catalogue's terms rank {counted(idle, 'item')} that nobody has taken. Their room "
+            f"in lists was learned on {counted(lesson.tried, 'item')} {how}."
+        )
+    pipeline = replace(model.pipeline, new_items=new_items)
+    return Recommender(pipeline, model.parameters, model.recipe)
+
+
+def _from_earlier(data: Interactions, before: Recommender | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each item: whether it was new to the earlier model, and whether an update brought it."""
+    if before is None:
+        return (none := np.zeros(len(data.all_items), bool)), none
+    # The last place takes the items that it lacked.
+    was_new, arrived = np.zeros((2, len(before.data.all_items) + 1), bool)
+    was_new[len(before.data.items) :] = True
+    # A model's first catalogue brings its dead stock too.
+    catalog = before.data.catalog
+    arrived[-1] = catalog is not None and (catalog.is_descriptive or was_new[:-1].any())
+    if old := before.pipeline.new_items:
+        was_new[old.items], arrived[old.items] = True, old.is_arrival
+    places = before.data.all_items.translate(data.all_items)
+    return was_new[places], arrived[places]
+
+
+def _is_recent(data: Interactions) -> np.ndarray:
+    pairs = data.pairs
+    assert pairs.times is not None
+    early = pairs.times <= np.quantile(pairs.times, 1 - _YOUNG_SHARE)
+    return ~present(pairs.indices[early], pairs.n_items)
+
+
+def _sampled(histories: Histories) -> Histories:
+    step = 1 + len(histories.items) // _MOST_EVENTS
+    return histories if step == 1 else histories.take(np.arange(0, len(histories.sizes), step))
