@@ -22,7 +22,7 @@ from graphcf.graph.terms import Terms
 from graphcf.scoring.base import Ranked, Shares, concatenated
 from graphcf.scoring.one_user import BARRED, best_of
 from graphcf.scoring.table import check_table
-from graphcf.scoring.users import UserBatch
+from graphcf.scoring.users import ItemSet, UserBatch
 
 _FRONT = 8192  # so many of the likeliest new items compete for a list that proven ones can fill
 _STAND_INS, _SHORT_HISTORY = 3, 2
@@ -65,18 +65,18 @@ class NewItems:
         users: UserBatch,
         excluded: Pairs,
         k: int,
-        mask: np.ndarray | None = None,
-        lift: np.ndarray | None = None,
+        allowed: ItemSet | None,
+        lift: np.ndarray | None,
     ) -> Ranked:
-        """Lists of k, with new items where they belong. `mask` and `lift` cover all items."""
-        top = proven[0]
+        """Lists of k, with new items where they belong. `allowed` and `lift` cover all items."""
+        top, mask = proven[0], allowed.mask if allowed else None
         is_full = top.shape[1] >= k and top[:, -1].min() >= 0
         pool = self._front if is_full and lift is None else self._whole
         if not is_full:
             padding = (0, 0), (0, max(0, k - top.shape[1]))
             proven = np.pad(top, padding, constant_values=-1), np.pad(proven[1], padding)
         size = block_width(max(len(pool.items), len(self.term_weights)))
-        excluded = self._places_in(pool, users, excluded)
+        excluded = pool.places_of(excluded)
         new, new_ranks = concatenated(
             self._best(backend, pool, users[some], excluded, some, k, mask, lift)
             for some in (slice(at, min(at + size, len(users))) for at in range(0, len(users), size))
@@ -118,19 +118,15 @@ class NewItems:
         by_count = max(np.count_nonzero(eligible), 1) / len(eligible)
         return (by_taste * (proven / by_count)).clip(1e-6, 1) if proven else np.ones_like(by_taste)
 
-    def _places_in(self, pool: Pool, users: UserBatch, excluded: Pairs) -> Pairs:
-        """What each user must not be offered, numbered as in the pool."""
-        keys = np.zeros(0, np.int64)
-        if excluded.indices.max(initial=-1) >= pool.items[0]:
-            keys = excluded.keys()
+    def excluded(self, users: UserBatch, repeats: bool) -> Pairs:
+        """`users.excluded`, with the new items that the log says they avoid."""
+        excluded = users.excluded(repeats)
         if avoided := _avoided_new_items(users.data):
             (known,) = (users.rows >= 0).nonzero()
-            own = avoided.take(users.rows[known])
-            keys = np.union1d(keys, known[own.user_indices()] << 32 | own.indices)
-        if len(keys):
-            places = pool.items.searchsorted(items := keys.astype(np.int32))
-            keys = (keys - items + places)[pool.items.take(places, mode="clip") == items]
-        return Pairs.from_keys(keys, len(users), len(pool.items))
+            if own := avoided.take(users.rows[known]):
+                keys = np.union1d(excluded.keys(), known[own.user_indices()] << 32 | own.indices)
+                return Pairs.from_keys(keys, *excluded.shape)
+        return excluded
 
     @cached_property
     def _whole(self) -> Pool:
@@ -148,11 +144,12 @@ class NewItems:
 
     # One item's neighbours.
 
-    def closest(self, item: int, k: int, mask: np.ndarray | None = None) -> Ranked:
-        """The k other items most alike in content, and their cosines."""
-        scores = self._cosines(item)
-        best = best_of(scores if mask is None else np.where(mask, scores, BARRED), k)
-        return best, scores[best]
+    def describes(self, item: int) -> bool:
+        """Whether content says more of an item than its events do."""
+        if item >= len(self.popularity):
+            return True
+        is_young = self.items.take(self.items.searchsorted(item), mode="clip") == item
+        return bool(is_young and self.terms.indptr[item + 1] > self.terms.indptr[item])
 
     def nearest(self, item: int, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """Up to k proven items that share terms with it, best first, and weights that sum to 1."""
@@ -163,14 +160,15 @@ class NewItems:
     @cached_property
     def _neighbours(self) -> Callable[[int], Ranked]:
         def found(item: int) -> Ranked:
-            cosines = self._cosines(item)[: len(self.popularity)]
+            cosines = self.cosines(item)[: len(self.popularity)]
             # Of two items that are as alike, the one with more users says more.
             best = best_of(cosines * (1 + 0.3 * self.popularity), _NEIGHBOURS)
             return best.astype(np.int32), cosines[best]
 
         return lru_cache(_ITEMS_KEPT)(found)
 
-    def _cosines(self, item: int) -> np.ndarray:
+    def cosines(self, item: int) -> np.ndarray:
+        """Of its terms with those of every other item."""
         query = np.zeros((len(self.term_weights), 1), np.float32)
         own = rows_of(self._tf_idf.matrix, np.array([item]))
         query[own.indices, 0] = own.values
@@ -208,6 +206,17 @@ class NewItems:
         """At least one. An item that is like no other has the most popular."""
         items, cosines = self._neighbours(item)
         return items[:_STAND_INS][cosines[:_STAND_INS] >= 0.7 * cosines[0]]
+
+    def owners(self, user: UserBatch, known: UserBatch) -> np.ndarray:
+        """For each pair of one user `with_stand_ins`, the place of the true pair behind it."""
+        own, size = user.pairs.indices.tolist(), len(self.popularity)
+        places = {
+            other: at
+            for at, item in enumerate(own)
+            for other in (self.stand_ins(item).tolist() if item >= size else ())
+        }
+        places |= {item: at for at, item in enumerate(own)}
+        return np.array([places[item] for item in known.pairs.indices.tolist()], int)
 
     def explain(self, user: UserBatch, item: int) -> tuple[Shares, list[str]]:
         """The share of the item's strength that each of the user's pairs gives, and its terms."""

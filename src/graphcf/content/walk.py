@@ -14,7 +14,7 @@ import numpy as np
 
 from graphcf.backends.protocol import RankingBackend, Sparse
 from graphcf.data.histories import STORED, Histories
-from graphcf.data.pairs import entries_of
+from graphcf.data.pairs import Pairs, entries_of
 from graphcf.graph.item_graphs import to_scipy
 
 _MOST_EVENTS = 50
@@ -74,6 +74,15 @@ class Pool:
         values = own.values * weights[own.indices] * gains.repeat(own.row_sizes)
         self.items, self._floors = items, (floor * gains)[:, None]
         self._product, self._n_terms = Product(own.with_values(values), len(weights)), len(weights)
+
+    def places_of(self, pairs: Pairs) -> Pairs:
+        """The pairs whose items it has, numbered as it has them."""
+        indptr, places = np.zeros(len(pairs.indptr), np.int64), pairs.indices[:0]
+        if pairs.indices.max(initial=-1) >= self.items[0]:
+            places = self.items.searchsorted(pairs.indices).astype(np.int32)
+            (found,) = (self.items.take(places, mode="clip") == pairs.indices).nonzero()
+            indptr, places = found.searchsorted(pairs.indptr), places[found]
+        return Pairs(indptr, places, len(self.items))
 
     def strengths(self, backend: RankingBackend, events: Sparse, profiles: Sparse) -> np.ndarray:
         """Items × users. `profiles` has the terms that a walk from each item reaches."""

@@ -55,7 +55,9 @@ def joined(old: Interactions, new: Interactions) -> tuple[Interactions, int]:
 
 def with_later_catalog(old: Interactions, new: Interactions) -> Interactions:
     """`old` with whatever catalogue `new` was read with. Names from its events change nothing."""
-    if new.catalog is None or not (new.catalog.is_descriptive or len(new.all_items) > len(new.items)):
+    if new.catalog is None or not (
+        new.catalog.is_descriptive or len(new.all_items) > len(new.items)
+    ):
         return old
     (rows,) = _described(new).nonzero()
     ids, places = IdMap.factorize(list(map(str, new.all_items.decode(rows))))

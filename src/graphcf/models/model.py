@@ -20,6 +20,7 @@ from graphcf.graph.shape import Shape
 from graphcf.recommend.recommender import Recommender
 from graphcf.scoring import Signal
 from graphcf.search.holdout import HeldOut, hold_out
+from graphcf.search.new_items import with_new_items
 from graphcf.search.search import Search, listed
 from graphcf.search.searchable import Searchable
 from graphcf.search.signals import blended
@@ -193,7 +194,9 @@ class Model(Searchable):
         trained: Trained,
         recipe: Mapping[str, Any] | None = None,
         edges: EdgeWeights | None = None,
+        before: Recommender | None = None,
     ) -> Recommender:
+        """`before` is the model that this one is an update of."""
         recipe = recipe or self._origin(job.seed) | {"settings": self._asdict()}
         scorer, edges = self._scorer(job.train, trained), edges or self._edge_weights(job.train)
         model = Recommender.from_training(
@@ -202,7 +205,7 @@ class Model(Searchable):
         if trained.ranker:
             model = model.with_ranker(*trained.ranker[:2])
             model.recipe["requests"] = trained.ranker[2]
-        return model
+        return with_new_items(model, job.backend, job.progress, before)
 
     def _scorer(self, data: Interactions, trained: Trained) -> Signal:
         signals = self._signals()

@@ -11,7 +11,7 @@ from graphcf.core.text import counted
 from graphcf.data.ids import IdMap, as_text
 from graphcf.data.interactions import Interactions
 from graphcf.data.joining import joined, with_later_catalog
-from graphcf.models.refitting import refit
+from graphcf.models.refitting import refit, with_newer_catalog
 from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.model_file import read_removals
 from graphcf.recommend.recommender import Recommender
@@ -73,9 +73,10 @@ def update(
         say(f"Adding {counted(added, 'event')} that the model lacked.")
     if added or erased:
         return refit(model, log, seed, threads, device, progress).with_removals(blocked, forgotten)
-    if (blocked, forgotten) != (model.blocked, model.forgotten):
-        return model.with_data(log).with_removals(blocked, forgotten)
-    return model if _same_catalog(log, model.data) else model.with_data(log)
+    if not _same_catalog(log, model.data):
+        model = with_newer_catalog(model, log, threads, progress)
+    is_same = (blocked, forgotten) == (model.blocked, model.forgotten)
+    return model if is_same else model.with_removals(blocked, forgotten)
 
 
 def _texts(ids: Any) -> list[str]:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from graphcf.core.errors import ConfigError, DataError
-from graphcf.data.interactions import Interactions
+from graphcf.data.catalog import Catalog
+from graphcf.data.ids import IdMap
 from graphcf.recommend.boosts import Boosts
 from graphcf.recommend.caps import Caps
 from graphcf.recommend.request import Request, as_list
@@ -38,8 +39,8 @@ class Rules(NamedTuple):
 class Eligibility:
     """An attribute is indexed when a rule first names it, and the latest results are kept."""
 
-    def __init__(self, data: Interactions, blocked: tuple[str, ...] = ()) -> None:
-        self._items, self._catalog = data.items, data.catalog
+    def __init__(self, items: IdMap, catalog: Catalog | None, blocked: tuple[str, ...]) -> None:
+        self._items, self._catalog = items, catalog
         self._labels: dict[str, dict[str, np.ndarray]] = {}
         self._numbers: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._latest: dict[str, dict[Any, Any]] = defaultdict(dict)

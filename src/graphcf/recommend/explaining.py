@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
 from graphcf.core.text import counted
 from graphcf.data.events import format_time
 from graphcf.ranker.explaining import explained
+from graphcf.recommend.eligibility import Rules
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.recommend.recommendations import Explanation, Reason, entry_columns
-from graphcf.scoring import UserBatch
+from graphcf.recommend.request import Request
+from graphcf.scoring import Shares, UserBatch
 from graphcf.scoring import reasons as kinds
+from graphcf.scoring.one_user import OneUserRanker
 from graphcf.scoring.reasons import Gain, signal_gains
 
 _LEAST_SHARE = 0.1  # of all the gains, for a reason to be given
 _LEAST_NAMED_SHARE, _MOST_NAMED = 0.15, 2  # of a reason, for an item to be named in it
 _MOST_VALUES = 3
+_USUAL_DEPTH = 100
 # With the items that stand out, and with none.
 _WORDS = {
     kinds.TASTE: ("Chosen by people who chose {}", "Chosen by people with the same taste"),
@@ -28,19 +33,64 @@ _WORDS = {
 
 
 def explain(pipeline: Pipeline, user: UserBatch, item: int, k: int) -> Explanation:
-    (kind,) = pipeline.kinds(user)
-    scorer, user = pipeline.scorer_for(user, kind)
-    if ranker := pipeline.ranker_for(kind):
-        shares, gains, total = explained(ranker, kind, user, item)
-    else:
-        shares = scorer.explain(user, item)
-        gains, total = signal_gains(scorer, user, item, shares.values)
+    new, is_proven = pipeline.new_items, item < len(pipeline.data.items)
+    if is_proven:
+        shares, gains, total = _by_signals(pipeline, user, item)
+        reasons = _reasons(pipeline, user, item, gains)
+    if new and item in new.items:
+        listed = _listed_score(pipeline, user, item)
+        if not is_proven or listed > total + 1e-4 * abs(total):  # its content put it higher
+            (shares, terms), total = new.explain(user, item), listed
+            reasons = [_as_new(pipeline, user, item, shares.values, terms)]
     values, data = shares.values, pipeline.data
     best = np.argsort(-values, kind="stable")[: min(k, np.count_nonzero(values > 0))]
     rows = user.pairs.indices[best], values[best].astype("f4")
     columns = entry_columns(data.all_items, *rows, data.catalog)
-    reasons = _reasons(pipeline, user, item, gains)
     return Explanation(columns, total, shares.method, shares.exact, reasons)
+
+
+def _by_signals(
+    pipeline: Pipeline, user: UserBatch, item: int
+) -> tuple[Shares, dict[str, Gain], float]:
+    (kind,) = pipeline.kinds(user)
+    scorer, known = pipeline.scorer_for(user, kind)
+    if ranker := pipeline.ranker_for(kind):
+        shares, gains, total = explained(ranker, kind, known, item)
+    else:
+        shares = scorer.explain(known, item)
+        gains, total = signal_gains(scorer, known, item, shares.values)
+    if (new := pipeline.new_items) and known is not user:
+        credited = partial(np.bincount, new.owners(user, known), minlength=len(user.pairs))
+        shares = shares._replace(values=credited(shares.values))
+        for reason, (amount, values) in gains.items():
+            gains[reason] = Gain(amount, None if values is None else credited(values))
+    return shares, gains, total
+
+
+def _listed_score(pipeline: Pipeline, user: UserBatch, item: int) -> float:
+    """A new item's score comes from its place in the list. One that is barred gets the least."""
+    for k in _USUAL_DEPTH, len(pipeline.items):
+        top, scores = pipeline.rank(OneUserRanker(), Request(k=k), user, Rules())[1]
+        if item in top:
+            return scores[top == item].item()
+    return float(scores[top >= 0].min(initial=0))
+
+
+def _as_new(
+    pipeline: Pipeline, user: UserBatch, item: int, values: np.ndarray, terms: list[str]
+) -> Reason:
+    named = _standing_out(user, item, values)
+    text = "New in the catalogue"
+    if terms:
+        own = _titles(pipeline, named) or "their items"
+        text = f"New, and goes with {own}: {', '.join(f'{term:.60}' for term in terms)}"
+    return Reason("new", 1.0, text, pipeline.items.decode(named))
+
+
+def _titles(pipeline: Pipeline, items: np.ndarray) -> str:
+    catalog, ids = pipeline.data.catalog, pipeline.items.decode(items)
+    names = catalog.names(items) if catalog else [""] * len(items)
+    return " and ".join(name or str(id_) for name, id_ in zip(names, ids, strict=True))
 
 
 def _reasons(
@@ -75,10 +125,8 @@ def _in_words(
         return _as_a_repeat(user, item)
     if kind in (kinds.POPULAR, kinds.TREND):
         return _as_in_demand(pipeline, item, kind)
-    data = pipeline.data
-    names = data.catalog.names(named) if data.catalog else [""] * len(named)
-    titles = [name or str(id_) for name, id_ in zip(names, data.items.decode(named), strict=True)]
-    text = _WORDS[kind][not titles].format(" and ".join(titles))
+    titles = _titles(pipeline, named)
+    text = _WORDS[kind][not titles].format(titles)
     if kind == kinds.ATTRIBUTES:
         others = named if titles else user.pairs.indices[user.pairs.indices != item]
         shared = _shared_values(user, item, others)

@@ -14,6 +14,7 @@ from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.data.splits import to_microseconds
+from graphcf.recommend.pipeline import Pipeline
 from graphcf.recommend.request import Event, Request
 from graphcf.scoring.users import UserBatch, fresh_events, usual_type
 
@@ -21,23 +22,24 @@ _AVOIDED, _IGNORED = -1, -2
 
 
 def find_users(
-    data: Interactions, request: Request
+    pipeline: Pipeline, request: Request
 ) -> tuple[UserBatch, list[Any] | None, list[Any]]:
     """The request's users, their ids for the rows unless it is everyone, and unknown items."""
+    data = pipeline.data
     if request.users is None:
         return UserBatch(data, np.arange(len(data.all_users), dtype=np.int32)), None, []
     rows, labels = _rows_and_labels(data.all_users, request.users)
     users, unknown = UserBatch(data, rows), list[Any]()
     if request.history is not None or request.cart is not None:
-        users, unknown = _with_events(data, rows, request)
+        users, unknown = _with_events(data, pipeline.items, rows, request)
     if request.candidates is not None:
-        missing = (data.items.encode(request.candidates) < 0).nonzero()[0]
+        missing = (pipeline.items.encode(request.candidates) < 0).nonzero()[0]
         unknown += [request.candidates[at] for at in missing]
     return users, labels, unknown
 
 
 def _with_events(
-    data: Interactions, rows: np.ndarray, request: Request
+    data: Interactions, known: IdMap, rows: np.ndarray, request: Request
 ) -> tuple[UserBatch, list[Any]]:
     nothing: list[list[Any]] = [[]] * len(rows)
     both = list(zip(request.history or nothing, request.cart or nothing, strict=True))
@@ -50,12 +52,12 @@ def _with_events(
         numbers = {name: _type_number(data, name) for name in {each.event for each in events}}
         ids, types = [each.item for each in events], np.array([numbers[e.event] for e in events])
         times = np.array([NO_TIME if e.time is None else to_microseconds(e.time) for e in events])
-    items = data.items.encode(ids)
+    items = known.encode(ids)
     unknown, kept = [ids[at] for at in (items < 0).nonzero()[0]], (items >= 0).nonzero()[0]
     if types is not None and times is not None:
         owners = np.arange(len(rows)).repeat(np.diff(indptr))
         keys = (owners << 32 | items)[kept[types[kept] == _AVOIDED]]
-        barred = Pairs.from_keys(np.unique(keys), len(rows), len(data.items))
+        barred = Pairs.from_keys(np.unique(keys), len(rows), len(known))
         kept = kept[(types[kept] >= 0) & (barred.find(owners[kept], items[kept]) < 0)]
         indptr = kept.searchsorted(indptr)
         # An event without a time is of this moment, so it comes after those that have one.

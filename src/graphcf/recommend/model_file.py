@@ -1,9 +1,11 @@
 """The model file: which arrays and facts it holds, and the checks on them when it is read."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from graphcf.content.new_items import NewItems
 from graphcf.core.errors import ModelFileError
 from graphcf.core.files import PathLike, shared_mode
 from graphcf.core.tensorfile import damaged, join_groups, pick_group, read_tensors, write_tensors
@@ -30,6 +32,7 @@ def write_model(path: PathLike, contents: Contents) -> None:
         "index": pipeline.index.to_arrays() if pipeline.index else {},
         "forgotten": pipeline.forgotten.to_arrays(),
         "ranker": pipeline.ranker.to_arrays() if pipeline.ranker else {},
+        "new_items": pipeline.new_items.to_arrays() if pipeline.new_items else {},
     }
     meta |= {"recipe": recipe, "repeats": pipeline.repeats, "blocked": pipeline.blocked}
     write_tensors(path, "model", join_groups(groups), meta, pipeline.data.mode)
@@ -73,6 +76,8 @@ def read_model(path: PathLike) -> Contents:
         pipeline = Pipeline(
             data, scorer, bool(meta["repeats"]), fallback, index, ranker, blocked, forgotten
         )
+        if stored := pick_group(tensors, "new_items"):
+            pipeline = replace(pipeline, new_items=NewItems.from_arrays(stored, data))
         return pipeline, pick_group(tensors, "parameters"), dict(meta["recipe"])
     except ModelFileError:
         raise

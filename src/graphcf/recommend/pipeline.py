@@ -9,12 +9,16 @@ import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from graphcf.backends.protocol import RankingBackend
+from graphcf.content.new_items import NewItems
 from graphcf.core.errors import ConfigError
 from graphcf.data import histories
+from graphcf.data.ids import IdMap
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.ranker import ranker as kinds
@@ -29,6 +33,7 @@ from graphcf.scoring.users import ItemSet, Limits, UserBatch
 
 SOURCES = POPULAR, MODEL, HISTORY = "popular", "model", "history"
 _SOURCE_OF = dict.fromkeys(kinds.KINDS, HISTORY) | {kinds.RETURNING: MODEL, POPULAR: POPULAR}
+_PARTS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +51,16 @@ class Pipeline:
     blocked: tuple[str, ...] = ()
     """The ids that no list may hold, whether or not the data has them yet."""
     forgotten: Forgotten = field(default_factory=Forgotten)
+    new_items: NewItems | None = None
+
+    @cached_property
+    def items(self) -> IdMap:
+        """All that a request may name and a list may hold."""
+        return self.data.all_items if self.new_items else self.data.items
 
     @cached_property
     def eligibility(self) -> Eligibility:
-        return Eligibility(self.data, self.blocked)
+        return Eligibility(self.items, self.data.catalog, self.blocked)
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -79,7 +90,7 @@ class Pipeline:
 
     def length(self, request: Request, allowed: ItemSet | None) -> int:
         """The longest that a list can be."""
-        return int(min(request.k, max(1, allowed.count) if allowed else self.data.pairs.n_items))
+        return int(min(request.k, max(1, allowed.count) if allowed else len(self.items)))
 
     def rank(
         self,
@@ -113,6 +124,8 @@ class Pipeline:
         """The signal that gives a kind its candidates, and the users as it expects them."""
         if users.fresh is not None and _SOURCE_OF[kind] != HISTORY:
             users = UserBatch(self.data, users.rows, barred=users.barred)
+        elif self.new_items:
+            users = self.new_items.with_stand_ins(users)
         if ranker := self.ranker_for(kind):
             return ranker.sources[kind], users
         scorer = self.fallback if kind == POPULAR else self.scorer
@@ -123,39 +136,81 @@ class Pipeline:
         self, kind: str, backend: RankingBackend, request: Request, users: UserBatch, rules: Rules
     ) -> Ranked:
         """The lists of users who all make one kind of request."""
-        (scorer, users), ranker = self.scorer_for(users, kind), self.ranker_for(kind)
+        (scorer, known), ranker = self.scorer_for(users, kind), self.ranker_for(kind)
         (allowed, boosts, caps), lift, avoided = rules, None, None
-        depth = k = self.length(request, allowed)
+        new, depth = self.new_items, (k := self.length(request, allowed))
         if request.popularity and scorer.follows_taste:
             lift = request.popularity * np.log(np.maximum(self.degrees, 1), dtype=np.float32)
             scorer = _PopularityBoost(scorer, lift)
-        excluded = users.excluded(self.repeats if request.seen is None else request.seen)
-        if request.candidates is not None:
-            excluded, avoided = _apart_from_avoided(users, excluded)
+        excluded_for = new.excluded if new else UserBatch.excluded
+        excluded = excluded_for(users, self.repeats if request.seen is None else request.seen)
+        if request.candidates is not None:  # they are all ranked, avoided ones too
+            bare = UserBatch(users.data, users.rows, None, users.barred)
+            excluded, avoided = _apart(excluded, excluded_for(bare, True))
         if caps:  # one past the ranker's candidates shows how its list goes on
             depth = max(caps.depth(k), DEPTH + 1 if ranker else 0)
         limits = Limits(max(depth, DEPTH) if ranker else depth, excluded, allowed)
         # The index is calibrated on the model's own scores.
         is_exact = request.exact or kind == POPULAR or lift is not None or avoided is not None
+        find = _proven_candidates if new else _candidates
         stage = scorer, None if is_exact else self.search, boosts, backend
-        candidates, added = _candidates(*stage, users, limits)
+        candidates, added = find(*stage, known, limits)
         lists = candidates
         if ranker:
-            top, scores = ranker.reordered(backend, kind, users, candidates, lift, added)
+            top, scores = ranker.reordered(backend, kind, known, candidates, lift, added)
             lists = top[:, :depth], scores[:, :depth]
+        proven = lists
+        if new:
+            amounts = _all_lifts(len(self.items), lift, boosts)
+            lists = new.added_to(lists, backend, users, excluded, depth, allowed, amounts)
         if avoided is not None:
             lists = _avoided_last(lists, avoided)
         if not caps:
             return lists
 
         def further(row: int, items: ItemSet, count: int) -> Ranked:
-            one = np.array([row])
-            top, scores = _candidates(*stage, users[one], Limits(count, excluded.take(one), items))[
-                0
-            ]
-            return top, scores + (lists[1][row, -1] - candidates[1][row, -1])
+            own = excluded.take(one := np.array([row]))
+            top, scores = find(*stage, known[one], Limits(count, own, items))[0]
+            if proven[0].size and proven[0][row, -1] >= 0:
+                scores = scores + (proven[1][row, -1] - candidates[1][row, -1])
+            if new:
+                return new.added_to((top, scores), backend, users[one], own, count, items, amounts)
+            return top, scores
 
-        return caps.applied(lists, k, depth, allowed, further)
+        top, scores = caps.applied(lists, k, depth, allowed, further)
+        return top, np.minimum.accumulate(scores, 1) if new else scores
+
+
+def _proven_candidates(
+    scorer: Signal,
+    search: IndexSearch | None,
+    boosts: Boosts | None,
+    backend: RankingBackend,
+    users: UserBatch,
+    limits: Limits,
+) -> tuple[Ranked, np.ndarray | None]:
+    """`_candidates` under rules that cover new items too, which no signal knows."""
+    (k, excluded, allowed), size = limits, users.data.pairs.n_items
+    if allowed and not (allowed := _part_below(allowed, size)).count:
+        return (np.zeros((len(users), 0), np.int32), np.zeros((len(users), 0), np.float32)), None
+    if excluded.indices.max(initial=0) >= size:
+        excluded = Pairs.from_keys(excluded.keys()[excluded.indices < size], len(users), size)
+    limits = Limits(min(k, size), excluded, allowed)
+    return _candidates(scorer, search, boosts and _part_below(boosts, size), backend, users, limits)
+
+
+def _part_below(rule: Any, size: int) -> Any:
+    """Of an ItemSet or of Boosts. Requests share those, and so what they have worked out."""
+    if (part := _PARTS.get(rule)) is None:
+        is_set = isinstance(rule, ItemSet)
+        part = _PARTS[rule] = ItemSet(rule.mask[:size]) if is_set else Boosts(rule.amounts[:size])
+    return part
+
+
+def _all_lifts(size: int, lift: np.ndarray | None, boosts: Boosts | None) -> np.ndarray | None:
+    if lift is None:
+        return boosts.amounts if boosts else None
+    return np.pad(lift, (0, size - len(lift))) + (boosts.amounts if boosts else 0)
 
 
 def _candidates(
@@ -193,15 +248,11 @@ class _PopularityBoost(Signal):
         backend.add_product(self._tilt, spread, out)
 
 
-def _apart_from_avoided(users: UserBatch, excluded: Pairs) -> tuple[Pairs, Pairs]:
-    """Given candidates are all ranked, avoided ones too. What stays excluded, and those."""
-    keys = excluded.keys()
-    avoided = np.isin(
-        keys, UserBatch(users.data, users.rows, None, users.barred).excluded(True).keys()
-    )
-    return Pairs.from_keys(keys[~avoided], *excluded.shape), Pairs.from_keys(
-        keys[avoided], *excluded.shape
-    )
+def _apart(excluded: Pairs, avoided: Pairs) -> tuple[Pairs, Pairs]:
+    """Those of the excluded pairs that are not avoided, and those that are."""
+    is_avoided = np.isin(keys := excluded.keys(), avoided.keys())
+    shape = excluded.shape
+    return Pairs.from_keys(keys[~is_avoided], *shape), Pairs.from_keys(keys[is_avoided], *shape)
 
 
 def _avoided_last(lists: Ranked, avoided: Pairs) -> Ranked:

@@ -156,7 +156,7 @@ class Recommendations(Rows[Row]):
             kinds += [source] * size
         columns = {
             "user": who,
-            "item": data.items.decode(items),
+            "item": data.all_items.decode(items),
             "rank": processes,
             "score": scores,
             "source": kinds,

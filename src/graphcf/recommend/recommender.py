@@ -20,22 +20,18 @@ from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.ranker.features import Features
 from graphcf.ranker.network import Network
-from graphcf.ranker.ranker import SIMILAR, Ranker
-from graphcf.recommend.eligibility import Rules
+from graphcf.ranker.ranker import Ranker
 from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.lookup import find_users
 from graphcf.recommend.model_file import read_model, write_model
 from graphcf.recommend.pipeline import Pipeline
 from graphcf.recommend.recommendations import Entries, Explanation, Recommendations, entry_columns
 from graphcf.recommend.request import Keywords, Request, checked_k, id_list, with_keywords
+from graphcf.recommend.similar import SimilarItems
 from graphcf.scoring import ItemBias, Signal
-from graphcf.scoring.base import Ranked
 from graphcf.scoring.index import DEFAULT_RECALL, ItemIndex
-from graphcf.scoring.one_user import BARRED, OneUserRanker, best_of
+from graphcf.scoring.one_user import OneUserRanker
 from graphcf.scoring.similarity import Correlation, Cosine, similarity_of
-from graphcf.scoring.users import ItemSet
-
-_SIMILARITY_SCALE = 6  # of the ranker's scores, which are logarithms of odds
 
 
 class Recommender:
@@ -109,7 +105,7 @@ class Recommender:
 
     def with_data(self, data: Interactions) -> Recommender:
         """The same model for a log with the same pairs, such as one with a newer catalogue."""
-        return self._with(data=data)
+        return self._with(data=data, new_items=None)
 
     def with_removals(self, blocked: Iterable[str], forgotten: Forgotten) -> Recommender:
         """For `update`, which first takes the forgotten users out of the data."""
@@ -191,7 +187,7 @@ class Recommender:
         """The rows of a request, ranked as they are read. The first process gets them all."""
         # Not a generator itself: bad arguments are refused here, before any output is opened.
         rules = self.pipeline.eligibility.rules(request)
-        users, labels, unknown = find_users(self.data, request)
+        users, labels, unknown = find_users(self.pipeline, request)
         if self.index and not request.exact:
             _ = self.pipeline.search  # it warns if FAISS is missing
         on_one_core = (
@@ -227,15 +223,10 @@ class Recommender:
         if not allow is deny is filters is max_per is boost is None:
             request = Request(None, k, allow, deny, filters=filters, max_per=max_per, boost=boost)
             rules = self.pipeline.eligibility.rules(request)
-        index = _index_of(data.items, item, "item")
-        if self.pipeline.ranker_for(SIMILAR):
-            users = find_users(data, Request(history=[item]))[0]
-            users.barred = users.pairs
-            top, scores = self.pipeline.rank_as(SIMILAR, self._one_user, Request(k=k), users, rules)
-            closest = top[top >= 0], np.tanh(scores[top >= 0] / _SIMILARITY_SCALE)
-        else:
-            closest = self._closest_items(index, k, rules)
-        return Entries(entry_columns(data.items, *closest, data.catalog))
+        closest = self._similar_items.closest(
+            _index_of(self.pipeline.items, item, "item"), k, rules
+        )
+        return Entries(entry_columns(data.all_items, *closest, data.catalog))
 
     def similar_users(self, user: Any, k: int = 10) -> Entries:
         """The k users who go for the same items. Scores run from -1 to 1."""
@@ -254,39 +245,19 @@ class Recommender:
         from graphcf.recommend.explaining import explain
 
         index, request = (
-            _index_of(self.data.items, item, "item"),
+            _index_of(self.pipeline.items, item, "item"),
             Request(user, history=history, cart=cart),
         )
         if len(request.users or ()) != 1:
             raise DataError("An explanation is for one list. Give one user id, or a history.")
-        return explain(self.pipeline, find_users(self.data, request)[0], index, checked_k(k))
+        return explain(self.pipeline, find_users(self.pipeline, request)[0], index, checked_k(k))
 
     def _with(self, **changes: Any) -> Recommender:
         return Recommender(replace(self.pipeline, **changes), self.parameters, self.recipe)
 
-    def _closest_items(self, index: int, k: int, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
-        (allowed, boosts, caps), similarity = rules, self._item_similarity
-        if not (boosts or caps):
-            return similarity.closest(index, k, allowed.mask if allowed else None)
-        scores = similarity.scores(index)
-        if boosts:
-            scores[index] = 0  # or its likeness to itself would count in the deviation
-            scores += (scores.std() or np.float32(1)) * boosts.amounts
-        scores[index] = BARRED
-
-        def best(_: int, items: ItemSet | None, count: int) -> Ranked:
-            top = best_of(np.where(items.mask, scores, BARRED) if items else scores, count)[None]
-            return top, scores[top]
-
-        depth = caps.depth(k := min(k, len(scores))) if caps else k
-        top, values = best(0, allowed, depth)
-        if caps:
-            top, values = caps.applied((top, values), k, depth, allowed, best)
-        return top[top >= 0], values[top >= 0]
-
     @cached_property
-    def _item_similarity(self) -> Correlation | Cosine:
-        return similarity_of(self.scorer.vectors, self.data.pairs, items=True)
+    def _similar_items(self) -> SimilarItems:
+        return SimilarItems(self.pipeline, self._one_user)
 
     @cached_property
     def _user_similarity(self) -> Correlation | Cosine:

@@ -34,7 +34,9 @@ def with_new_items(
     """`before` is the model that it is an update of."""
     data = model.data
     size, degrees = len(data.all_items), model.pipeline.degrees
-    if data.catalog is None or (size == len(degrees) and not (before and before.pipeline.new_items)):
+    if data.catalog is None or (
+        size == len(degrees) and not (before and before.pipeline.new_items)
+    ):
         return model
     was_new, is_arrival = _from_earlier(data, before)
     is_young = was_new[: len(degrees)]

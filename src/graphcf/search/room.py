@@ -68,7 +68,7 @@ def validated(
     draws, cut, alive = np.random.default_rng(0), None, _ALIVE_UNTOLD
     if histories.times is not None and np.ptp(histories.times):
         cut = _in_time(data, histories, repeats)
-        # Those that arrived are all that is known to have been alive among the items without events.
+        # Of the items that had no events at the cut, only these are known to have been alive.
         arrived = len(np.unique(cut.new.items))
         alive = (arrived + 0.5) / (arrived + idle + 0.5)
     timed = cut is not None and np.count_nonzero(cut.worth[cut.new.users()]) >= _FEWEST_HITS
@@ -133,7 +133,9 @@ def _simple_ndcg(cut: _Cut, evidence: Evidence, repeats: bool, draws: np.random.
     discounts = 1 / np.log2(np.arange(2, K + 2))
     for row, wanted in enumerate(np.split(later.items, later.indptr[1:-1])[: len(users)]):
         entries = slice(*near.indptr[row : row + 2])
-        for at, items in enumerate([popular, near.indices[entries][(-near.data[entries]).argsort()]]):
+        for at, items in enumerate(
+            [popular, near.indices[entries][(-near.data[entries]).argsort()]]
+        ):
             if not repeats:
                 items = items[~np.isin(items, train.items[slice(*train.indptr[row : row + 2])])]
             hits = (items[:K, None] == wanted).any(1)
@@ -170,7 +172,9 @@ class _Walks:
     def _walk(self, weights: np.ndarray) -> np.ndarray:
         """Users × items, with these weights for the fields."""
         (used,) = (weights := weights[self._fields].astype("f4")).nonzero()
-        return (self._reached[:, used].tocsr() @ (self._steps[used] * weights[used, None])).toarray()
+        return (
+            self._reached[:, used].tocsr() @ (self._steps[used] * weights[used, None])
+        ).toarray()
 
     def fitted(self) -> tuple[np.ndarray, float, float, float]:
         """The fields' weights, the floor, the weight of promise, and the power of a strength.
