@@ -22,6 +22,7 @@ _TORCH = "torch==2.13.0"
 REQUIREMENTS = {
     "implicit": ["implicit==0.7.3", "threadpoolctl"],
     "torch": [_TORCH, "scipy"],
+    "rectools": [_TORCH, "rectools[torch]==0.19.0"],
     "recbole": [_TORCH, "recbole==1.2.1", "setuptools<80", "numpy<2", "pandas<3", "scipy<1.13"],
 }
 
