@@ -21,3 +21,9 @@ def registries():
         mock.patch.dict("graphcf.scoring.base.SIGNALS"),
     ):
         yield
+
+
+@pytest.fixture(params=[False, True], ids=["interpreted", "compiled"])
+def hot(request, monkeypatch):
+    """Runs a test with both forms of the loops that are compiled when hot."""
+    monkeypatch.setattr("graphcf.core.hot_loops._steps_left", -1 if request.param else float("inf"))

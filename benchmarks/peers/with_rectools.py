@@ -22,11 +22,11 @@ def _trainer(**_):
     return Trainer(accelerator="cpu", enable_checkpointing=False, **quiet)
 
 
-def sasrec(task, threads, seconds, **settings):
+def sasrec(folder, threads, seconds, **settings):
     """The test figures after each epoch, until training has taken `seconds` of processor time."""
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    train, valid, test = (pd.read_csv(f"{task}/{p}.csv.gz") for p in ("train", "valid", "test"))
+    train, valid, test = (pd.read_csv(f"{folder}/{p}.csv.gz") for p in ("train", "valid", "test"))
     learned, told = _dataset(train), _dataset(pd.concat([train, valid]))
     test = test.set_axis(["user_id", "item_id"], axis=1)
     model = SASRecModel(get_trainer_func=_trainer, recommend_torch_device="cpu", **settings)

@@ -30,7 +30,7 @@ def main() -> None:
     row = {"seconds": round(seconds)} | as_in_the_papers(folder, model)
     record(table, {"model": "auto", "epoch": ""}, row)
     with peers_on(args.splits, args.environments) as peers:
-        asked = {"task": str(folder.resolve()), "threads": 1, "seconds": args.times * seconds}
+        asked = {"folder": str(folder.resolve()), "threads": 1, "seconds": args.times * seconds}
         for epoch, row in enumerate(
             peers.run("rectools", "sasrec", **asked, **SETTINGS, **LOSS), 1
         ):

@@ -1,5 +1,6 @@
 """The ranker's gradients beside autograd, and its graphs and features beside plain loops."""
 
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -9,12 +10,11 @@ import torch
 
 import graphcf
 from graphcf.backends import open_backend
-from graphcf.backends.protocol import Sparse
 from graphcf.data.histories import CART, FRESH
 from graphcf.graph import item_graphs
 from graphcf.graph.graph import EVERY_ROW, Sides
-from graphcf.ranker import features, kernels
-from graphcf.ranker.building import Graphs
+from graphcf.ranker import features
+from graphcf.ranker.building import Graphs, layout_for
 from graphcf.ranker.network import Network, fit_network
 from graphcf.scoring.users import UserBatch, fresh_events
 from graphcf.search.sequence import sequence_trainer
@@ -45,22 +45,27 @@ def random_log(seed):
     return users, graphcf.read(frame.sample(fraction=1, shuffle=True, seed=seed), catalog=tags)
 
 
-@pytest.mark.parametrize("units", [0, 5])
+@pytest.mark.parametrize("units", [0, 5, 70])
 def test_the_networks_gradient_is_autograds(units):
     rng = np.random.default_rng(0)
     shapes = 4, (4, units), units, units, 1
-    network = Network(*(rng.normal(size=shape) for shape in shapes))
-    x, present = rng.normal(size=(6, 7, 4)), np.arange(7) < rng.integers(3, 8, size=(6, 1))
-    wanted = rng.random((6, 7)) * present * (rng.random((6, 7)) < 0.4)
+    network = Network(*(rng.standard_normal(shape, "f4") for shape in shapes))
+    x, present = (
+        rng.standard_normal((6, 7, 4), "f4"),
+        np.arange(7) < rng.integers(3, 8, size=(6, 1)),
+    )
+    wanted, cases = rng.random((6, 7), "f4") * present * (rng.random((6, 7)) < 0.4), [5, 0, 2, 3]
     linear, hidden, biases, outer, offset = leaves = [
-        torch.tensor(each, requires_grad=True) for each in network
+        torch.tensor(each, dtype=torch.float64, requires_grad=True) for each in network
     ]
-    scores = torch.tensor(x) @ linear + (torch.tensor(x) @ hidden + biases).relu() @ outer + offset
-    np.testing.assert_allclose(network.scores(x), scores.detach())
+    own = torch.tensor(x).double()
+    scores = own @ linear + (own @ hidden + biases).relu() @ outer + offset
+    np.testing.assert_allclose(network.scores(x), scores.detach(), 1e-5, 1e-5)
     shares = scores.masked_fill(~torch.tensor(present), -1e30).log_softmax(1)
-    (-(torch.tensor(wanted) * shares).sum()).backward()
-    for ours, leaf in zip(network.gradient(x, present, wanted), leaves, strict=True):
-        np.testing.assert_allclose(ours, leaf.grad, atol=1e-10)
+    (-(torch.tensor(wanted) * shares)[cases].sum()).backward()
+    ours = network.gradient(x, present, wanted, np.array(cases))
+    for slope, leaf in zip(ours, leaves, strict=True):
+        np.testing.assert_allclose(slope, leaf.grad, 1e-4, 1e-4)
 
 
 def test_only_a_hidden_layer_learns_what_no_weighted_sum_can():
@@ -122,38 +127,52 @@ def test_the_graphs_count_what_they_say(seed):
         np.testing.assert_allclose(dense(ours), expected * scale, rtol=0.015)
 
 
-@pytest.mark.parametrize("add", [features.add_paths, kernels.add_paths])
-@pytest.mark.parametrize("seed", range(5))
-def test_path_features_are_the_matrix_products(add, seed):
-    rng = np.random.default_rng(seed)
-    matrices = rng.random((2, ITEMS, 4)) * (rng.random((2, ITEMS, 4)) < 0.4)
-    keys = np.array([0, 1, 8192, 16384], np.int32)  # three of them share a slot of the hash table
-    left, right = (
-        Sparse(np.append(0, (m > 0).sum(1).cumsum()), keys[m.nonzero()[1]], m[m > 0].astype("f4"))
-        for m in matrices
-    )
-    indptr, items = np.array([0, 5, 5, 7]), rng.integers(ITEMS, size=7, dtype="i4")
-    weights, candidates = rng.random((7, 3), "f4"), rng.integers(ITEMS, size=(3, 6), dtype="i4")
-    out = np.zeros((3, 6, 3), np.float32)
-    shared = (features._read_only(each) for each in (*left, *right))
-    add(
-        indptr,
-        features._read_only(items),
-        weights,
-        np.array([2, 0]),
-        4,
-        *shared,
-        candidates,
-        out,
-        1,
-    )
-    for user, events in enumerate([slice(1, 5), slice(5, 5), slice(5, 7)]):
-        paths = matrices[1][candidates[user]] @ matrices[0][items[events]].T
-        np.testing.assert_allclose(out[user, :, 1:], paths @ weights[events][:, [2, 0]], atol=1e-5)
-    assert not out[..., 0].any()
+@pytest.mark.parametrize("seed", range(3))
+def test_every_feature_is_its_plain_definition(hot, seed, monkeypatch):
+    monkeypatch.setattr(features, "_MOST_EVENTS", 4)
+    rng, data = np.random.default_rng(seed), random_log(seed)[1]
+    layout, tables = layout_for(data, True), rng.standard_normal((2, ITEMS, 5), "f4")
+    made = Graphs(BACKEND, data).features(layout, tuple(tables))
+    origins = np.array([FRESH, CART, CART, FRESH], np.uint8)
+    fresh = fresh_events(data, np.array([0, 3, 3, 4]), np.array([1, 2, 3, 1], "i4"), origins)
+    histories = UserBatch(data, np.array([2, 3, -1], np.int32), fresh).histories
+    candidates, scores = rng.integers(ITEMS, size=(3, 6), dtype="i4"), rng.random((3, 6), "f4")
+    candidates[0, -1] = -1
+    ours = made.of(histories, candidates, scores)
+    assert not ours[0, -1].any()
+    links = {name: dense(graph) for name, graph in made.graphs.items()} | {"own": np.eye(ITEMS)}
+    links["attributes"] = links["attributes"] @ links["attributes"].T
+    for user, items in enumerate(own[own >= 0] for own in candidates):
+        own = histories.take(np.array([user]))
+        weights = {
+            "all": np.ones(len(own.items)),
+            "last": own.steps == 0,
+            "recent": 0.6**own.steps,
+            "lasting": 0.95**own.steps,
+            "fresh": own.origins == FRESH,
+            "cart": own.origins == CART,
+            "context": 1 / np.arange(len(own.items), 0, -1),
+        }
+        for name in {*layout.readings} - {*weights}:
+            weights[name] = 2 ** ((own.times - made.now) / 86_400e6 / float(name.split()[1]))
+        for at, (source, name) in enumerate(layout.names):
+            if source in links:
+                last = slice(None if source == "own" else -4, None)
+                sums = weights[name][last] @ links[source][own.items[last]][:, items]
+                expected = np.sqrt(sums / max(weights[name].sum() * (source != "own"), 1) ** 0.5)
+            elif source == "history":
+                expected = np.log1p(own.steps[0] if name == "baskets" else weights[name].sum())
+            elif source == "sequence":
+                query = weights[name] @ tables[0][own.items]
+                expected = tables[1][items] @ query / np.linalg.norm(query)
+            elif source == "item":
+                expected = made.statistics[items, layout.statistics.index(name)]
+            else:
+                expected = scores[user, : len(items)]
+            np.testing.assert_allclose(ours[user, : len(items), at], expected, 1e-4, 1e-4)
 
 
-def test_a_requests_events_follow_the_stored_ones_and_a_cart_is_one_basket():
+def test_a_requests_events_follow_the_stored_ones_and_a_cart_is_one_basket(hot):
     users, data = random_log(1)
     origins = np.array([FRESH, FRESH, CART, CART, CART], np.uint8)
     fresh = fresh_events(data, np.array([0, 4, 4, 5]), np.arange(5, dtype="i4"), origins)
@@ -163,3 +182,5 @@ def test_a_requests_events_follow_the_stored_ones_and_a_cart_is_one_basket():
         steps = sorted((len(baskets) - 1 - n, item) for n, b in enumerate(baskets) for item in b)
         for own in batch.histories.take(np.array([row])), batch[np.array([row])].histories:
             assert sorted(zip(own.steps.tolist(), own.items.tolist(), strict=True)) == steps
+        pairs, counts = batch.pairs.take(np.array([row])), Counter(item for _, item in steps)
+        assert [*zip(pairs.indices, pairs.repeats + 1, strict=True)] == sorted(counts.items())

@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 
 import graphcf
 from graphcf.backends.cpu.backend import CpuBackend
+from graphcf.core import hot_loops
 from graphcf.ranker.building import Graphs
 from graphcf.ranker.features import Layout
 from graphcf.server import create_app
@@ -155,6 +156,19 @@ def test_a_list_is_the_same_alone_in_a_batch_at_any_length_and_after_a_reload(na
         assert alone["score"] == pytest.approx([row.score for row in own[:5]], abs=1e-3)
         reasons = model.explain(user, alone[0].item, history=history.get(user))
         assert reasons.total == pytest.approx(alone[0].score, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["series", "funnel", "dinners"])
+def test_a_process_gives_the_same_lists_before_and_after_it_turns_to_kernels(name, monkeypatch):
+    model, lists = trained(name)[0], []
+    user, items = model.data.users.decode([3]), model.data.items.decode(range(9))
+    for steps in np.inf, -1:
+        monkeypatch.setattr(hot_loops, "_steps_left", steps)
+        asked = {}, {"history": items[:2]}, {"cart": items[:3], "allow": items}, {"k": 999}
+        lists.append([model.recommend(who, **own) for who in (user, "x") for own in asked])
+    for plain, compiled in zip(*lists, strict=True):
+        assert plain["item"][:3] == compiled["item"][:3]
+        assert plain["score"] == pytest.approx(compiled["score"], rel=1e-4, abs=1e-4)
 
 
 def test_the_recipe_gives_the_same_ranker_again():

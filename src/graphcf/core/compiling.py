@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
@@ -15,14 +16,49 @@ from numba.core.runtime import rtsys
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls, and that runs without the GIL."""
-    dispatcher = numba.njit(function, **OPTIONS)
+    dispatcher = numba.njit(function, **OPTIONS, **options)
     try:
         dispatcher._cache = _Cache(function)  # as `cache=True` does, with Numba's own class
     except RuntimeError:  # no writable cache folder
         _NOTICE.outlook = "No cache folder is writable, so every run does. Set NUMBA_CACHE_DIR."
     return dispatcher
+
+
+def compiled_for_reading(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`compiled`, for a function that writes only to `out` and `scratch`, and may reorder its sums.
+
+    Its other arrays are declared read-only, so that one kernel serves mapped and fresh ones.
+    """
+    names, signatures = function.__code__.co_varnames, list[tuple[Any, ...]]()
+    kernel: Any = None
+
+    def run(*arguments: Any) -> Any:
+        nonlocal kernel
+        try:
+            return kernel(*arguments)
+        except TypeError:  # there is no kernel yet, or none for these types
+            pass
+        values, types = list(arguments), []
+        for at, value in enumerate(arguments):
+            is_read = isinstance(value, np.ndarray) and names[at] not in ("out", "scratch")
+            if is_read:
+                values[at] = value = np.require(value, requirements="CAE")
+            types.append(
+                numba.typeof(value).copy(readonly=True) if is_read else numba.typeof(value)
+            )
+        with global_compiler_lock:
+            if tuple(types) not in signatures:
+                wider = compiled(function, fastmath={"reassoc", "contract"})
+                for signature in [*signatures, tuple(types)]:
+                    wider.compile(signature)
+                wider.disable_compile()
+                kernel = wider
+                signatures.append(tuple(types))
+        return kernel(*values)
+
+    return run
 
 
 class _Cache(FunctionCache):

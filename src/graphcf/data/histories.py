@@ -55,7 +55,8 @@ class Histories(NamedTuple):
         """The given rows. One that it lacks, such as -1, is empty."""
         if len(rows) == 1:  # most requests, so it takes views and copies nothing
             row = rows.item()
-            start, stop = self.indptr[row : row + 2] if 0 <= row < len(self.indptr) - 1 else (0, 0)
+            is_known = 0 <= row < len(self.indptr) - 1
+            start, stop = self.indptr[row : row + 2].tolist() if is_known else (0, 0)
             return self.at(np.array((0, stop - start)), slice(start, stop))
         return self.spans(*(self.indptr.take(rows + end, mode="clip") for end in (0, 1)))
 
@@ -71,7 +72,7 @@ class Histories(NamedTuple):
         return self.at(kept.searchsorted(self.indptr), kept)
 
     def at(self, indptr: np.ndarray, entries: np.ndarray | slice) -> Histories:
-        columns: Any = (None if column is None else column[entries] for column in self[1:])
+        columns: Any = [None if column is None else column[entries] for column in self[1:]]
         return Histories(indptr, *columns)
 
     def followed_by(self, later: Histories) -> Histories:
@@ -79,22 +80,27 @@ class Histories(NamedTuple):
         if not len(self.items):
             return later
         assert later.steps is not None
-        steps = self.steps
-        if steps is not None:
+        steps, is_one = self.steps, len(self.indptr) == 2
+        if steps is not None and is_one:  # most requests
+            steps = steps + (later.steps.item(0) + 1 if len(later.steps) else 0)
+        elif steps is not None:
             added = np.append(later.steps + 1, 0)[later.indptr[:-1]] * (later.sizes > 0)
             steps = steps + added.astype(np.int32).repeat(self.sizes)
-        earlier = self._replace(steps=steps, origins=np.zeros(len(self.items), np.uint8))
-        columns: Any = (
-            None if ours is None or theirs is None else np.concatenate([ours, theirs])
-            for ours, theirs in zip(earlier[1:], later[1:], strict=True)
-        )
+        earlier = self.items, steps, self.times, self.types, np.zeros(len(self.items), np.uint8)
+        columns: Any = [
+            None if ours is None or theirs is None else np.concatenate((ours, theirs))
+            for ours, theirs in zip(earlier, later[1:], strict=True)
+        ]
         both = Histories(self.indptr + later.indptr, *columns)
-        if len(self.indptr) == 2:
+        if is_one:
             return both
         return both.at(both.indptr, np.append(self.users(), later.users()).argsort(kind="stable"))
 
 
 def steps_back(indptr: np.ndarray, begins: np.ndarray) -> np.ndarray:
     """`Histories.steps`, from which events begin a basket."""
-    counted, sizes = begins.cumsum(dtype=np.int32), indptr[1:] - indptr[:-1]
+    counted = np.add.accumulate(begins, dtype=np.int32)
+    if len(indptr) == 2:  # most requests
+        return counted[-1:] - counted
+    sizes = indptr[1:] - indptr[:-1]
     return counted[indptr[1:][sizes > 0] - 1].repeat(sizes[sizes > 0]) - counted

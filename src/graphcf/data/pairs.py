@@ -35,6 +35,8 @@ class Pairs:
 
     def keys(self) -> np.ndarray:
         """One rising 64-bit number for each pair."""
+        if len(self.indptr) == 2:  # most requests
+            return self.indices.astype(np.int64)
         return self.user_indices().astype(np.int64) << 32 | self.indices
 
     @property
@@ -50,7 +52,7 @@ class Pairs:
 
     def user_indices(self) -> np.ndarray:
         """The int32 user of each pair."""
-        return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.indptr))
+        return np.arange(self.n_users, dtype=np.int32).repeat(self.indptr[1:] - self.indptr[:-1])
 
     def take(self, rows: np.ndarray) -> Pairs:
         """The given users' pairs, in that order."""

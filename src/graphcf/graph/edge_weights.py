@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from graphcf.data.interactions import Interactions
 
 _SMALLEST = 1e-6
+_LOG2_SMALLEST = float(np.log2(_SMALLEST))
 
 
 class EdgeWeights(NamedTuple):
@@ -60,7 +61,8 @@ class EdgeWeights(NamedTuple):
 
     def of(self, pairs: Pairs) -> np.ndarray:
         """A float32 weight for each pair. One with no count counts as typical."""
-        weights = np.ones(len(pairs), np.float32)
+        weights = np.empty(len(pairs.indices), np.float32)
+        weights.fill(1)  # `np.ones` takes thrice as long on a few
         if self.unit and pairs.weights is not None:
             ratios = pairs.weights.astype(np.float64) / self.unit
             weights *= np.maximum(np.log2(1 + ratios) if self.logarithmic else ratios, _SMALLEST)
@@ -77,7 +79,8 @@ def faded(pairs: Pairs, now: float, half_life: float) -> np.ndarray:
     """2^(−age / half_life) for each pair's latest event. One with no time happens `now`."""
     if pairs.times is None:
         return np.ones(len(pairs))
-    return np.exp2(np.clip((pairs.times - now) / (half_life * DAY), np.log2(_SMALLEST), 0))
+    halvings = (pairs.times - now) / (half_life * DAY)
+    return np.exp2(np.minimum(np.maximum(halvings, _LOG2_SMALLEST), 0))  # `clip` is slower
 
 
 def latest_time(pairs: Pairs, needed_by: str) -> float:

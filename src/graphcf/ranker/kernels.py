@@ -1,46 +1,110 @@
-"""The compiled form of `features.add_paths`."""
+"""The loops that compute the ranker's features. A candidate of -1 is an empty place."""
+
+from typing import Any
 
 import numpy as np
-from numpy import ndarray, uint64
+from numpy import ndarray, uint32, uint64
 
-from graphcf.core.compiling import compiled
-
-_SLOTS = 1 << 13  # of a hash table that stays in the fastest cache
+from graphcf.core.hot_loops import compiled_when_hot
 
 
-@compiled
+def _terms(indptr: ndarray, items: ndarray, candidates: ndarray, *rest: Any) -> int:
+    most, widest, _, columns = rest[3:7]
+    return (
+        (min(len(items), most * len(candidates)) * widest + 2 * candidates.size) * len(columns) // 2
+    )
+
+
+@compiled_when_hot(_terms)
 def add_paths(
-    indptr: ndarray, items: ndarray, weights: ndarray, columns: ndarray, most: int,
+    indptr: ndarray, items: ndarray, candidates: ndarray, weights: ndarray, out: ndarray,
+    scratch: ndarray, most: int, widest: int, first: int, columns: ndarray,
     left_indptr: ndarray, left_indices: ndarray, left_values: ndarray,
     right_indptr: ndarray, right_indices: ndarray, right_values: ndarray,
-    candidates: ndarray, out: ndarray, first: int,
 ) -> None:  # fmt: skip
-    """A user's candidates go into chains by their columns of `right`, for the events to look up."""
-    heads, room = np.zeros(_SLOTS, np.int32), 0
+    """out[u, c, first + r] += Σ weights[e, columns[r]] (left right.T)[items[e], candidates[u, c]]
+
+    e runs over the last `most` events of the user u. No row has more than `widest` entries.
+    `scratch` has a number for each column of the matrices. Only those that are read get cleared.
+    """
+    room = candidates.shape[1] * widest
+    keys, places, values = (
+        np.empty(room, uint32),
+        np.empty(room, uint32),
+        np.empty(room, np.float32),
+    )
     for user in range(len(candidates)):
-        size = 1
-        for item in candidates[user]:
-            size += right_indptr[item + 1] - right_indptr[item]
-        if size > room:
-            room = 2 * size
-            links, values = np.empty((room, 3), np.int32), np.empty(room, np.float32)
         size = 0
-        for place, item in enumerate(candidates[user]):
-            for entry in range(right_indptr[item], right_indptr[item + 1]):
-                key, size = right_indices[entry], size + 1
-                slot = uint64(key & (_SLOTS - 1))
-                links[size, 0], links[size, 1], links[size, 2] = key, place, heads[slot]
-                heads[slot], values[size] = size, right_values[entry]
-        for event in range(max(indptr[user], indptr[user + 1] - most), indptr[user + 1]):
-            for entry in range(left_indptr[items[event]], left_indptr[items[event] + 1]):
-                key = left_indices[uint64(entry)]
-                link = uint64(heads[uint64(key & (_SLOTS - 1))])
-                while link:
-                    if links[link, 0] == key:
-                        strength = left_values[uint64(entry)] * values[link]
-                        target = out[user, uint64(links[link, 1]), first:]
-                        for at in range(len(columns)):
-                            target[at] += strength * weights[event, uint64(columns[at])]
-                    link = uint64(links[link, 2])
-        for used in range(1, size + 1):
-            heads[uint64(links[used, 0] & (_SLOTS - 1))] = 0
+        for place in range(candidates.shape[1]):
+            item = candidates[user, place]
+            for entry in range(right_indptr[item], right_indptr[item + 1] if item >= 0 else 0):
+                keys[size], places[size], values[size] = (
+                    right_indices[entry],
+                    place,
+                    right_values[entry],
+                )
+                size += 1
+        for at in range(len(columns)):
+            is_reached = False
+            for event in range(max(indptr[user], indptr[user + 1] - most), indptr[user + 1]):
+                weight, item = weights[event, columns[at]], items[event]
+                if weight == 0:
+                    continue
+                for key in range(0 if is_reached else size):
+                    scratch[keys[key]] = 0
+                is_reached = True
+                for term in range(uint64(left_indptr[item]), uint64(left_indptr[item + 1])):
+                    scratch[uint32(left_indices[term])] += weight * left_values[term]
+            for key in range(size if is_reached else 0):
+                out[user, places[key], uint32(first + at)] += values[key] * scratch[keys[key]]
+
+
+@compiled_when_hot(lambda indptr, items, candidates, *_: 200 * candidates.size + 10 * len(items))
+def complete(
+    indptr: ndarray, items: ndarray, candidates: ndarray, weights: ndarray, out: ndarray,
+    scores: ndarray, steps: ndarray, shrunk_by: ndarray, statistics: ndarray,
+    queries: ndarray, vectors: ndarray,
+) -> None:  # fmt: skip
+    """Damp the paths' sums, and write the other features in the order of `Layout.names`.
+
+    `shrunk_by` has each path's reading, or -1. The sequence model takes the last reading.
+    """
+    paths, own, readings = len(shrunk_by), statistics.shape[1], weights.shape[1]
+    history = np.empty(readings + 1, np.float32)
+    factors, query = np.ones(paths, np.float32), np.empty(queries.shape[1], np.float32)
+    for user in range(len(candidates)):
+        history[:] = 0
+        query[:] = 0
+        for event in range(indptr[user], indptr[user + 1]):
+            for at in range(readings):
+                history[at] += weights[event, at]
+            if len(query) and weights[event, readings - 1]:
+                for at in range(len(query)):
+                    query[at] += weights[event, readings - 1] * queries[items[event], at]
+        if len(steps) and indptr[user] < indptr[user + 1]:
+            history[readings] = steps[indptr[user]]
+        # A long history is more evidence, but far from in proportion.
+        for at in range(paths):
+            if shrunk_by[at] >= 0:
+                factors[at] = 1 / np.sqrt(max(history[shrunk_by[at]], np.float32(1)))
+        for at in range(readings + 1):
+            history[at] = np.log1p(history[at])
+        length = np.float32(0)
+        for at in range(len(query)):
+            length += query[at] * query[at]
+        for place in range(candidates.shape[1]):
+            item, row = candidates[user, place], out[user, place]
+            if item < 0:
+                continue
+            row[0] = scores[user, place]
+            for at in range(paths):
+                row[1 + at] = np.sqrt(row[1 + at] * factors[at])
+            for at in range(own):
+                row[uint32(1 + paths + at)] = statistics[item, at]
+            for at in range(readings + 1):
+                row[uint32(1 + paths + own + at)] = history[at]
+            if length:
+                product = np.float32(0)
+                for at in range(len(query)):
+                    product += query[at] * vectors[item, at]
+                row[-1] = product / np.sqrt(length)

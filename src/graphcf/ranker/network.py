@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphcf.backends.blas import one_blas_thread
 from graphcf.core.tensorfile import check_array
 
 HIDDEN_UNITS = 32
@@ -41,22 +40,25 @@ class Network(NamedTuple):
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """From cases × candidates × features. BLAS keeps each case's product on one thread."""
-        units = features @ self.hidden
-        units += self.biases
-        return features @ self.linear + np.maximum(units, 0, out=units) @ self.outer + self.offset
+        scores = features @ self.linear + self.offset
+        if len(self.outer):
+            units = features @ self.hidden
+            units += self.biases
+            scores += np.maximum(units, 0, out=units) @ self.outer
+        return scores
 
-    def gradient(self, features: np.ndarray, present: np.ndarray, wanted: np.ndarray) -> Network:
+    def gradient(
+        self, features: np.ndarray, present: np.ndarray, wanted: np.ndarray, cases: np.ndarray
+    ) -> Network:
         """Of −Σ wanted · ln softmax(scores), where a softmax is over a case's `present` places."""
-        flat = features.reshape(-1, features.shape[2])
-        units = np.maximum(flat @ self.hidden + self.biases, 0)
-        scores = (flat @ self.linear + units @ self.outer).reshape(wanted.shape)
-        scores[~present] = -np.inf
-        shares = np.exp(scores - scores.max(1, keepdims=True))
-        shares *= wanted.sum(1, keepdims=True) / shares.sum(1, keepdims=True)
-        slopes = (shares - wanted).ravel()
-        through = (units > 0) * slopes[:, None]
-        inner = flat.T @ through * self.outer, through.sum(0) * self.outer
-        return Network(slopes @ flat, *inner, slopes @ units, np.zeros(1, np.float32))
+        from graphcf.ranker.gradient import add_gradient
+
+        linear, hidden, biases, outer, _ = self
+        weights = linear[None], hidden, biases[None], outer[None]
+        shapes = (1, len(linear)), hidden.shape[::-1], (1, len(outer)), (1, len(outer))
+        slopes = [np.zeros(shape, np.float32) for shape in shapes]
+        add_gradient(features, present, wanted, cases, *weights, *slopes)
+        return Network(slopes[0][0], slopes[1].T, slopes[2][0], slopes[3][0], np.zeros(1, "f4"))
 
     def check(self, width: int) -> None:
         units = self.outer.size
@@ -92,21 +94,23 @@ def fit_network(
     steps = int(np.clip(_PASSES * cases / size, _FEWEST_STEPS, _MOST_STEPS))
     wanted = (wanted * cases / wanted[rows].sum() / size).astype(np.float32)
     l2 = max(_L2_PRIOR / cases, _LEAST_L2)
-    with one_blas_thread():
-        for step in range(1, steps + 1):
-            weights[1][list(linear_only)] = 0
-            some = draws.choice(rows, size, replace=False)
-            batch = features[some]
-            batch -= mean
-            batch *= scale
-            slopes = Network(*weights).gradient(batch, present[some], wanted[some])
-            rate = _RATE * min(1, 2 * (1 - (step - 1) / steps)) / (1 - 0.9**step)
-            for weight, slope, first, second in zip(weights, slopes, means, squares, strict=True):
-                slope += l2 * weight
-                first += 0.1 * (slope - first)
-                second += 0.01 * (slope * slope - second)
-                weight -= rate * first / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
-    weights[1][list(linear_only)] = 0
-    linear, hidden = weights[0] * scale, weights[1] * scale[:, None]
-    network = Network(linear, hidden, weights[2] - mean @ hidden, *weights[3:])
+
+    def on_raw_features() -> Network:
+        weights[1][list(linear_only)] = 0
+        hidden = weights[1] * scale[:, None]
+        return Network(weights[0] * scale, hidden, weights[2] - mean @ hidden, *weights[3:])
+
+    for step in range(1, steps + 1):
+        some = draws.choice(rows, size, replace=False)
+        raw = on_raw_features().gradient(features, present, wanted, some)
+        # A case's slopes add up to 0, so the mean drops out of the linear part.
+        to_hidden = (raw.hidden - mean[:, None] * raw.biases) * scale[:, None]
+        slopes = raw._replace(linear=raw.linear * scale, hidden=to_hidden)
+        rate = _RATE * min(1, 2 * (1 - (step - 1) / steps)) / (1 - 0.9**step)
+        for weight, slope, first, second in zip(weights, slopes, means, squares, strict=True):
+            slope += l2 * weight
+            first += 0.1 * (slope - first)
+            second += 0.01 * (slope * slope - second)
+            weight -= rate * first / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
+    network = on_raw_features()
     return network._replace(offset=-network.scores(mean[None]))

@@ -36,7 +36,8 @@ class Ranker:
 
     def __init__(self, features: Features, networks: Mapping[str, Network], scorer: Signal) -> None:
         self.features, self.networks = features, dict(networks)
-        scorer, self.scale = scorer.standardized()
+        # The ranker makes up for what a fold-in's steps would add.
+        scorer, self.scale = scorer.without_fold_in_steps().standardized()
         graphs, layout = features.graphs, features.layout
 
         def candidates(*tables: tuple[str, str]) -> Signal:
@@ -57,10 +58,8 @@ class Ranker:
         """The scorer, with the cheap signals that bring up what it would miss."""
 
     def features_of(self, users: UserBatch, candidates: Ranked) -> np.ndarray:
-        """Empty places get the features of item 0."""
         top, scores = candidates
-        scores = np.where(top < 0, 0, scores * np.float32(self.scale))
-        return self.features.of(users.histories, np.maximum(top, 0), scores)
+        return self.features.of(users.histories, top, scores * np.float32(self.scale))
 
     def reordered(
         self,
@@ -77,7 +76,7 @@ class Ranker:
         `boosts` is a further part of each candidate's score, which its new score gets too.
         """
         top, scores = candidates
-        head, network = top[:, :DEPTH], self.networks[kind]
+        head, network = np.ascontiguousarray(top[:, :DEPTH]), self.networks[kind]
         if not head.size:
             return candidates
 

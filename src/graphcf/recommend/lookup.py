@@ -15,7 +15,7 @@ from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.data.splits import to_microseconds
 from graphcf.recommend.pipeline import Pipeline
-from graphcf.recommend.request import Event, Request
+from graphcf.recommend.request import ANONYMOUS, Event, Request
 from graphcf.scoring.users import UserBatch, fresh_events, usual_type
 
 _AVOIDED, _IGNORED = -1, -2
@@ -92,6 +92,8 @@ def _type_number(data: Interactions, name: Any) -> int:
 
 def _rows_and_labels(users: IdMap, ids: list[Any]) -> tuple[np.ndarray, list[Any]]:
     """Their rows, and their ids as the model spells them, or else as given."""
+    if len(ids) == 1 and ids[0] == ANONYMOUS:
+        return np.array([-1], np.int32), ids
     if len(ids) == 1 and (row := users.index(ids[0])) >= 0:
         rows = np.array([row], np.int32)
         return rows, users.decode(rows)

@@ -99,6 +99,10 @@ class Signal(ABC):
         """The signal, ready for histories that it was not trained on."""
         return self
 
+    def without_fold_in_steps(self) -> Signal:
+        """The signal with a fold-in that stops at its linear start, which is far quicker."""
+        return self
+
     def write_scores(
         self, backend: RankingBackend, users: UserBatch, weight: float, out: np.ndarray
     ) -> None:

@@ -93,6 +93,9 @@ class Blend(Signal):
         terms = [Weighted(s.with_fold_in(backend, pairs, edges, steps), w) for s, w in self.terms]
         return Blend(terms) if self._others else terms[0].signal
 
+    def without_fold_in_steps(self) -> Signal:
+        return Blend(Weighted(each.without_fold_in_steps(), weight) for each, weight in self.terms)
+
     def explain(self, user: UserBatch, item: int) -> Shares:
         shares = [signal.explain(user, item) for signal, _ in self.terms]
         values = np.dot([weight for _, weight in self.terms], [each.values for each in shares])

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.protocol import RankingBackend
+from graphcf.core.hot_loops import compiled_when_hot
 from graphcf.core.tensorfile import check_array
 from graphcf.data.pairs import Pairs, runs
 from graphcf.graph.edge_weights import EdgeWeights
@@ -63,16 +64,10 @@ class FoldIn:
         return users
 
     def start(self, histories: Pairs) -> np.ndarray:
-        summaries, mixture = self.summaries(histories), self._mixture(histories)
-        users = np.zeros_like(summaries)
-        for share, base, mapping in zip(mixture, self.bases, self.mappings, strict=True):
-            if share.any():
-                users += share[:, None] * (base + np.einsum("ud,de->ue", summaries, mapping))
-        return users
+        return self._mapped(self.summaries(histories), _sizes(histories))
 
     def summaries(self, histories: Pairs) -> np.ndarray:
-        sums = self._sums(histories, self.edges.of(histories))
-        return sums / (np.linalg.norm(sums, axis=1, keepdims=True) + _TINY)
+        return self._sums(histories, self.edges.of(histories), as_units=True)
 
     def candidates(self, backend: RankingBackend, users: np.ndarray) -> np.ndarray:
         nothing_seen = np.zeros(len(users) + 1, np.int64), np.zeros(0, np.int32)
@@ -96,25 +91,21 @@ class FoldIn:
     def shares(self, history: Pairs, item: int) -> np.ndarray:
         """What each item of one history adds to the start's score of `item`, above the average."""
         weights = self.edges.of(history)
-        aims = np.einsum("mde,e->md", self.mappings, self.items[item] - self.centre)
-        aim = (self._mixture(history) * aims).sum(0)
-        terms = np.einsum("jd,d->j", self.items[history.indices] - self.centre, aim)
-        return weights * terms / (np.linalg.norm(self._sums(history, weights)) + _TINY)
+        length = np.linalg.norm(self._sums(history, weights)) + _TINY
+        units = np.eye(1 + len(self.centre), len(self.centre), -1, np.float32)
+        starts = self._mapped(units, _sizes(history).repeat(len(units)))
+        aim = np.einsum("de,e->d", starts[1:] - starts[0], self.items[item] - self.centre)
+        return (
+            weights * np.einsum("jd,d->j", self.items[history.indices] - self.centre, aim) / length
+        )
 
-    def _mixture(self, histories: Pairs) -> np.ndarray:
-        long = np.minimum(np.log(_sizes(histories)) / np.log(np.maximum(self.whole, 2)), 1)
-        return np.array([1 - long, long])
+    def _mapped(self, summaries: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return _mapped(summaries, sizes, self.bases, self.mappings, self.whole)
 
-    def _sums(self, histories: Pairs, weights: np.ndarray) -> np.ndarray:
-        """Σ weight · (v − centre) over each history."""
-        indptr = histories.indptr
-        sums = np.empty((histories.n_users, len(self.centre)), np.float32)
-        for some in self._chunks(indptr):
-            entries = slice(indptr[some.start], indptr[some.stop])
-            terms = self.items[histories.indices[entries]] - self.centre
-            terms *= weights[entries, None]
-            np.add.reduceat(terms, indptr[some] - entries.start, out=sums[some])
-        return sums
+    def _sums(self, histories: Pairs, weights: np.ndarray, as_units: bool = False) -> np.ndarray:
+        return _sums(
+            histories.indptr, histories.indices, weights, self.items, self.centre, as_units
+        )
 
     def _chunks(self, offsets: np.ndarray) -> Iterator[slice]:
         """Runs of users whose gathered vectors take little memory."""
@@ -142,6 +133,47 @@ class FoldIn:
             raise ValueError("the fold-in's whole history is shorter than one item")
         tables = {name: arrays[name].astype(np.float32, copy=False) for name in shapes}
         return cls(items, EdgeWeights(*arrays["edges"].tolist()), **tables)
+
+
+@compiled_when_hot(lambda indptr, indices, weights, items, *_: len(indices) * items.shape[1])
+def _sums(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, items: np.ndarray,
+    centre: np.ndarray, as_units: bool,
+) -> np.ndarray:  # fmt: skip
+    """Σ weight · (v − centre) over each history."""
+    sums = np.zeros((len(indptr) - 1, len(centre)), np.float32)
+    for user in range(len(sums)):
+        own, squares = sums[user], np.float32(0)
+        for entry in range(indptr[user], indptr[user + 1]):
+            vector, weight = items[indices[entry]], weights[entry]
+            for at in range(len(own)):
+                own[at] += weight * (vector[at] - centre[at])
+        for at in range(len(own) * as_units):
+            squares += own[at] * own[at]
+        for at in range(len(own) * as_units):
+            own[at] /= np.sqrt(squares) + _TINY
+    return sums
+
+
+@compiled_when_hot(lambda summaries, sizes, bases, mappings, _: len(sizes) * mappings.size)
+def _mapped(
+    summaries: np.ndarray, sizes: np.ndarray, bases: np.ndarray, mappings: np.ndarray,
+    whole: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """base + summary · mapping, in the mixture for a history of that size."""
+    users = np.zeros(summaries.shape, np.float32)
+    for user in range(len(users)):
+        own, long = users[user], min(np.log(sizes[user]) / np.log(max(whole[0], 2.0)), 1.0)
+        for part in range(2):
+            share = np.float32((1 - long, long)[part])
+            if share > 0:
+                for at in range(len(own)):
+                    own[at] += share * bases[part, at]
+                for column in range(len(own)):
+                    row, weight = mappings[part, column], share * summaries[user, column]
+                    for at in range(len(own)):
+                        own[at] += weight * row[at]
+    return users
 
 
 def fit_fold_in(

@@ -1,30 +1,36 @@
 """The primitives of ranking for a request about one user.
 
 The kernels earn their speed by ranking many users at once, and loading their compiler would be
-most of the time that `graphcf recommend --user` takes. So these are plain NumPy, until a large
-model has been asked often enough to be worth a sketch.
+most of the time that `graphcf recommend --user` takes. So these are plain NumPy, until a process
+has made enough requests to be worth kernels of their own, and a large model a sketch.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache
+from inspect import unwrap
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphcf.backends.protocol import Sparse
+from graphcf.backends.rows import even_columns
+from graphcf.core.hot_loops import is_hot, stop_interpreting
 from graphcf.data.pairs import entries_of
 
 if TYPE_CHECKING:
     from graphcf.backends.cpu.sketch import Sketch
 
 CALLS_BEFORE_SKETCH = 16
-_WORTH_A_SKETCH = 1 << 19  # values; smaller tables stay in the cache
+_WORTH_A_SKETCH = 1 << 17  # values; smaller tables stay in the cache
 # BLAS keeps a product this small on the calling thread. Its own threads stall on busy cores.
 _BLOCK_VALUES = 8192
 _ONE_CALL_VALUES = 1 << 16  # NumPy's own builds of OpenBLAS go well beyond this on one thread
 BARRED = np.float32(-np.inf)
+_ENTRIES_PER_STEP = 60  # what NumPy does in the time of one interpreted step
+_NO_TABLE, _EVERY_ITEM = np.zeros((0, 0), np.float32), np.zeros(0, bool)
 
 
 class LateSketch:
@@ -42,6 +48,7 @@ class LateSketch:
             from graphcf.backends.cpu.sketch import Sketch
 
             self.made = Sketch(self._table())
+            stop_interpreting()
         return self.made
 
 
@@ -52,7 +59,10 @@ class OneUserRanker:
 
     def __init__(self, items: np.ndarray | None = None) -> None:
         """`items` is the table of vectors that requests will be about."""
-        self.fused: Mapping[str, Callable[..., Any]] = {"top_with_product": OneUserRanker._top}
+        self.fused: Mapping[str, Callable[..., Any]] = {
+            "top_with_product": OneUserRanker._top,
+            "even_columns": _even_columns,
+        }
         self._items = items = np.empty((0, 0)) if items is None else items
         self._sketch = LateSketch(items.view, items.size)
 
@@ -66,6 +76,9 @@ class OneUserRanker:
         out[:, 0] += inner_products(left, right[:, 0])
 
     def add_spread(self, queries: Sparse, table: Sparse, out: np.ndarray) -> None:
+        usual_row = len(table.values) / len(table.indptr)
+        if is_hot(50 + len(queries.indices) * usual_row / _ENTRIES_PER_STEP):
+            return _kernels().add_spread(queries.indices, queries.values, *table, out)
         offsets, entries = entries_of(table.indptr, queries.indices)
         terms = table.values[entries] * queries.values.repeat(offsets[1:] - offsets[:-1])
         np.add.at(out[:, 0], table.indices[entries], terms)
@@ -78,39 +91,53 @@ class OneUserRanker:
     def top_in_columns(
         self, scores: np.ndarray, k: int, *barred: Any, **_: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        return _as_list(_barring(scores[:, 0], *barred), k)
+        return _listed(scores.ravel(), None, k, barred)
 
     def _top(
         self, items: np.ndarray, queries: np.ndarray, added: np.ndarray | None, k: int, *barred: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """A sketch only rules out items that cannot be in the list, so the list is exact."""
         query, sketch = queries[0], self._sketch.when_due() if items is self._items else None
-        scores, error = sketch.estimates(query) if sketch else (inner_products(items, query), 0)
-        if added is not None:
-            scores += added[:, 0]
         if not sketch:
-            return _as_list(_barring(scores, *barred), k)
-        likely = likely_among(_barring(scores, *barred), error, k)
-        scores = np.einsum("id,d->i", items.take(likely, 0), query)
-        if added is not None:
-            scores += added[likely, 0]
-        best, scores = _as_list(scores, k)
-        return likely[best].astype(np.int32), scores
+            return _listed(inner_products(items, query), added, k, barred)
+        estimates, error = sketch.estimates(query)
+        return _listed(estimates, added, k, barred, (error, items, queries))
 
 
-def _as_list(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    best = best_of(scores, k)[None]
-    return best.astype(np.int32), scores[best]
+@cache
+def _kernels() -> Any:
+    from graphcf.scoring import one_user_kernels
+
+    return one_user_kernels
 
 
-def _barring(
-    scores: np.ndarray, _: Any, excluded: np.ndarray, __: Any, eligible: np.ndarray | None = None
-) -> np.ndarray:
+def _even_columns(backend: Any, scores: np.ndarray, weight: float) -> None:
+    if is_hot():
+        _kernels().even_column(scores, float(weight))
+    else:
+        unwrap(even_columns)(backend, scores, weight)
+
+
+def _listed(
+    scores: np.ndarray,
+    added: np.ndarray | None,
+    k: int,
+    barred: tuple[Any, ...],
+    rescoring: tuple[float, np.ndarray, np.ndarray] | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
     """With one row of exclusions, neither its offsets nor its number is needed."""
+    excluded, eligible = barred[1], barred[3] if len(barred) > 3 else None
+    if rescoring or is_hot():
+        terms = _NO_TABLE if added is None else added, *(rescoring or (0.0, _NO_TABLE, _NO_TABLE))
+        limits = k, excluded, _EVERY_ITEM if eligible is None else eligible
+        return _kernels().top(scores, *terms, *limits)
+    if added is not None:
+        scores += added[:, 0]
     if eligible is not None:
         scores = np.where(eligible, scores, BARRED)
     scores[excluded] = BARRED
-    return scores
+    best = best_of(scores, k)[None]
+    return best.astype(np.int32), scores[best]
 
 
 def _reaching(scores: np.ndarray, floor: Any) -> np.ndarray:

@@ -28,12 +28,15 @@ class Repeats(Signal):
 
     def terms(self, histories: Pairs) -> np.ndarray:
         """The three terms of each pair, without their weights."""
-        events = np.zeros(len(histories)) if histories.repeats is None else histories.repeats
-        recency = faded(histories, self.now, self.half_life)
-        return np.stack([np.ones(len(histories)), np.log1p(events), recency])
+        terms = np.zeros((3, len(histories)))
+        terms[0], terms[2] = 1, faded(histories, self.now, self.half_life)
+        if histories.repeats is not None:
+            np.log1p(histories.repeats, out=terms[1])
+        return terms
 
     def gains(self, histories: Pairs) -> np.ndarray:
-        return np.einsum("t,tp->p", (self.seen, self.count, self.recency), self.terms(histories))
+        _, count, recency = self.terms(histories)
+        return self.seen + self.count * count + self.recency * recency
 
     def add_scores(
         self, backend: RankingBackend, users: UserBatch, weight: float, out: np.ndarray

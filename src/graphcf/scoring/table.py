@@ -59,7 +59,8 @@ class ItemTable(Signal):
 
 def history_matrix(histories: Pairs, weights: EdgeWeights, scale: float = 1.0) -> Sparse:
     """Users × items, with each pair's weight times `scale`."""
-    return Sparse(histories.indptr, histories.indices, weights.of(histories) * np.float32(scale))
+    values = weights.of(histories) if scale == 1 else weights.of(histories) * np.float32(scale)
+    return Sparse(histories.indptr, histories.indices, values)
 
 
 def spread(table: Sparse, items: np.ndarray, weights: np.ndarray) -> SparseScores:

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from graphcf.core.hot_loops import compiled_when_hot
 from graphcf.data.events import NO_TIME
 from graphcf.data.histories import CART, Histories, steps_back
 from graphcf.data.interactions import Interactions
@@ -20,6 +21,7 @@ _CHUNK_ENTRIES = 1 << 20
 _CHUNK_SCORES = 1 << 29
 _NARROW = 64  # under one item in this many, picking them out is quicker than passing over all
 
+_NO_COLUMNS = np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros(0, np.int32)
 _FRESH_EVENTS: WeakKeyDictionary[Pairs, tuple[float, int]] = WeakKeyDictionary()
 
 
@@ -58,27 +60,25 @@ class UserBatch:
         return (slice(at, min(at + size, len(self))) for at in range(0, len(self), size))
 
     @cached_property
+    def stored_pairs(self) -> Pairs:
+        return _rows_of(self.data.pairs, self.rows)
+
+    @cached_property
     def pairs(self) -> Pairs:
         """A row for each user: the stored pairs, and the fresh items as events of this moment."""
-        stored = _rows_of(self.data.pairs, self.rows)
+        stored = self.stored_pairs
         if self.fresh is None:
             return stored
-        every = np.concatenate([stored.keys(), self._fresh_keys()])
-        keys, places, events = np.unique(every, False, True, True)
-        old, fresh = places[: len(stored)], places[len(stored) :]
-        weight, now = _fresh_event(self.data.pairs)
-        weights = times = None
-        if stored.weights is not None:
-            weights = np.full(len(keys), weight, np.float32)
-            weights[old] = stored.weights
-        if stored.times is not None:
-            times = np.empty(len(keys), np.int64)
-            times[old], times[fresh] = stored.times, now
-        if stored.repeats is not None:
-            events[old] += stored.repeats
-        indptr = keys.searchsorted(np.arange(len(self) + 1) << 32)
-        repeats = (events - 1).astype(np.int32)
-        return Pairs(indptr, keys.astype(np.int32), stored.n_items, weights, times, repeats)
+        keys = self._fresh_keys.copy()
+        keys.sort()
+        columns = stored.weights, stored.times, stored.repeats
+        given = [none if c is None else c for c, none in zip(columns, _NO_COLUMNS, strict=True)]
+        indptr, items, weights, times, repeats = _merged(
+            stored.indptr, stored.indices, keys, *given, *_fresh_event(self.data.pairs)
+        )
+        weights = None if stored.weights is None else weights
+        times = None if stored.times is None else times
+        return Pairs(indptr, items, stored.n_items, weights, times, repeats)
 
     @cached_property
     def histories(self) -> Histories:
@@ -96,7 +96,7 @@ class UserBatch:
         stored = _rows_of(data.excluded(repeats), self.rows, details=False)
         parts = [stored.keys()]
         if fresh is not None:
-            keys, is_target = self._fresh_keys(), data.is_target(fresh.types)
+            keys, is_target = self._fresh_keys, data.is_target(fresh.types)
             own = keys if is_target is None else keys[is_target]
             if not repeats:
                 parts.append(own)
@@ -105,11 +105,17 @@ class UserBatch:
             parts.append(keys[fresh.origins == CART])
         if self.barred is not None:
             parts.append(self.barred.keys())
-        return Pairs.from_keys(np.unique(np.concatenate(parts)), *stored.shape)
+        keys = np.concatenate(parts)
+        keys.sort()  # `np.unique` takes several times as long on a few keys
+        return Pairs.from_keys(
+            np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]]), *stored.shape
+        )
 
+    @cached_property
     def _fresh_keys(self) -> np.ndarray:
         assert self.fresh is not None
-        return self.fresh.users() << 32 | self.fresh.items
+        items = self.fresh.items
+        return items.astype(np.int64) if len(self) == 1 else self.fresh.users() << 32 | items
 
 
 def fresh_events(
@@ -124,17 +130,16 @@ def fresh_events(
 
     A cart is one basket, and so are events with one time.
     """
-    begins = np.ones(len(items), bool)
-    begins[1:] = origins[:-1] != CART
+    size = len(items)
+    begins = np.empty(size, bool)
+    begins[:1], begins[1:] = True, origins[:-1] != CART
     if times is not None:
         begins[1:] &= (times[1:] != times[:-1]) | (times[1:] == NO_TIME)
     if data.pairs.times is not None:
-        now = _fresh_event(data.pairs)[1]
-        times = (
-            np.full(len(items), now) if times is None else np.where(times == NO_TIME, now, times)
-        )
+        now = np.array([_fresh_event(data.pairs)[1]])
+        times = now.repeat(size) if times is None else np.where(times == NO_TIME, now, times)
     if types is None and data.type_names:
-        types = np.full(len(items), usual_type(data), np.uint8)
+        types = np.full(size, usual_type(data), np.uint8)
     return Histories(indptr, items, steps_back(indptr, begins), times, types, origins)
 
 
@@ -196,6 +201,36 @@ def _rows_of(pairs: Pairs, rows: np.ndarray, details: bool = True) -> Pairs:
         entries = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
     taken = extras and [None if array is None else array[entries] for array in extras]
     return Pairs(offsets, pairs.indices[entries], pairs.n_items, *taken)
+
+
+@compiled_when_hot(lambda indptr, items, keys, *_: 5 * (len(items) + len(keys)))
+def _merged(
+    indptr: np.ndarray, items: np.ndarray, keys: np.ndarray, weights: np.ndarray,
+    times: np.ndarray, repeats: np.ndarray, fresh_weight: float, now: int,
+) -> tuple[np.ndarray, ...]:  # fmt: skip
+    """The arrays of `Pairs`, with an event added for each of the sorted `keys`."""
+    room, size, fresh = len(items) + len(keys), 0, 0
+    ends, all_items = np.zeros(len(indptr), np.int64), np.empty(room, np.int32)
+    all_weights, all_times = np.empty(room, np.float32), np.empty(room, np.int64)
+    all_repeats = np.empty(room, np.int32)
+    for user in range(len(indptr) - 1):
+        old, first, past = indptr[user], user << 32, (user + 1) << 32
+        while True:
+            stored = first + np.int64(items[old]) if old < indptr[user + 1] else past
+            key = min(stored, keys[fresh] if fresh < len(keys) else past)
+            if key == past:
+                break
+            weight, time, again = fresh_weight, now, -1
+            if key == stored:
+                weight = weights[old] if len(weights) else weight
+                time, again = times[old] if len(times) else now, repeats[old] if len(repeats) else 0
+                old += 1
+            while fresh < len(keys) and keys[fresh] == key:
+                time, again, fresh = now, again + 1, fresh + 1
+            all_items[size], all_weights[size] = key - first, weight
+            all_times[size], all_repeats[size], size = time, again, size + 1
+        ends[user + 1] = size
+    return ends, all_items[:size], all_weights[:size], all_times[:size], all_repeats[:size]
 
 
 def _fresh_event(pairs: Pairs) -> tuple[float, int]:

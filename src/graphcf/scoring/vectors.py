@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -74,14 +75,15 @@ class Vectors(InnerProduct):
             return self.user_vectors.take(users.rows, 0)
         fold_in = self.fold_in
         assert fold_in is not None
+        is_known = users.rows.view(np.uint32) < len(self.user_vectors)
+        if (known := np.count_nonzero(is_known)) == len(users):
+            moved = fold_in.start(users.pairs) - fold_in.start(users.stored_pairs)
+            return self.user_vectors.take(users.rows, 0) + moved
+        if not known:
+            return fold_in.vectors(backend, users.pairs)
         queries = np.empty((len(users), self.user_vectors.shape[1]), np.float32)
-        is_known = (users.rows >= 0) & (users.rows < len(self.user_vectors))
-        if len(known := is_known.nonzero()[0]):
-            before = fold_in.start(users.data.pairs.take(rows := users.rows[known]))
-            moved = fold_in.start(users.pairs.take(known)) - before
-            queries[known] = self.user_vectors[rows] + moved
-        if len(new := (~is_known).nonzero()[0]):
-            queries[new] = fold_in.vectors(backend, users.pairs.take(new))
+        for some in is_known, ~is_known:
+            queries[some] = self.queries(backend, users[some])
         return queries
 
     def spread(self) -> float:
@@ -99,6 +101,10 @@ class Vectors(InnerProduct):
         self, backend: RankingBackend, pairs: Pairs, edges: EdgeWeights, steps: int = 2
     ) -> Vectors:
         fold_in = fit_fold_in(backend, self, pairs, edges, steps)
+        return Vectors(self.user_vectors, self.item_vectors, fold_in)
+
+    def without_fold_in_steps(self) -> Vectors:
+        fold_in = self.fold_in and replace(self.fold_in, steps=self.fold_in.steps[:0])
         return Vectors(self.user_vectors, self.item_vectors, fold_in)
 
     def explain(self, user: UserBatch, item: int) -> Shares:

@@ -15,7 +15,7 @@ from graphcf.graph.graph import Graph
 from graphcf.objectives.batches import Batches
 from graphcf.objectives.softmax import SampledSoftmax, SoftmaxSettings
 from graphcf.ranker.building import Graphs
-from graphcf.scoring.history_table import CONTEXT, READINGS
+from graphcf.scoring.readings import CONTEXT, Readings
 from graphcf.training.job import Job
 from graphcf.training.loop import Run
 from graphcf.training.trainer import Trainer, TrainingSettings
@@ -55,7 +55,7 @@ def sequence_trainer(job: Job, graphs: Graphs, is_update: bool = False) -> Train
         places = np.sort(places[np.argpartition(ages, _MOST_EXAMPLES)[:_MOST_EXAMPLES]])
     before = histories._replace(steps=None, times=None, types=None)
     before = before.spans(np.maximum(places - CONTEXT, firsts[places]), places)
-    contexts = Sparse(before.indptr, before.items, READINGS["context"](before).astype(np.float32))
+    contexts = Sparse(before.indptr, before.items, Readings(["context"]).weights(before).ravel())
     graph = Graph(backend, Pairs(np.arange(len(places) + 1), histories.items[places], n_items))
     attributes, values = graphs.attributes
     parts = contexts, graphs.symmetric_succession(), attributes, max(len(values), 1)

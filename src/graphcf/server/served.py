@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from graphcf.core.hot_loops import stop_interpreting
 from graphcf.recommend.recommender import Recommender
 from graphcf.recommend.request import ANONYMOUS
 from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
@@ -43,6 +44,7 @@ class Served:
 
 def _warm(model: Recommender) -> None:
     """Take every path that loads a kernel, so that no request waits for the compiler."""
+    stop_interpreting()
     (user,), basket = model.data.users.decode([0]), model.data.items.decode([0])
     for _ in range(CALLS_BEFORE_SKETCH):
         model.recommend(user, exact=True)  # an index leaves some requests to the sketch
