@@ -84,6 +84,10 @@ class IdMap:
         """The int32 index of each id, or -1. `17850`, "17850" and "17850.0" are one id."""
         if isinstance(ids, str):
             ids = [ids]
+        if self._is_busy and type(ids) is list and len(ids) <= _CALL_COST:
+            known = [self._places.get(one) if type(one) in (str, int) else None for one in ids]
+            if None not in known:
+                return np.array(known, np.int32)
         texts = [as_text(one) for one in (ids.tolist() if isinstance(ids, np.ndarray) else ids)]
         indices = self._find(texts)
         if len(indices) and indices.min() < 0:
