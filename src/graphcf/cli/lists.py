@@ -1,4 +1,4 @@
-"""The commands that ask a model for lists: `recommend`, `similar` and `explain`."""
+"""The commands that ask a model for lists: `recommend`, `similar`, `audience` and `explain`."""
 
 import warnings
 from pathlib import Path
@@ -150,6 +150,33 @@ def similar_command(
         allowed, denied = read_id_files(allow, deny)
         rules = {"filters": filters, "max_per": max_per, "boost": boost}
         output.write([model.similar_items(item, k, allowed, denied, **rules)])
+
+
+@click.command("audience")
+@model_argument
+@click.argument("item")
+@click.option("-k", type=int, default=10, show_default=True, metavar="N", help="How many users.")
+@click.option(
+    "--seen/--no-seen",
+    default=None,
+    help="Whether to include the users who have the item. By default, only after --repeats.",
+)
+@output_options
+def audience_command(
+    model_path: Path, item: str, k: int, seen: bool | None, **destination: Any
+) -> None:
+    """List the users who are most likely to want ITEM, which may be a new one.
+
+    Rows are user, rank and score, where the average user has 1.
+    """
+    check_text(item)
+
+    from graphcf import load
+
+    output = Output(**destination, inputs=[model_path])
+    rows = load(model_path).audience(item, k, seen=seen)
+    rows.columns = {"user": rows.columns.pop("id"), **rows.columns}
+    output.write([rows])
 
 
 @click.command("explain")

@@ -20,6 +20,7 @@ _COMMANDS = [
     evaluate.command,
     lists.recommend_command,
     lists.similar_command,
+    lists.audience_command,
     lists.explain_command,
     update.command,
     vectors.index_command,

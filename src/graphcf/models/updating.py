@@ -73,7 +73,8 @@ def update(
         say(f"Adding {counted(added, 'event')} that the model lacked.")
     if added or erased:
         return refit(model, log, seed, threads, device, progress).with_removals(blocked, forgotten)
-    if not _same_catalog(log, model.data):
+    is_scrubbed = (log.crawlers, log.rules) != (model.data.crawlers, model.data.rules)
+    if is_scrubbed or not _same_catalog(log, model.data):
         model = with_newer_catalog(model, log, threads, progress)
     is_same = (blocked, forgotten) == (model.blocked, model.forgotten)
     return model if is_same else model.with_removals(blocked, forgotten)

@@ -21,6 +21,7 @@ from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.ranker.features import Features
 from graphcf.ranker.network import Network
 from graphcf.ranker.ranker import Ranker
+from graphcf.recommend.audience import Audiences
 from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.lookup import find_users
 from graphcf.recommend.model_file import read_model, write_model
@@ -234,6 +235,23 @@ class Recommender:
         closest = self._user_similarity.closest(index, checked_k(k))
         return Entries(entry_columns(self.data.users, *closest))
 
+    def audience(self, item: Any, k: int = 10, *, seen: bool | None = None) -> Entries:
+        """The k users who are most likely to want the item next. The average user scores 1.
+
+        Those who avoid it are left out. So are those who have it, unless `seen`, which by default
+        is whether the model has `repeats`.
+        """
+        data, k = self.data, checked_k(k)
+        index = _index_of(data.all_items, item, "item")
+        if self.blocked and index in data.all_items.encode(self.blocked):
+            raise DataError(f"The item {item!r:.60} is blocked. Unblock it to find its audience.")
+        like = np.array([index]), np.ones(1, np.float32)
+        if index >= len(data.items):
+            new_items = self.pipeline.new_items
+            like = new_items.nearest(index) if new_items else (like[0][:0], like[1][:0])
+        best = self._audiences.best(index, like, k, self.repeats if seen is None else seen)
+        return Entries(entry_columns(data.users, *best))
+
     def explain(
         self, user: Any, item: Any, k: int = 5, *, history: Any = None, cart: Any = None
     ) -> Explanation:
@@ -258,6 +276,10 @@ class Recommender:
     @cached_property
     def _similar_items(self) -> SimilarItems:
         return SimilarItems(self.pipeline, self._one_user)
+
+    @cached_property
+    def _audiences(self) -> Audiences:
+        return Audiences(self.data)
 
     @cached_property
     def _user_similarity(self) -> Correlation | Cosine:

@@ -128,6 +128,13 @@ class SimilarItems(_ItemOptions):  # type: ignore[misc, valid-type]
     k: K = DEFAULT_K
 
 
+class Audience(Question):
+    item: Id
+    k: K = DEFAULT_K
+    seen: bool | None = None
+    """Whether to include the users who have the item. By default, if the model has repeats."""
+
+
 class AboutUser(Question):
     user: Id
     k: K = DEFAULT_K

@@ -80,8 +80,12 @@ def similar_items(served: Served, asked: questions.SimilarItems) -> dict[str, An
 
 def similar_users(served: Served, asked: questions.AboutUser) -> dict[str, Any]:
     """The users who go for the same items. Scores run from -1 to 1."""
-    rows = served.model.similar_users(asked.user, asked.k)
-    return {"users": [{"user": row.id, "score": row.score} for row in rows]}
+    return _users(served.model.similar_users(asked.user, asked.k))
+
+
+def audience(served: Served, asked: questions.Audience) -> dict[str, Any]:
+    """The users who are most likely to want an item, a new one too. The average user scores 1."""
+    return _users(served.model.audience(asked.item, asked.k, seen=asked.seen))
 
 
 def explain(served: Served, asked: questions.Explain) -> dict[str, Any]:
@@ -119,6 +123,10 @@ def _check_work(data: Interactions, request: Request) -> None:
     ):
         if amount > most:
             raise ConfigError(f"The batch has {amount:,} {what}; the most is {most:,}. Split it.")
+
+
+def _users(rows: Rows[Any]) -> dict[str, Any]:
+    return {"users": [{"user": row.id, "score": row.score} for row in rows]}
 
 
 def _scored(rows: Rows[Any], id_column: str) -> list[dict[str, Any]]:

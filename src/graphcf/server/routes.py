@@ -37,6 +37,9 @@ ROUTES = {
     "/similar/users": Route(
         _BOTH, questions.AboutUser, ranking_routes.similar_users, answers.ScoredUsers
     ),
+    "/audience": Route(
+        _BOTH, questions.Audience, ranking_routes.audience, answers.ScoredUsers, bulk=True
+    ),
     "/explain": Route(_BOTH, questions.Explain, ranking_routes.explain, answers.Explanation),
     "/items": Route(_GET, questions.Search, browsing_routes.search, answers.Items),
     "/catalog": Route(_BOTH, questions.AboutItems, browsing_routes.catalog, answers.CatalogItems),
