@@ -17,13 +17,13 @@ class Draws:
     positives: torch.Tensor | None = None
     """rows × draws."""
     negatives: torch.Tensor | None = None
-    """rows × draws."""
+    """samples × rows × draws. UltraGCN may have one sample for L_O and one for L_C."""
     shared: torch.Tensor | None = None
-    """For each item, 1 / its chance of being a shared negative if it is one, and otherwise 0."""
+    """samples × items: 1 / its chance of being a shared negative if it is one, and otherwise 0."""
 
 
 def bpr(s, R, users, items, draws):
-    u, i, j = draws.users[:, None], draws.positives, draws.negatives
+    u, i, j = draws.users[:, None], draws.positives, draws.negatives[0]
     rows = (_row_weights(s, draws, s.activity_power) * (R[draws.users] == 0).any(1))[:, None]
     scores = users @ items.T
     margins = scores[u, i][:, :, None] - scores[u, j][:, None, :]
@@ -39,25 +39,31 @@ def softmax(s, R, users, items, draws):
     pairs = _pair_weights(s, R, draws, s.activity_power)
     logits = normalize(users, dim=1) @ normalize(items, dim=1).T / s.temperature
     prior = (R > 0).double().sum(0).clamp(min=1) ** s.negative_power
-    partition = logits.exp() @ (draws.shared * prior / prior.sum())
+    partition = logits.exp() @ (draws.shared[0] * prior / prior.sum())
     return (pairs * (partition.log()[:, None] - logits)).sum(), _ends(pairs)
 
 
 def ultragcn(s, R, users, items, draws):
     pairs, seen, scores = _pair_weights(s, R, draws, 1), (R > 0).double(), users @ items.T
     pull = -logsigmoid(scores)
-    push = (s.w3 + s.w4 * beta(seen)) * -logsigmoid(-scores)
+    push = -logsigmoid(-scores)
     per_pair = (
-        (s.w1 + s.w2 * beta(seen)) * pull
+        (s.w1 * (s.main_loss == "bce") + s.w2 * beta(seen)) * pull
         + s.item_weight * pull @ omega(seen, s.neighbours, s.omega).T
         + s.user_weight * omega(seen.T, s.neighbours, s.omega) @ pull
     )
     candidates = 1 - seen if s.unseen_negatives else torch.ones_like(seen)
     if s.batching == "users":
-        means = (candidates * push) @ draws.shared / candidates.sum(1).clamp(min=1)
-        negative = pairs.sum(1) @ means
+        main, constraint = (candidates * push * weight for weight in (s.w3, s.w4 * beta(seen)))
+        sums = main @ draws.shared[0] + constraint @ draws.shared[-1]
+        negative = pairs.sum(1) @ (sums / candidates.sum(1).clamp(min=1))
     else:
-        means = (candidates * push)[draws.users[:, None], draws.negatives].mean(1)
+        u, i, j = draws.users[:, None], draws.holds.argmax(1, keepdim=True), draws.negatives
+        main = s.w3 * push[u, j[0]]
+        if s.main_loss == "bpr":
+            main = s.w1 * -logsigmoid(scores[u, i] - scores[u, j[0]])
+        constraint = s.w4 * (beta(seen) * push)[u, j[-1]]
+        means = (main + constraint).mean(1) * candidates[draws.users].any(1)
         negative = _row_weights(s, draws, 1) * (draws.holds * R[draws.users]).sum(1) @ means
     return (pairs * per_pair).sum() + s.negative_weight * negative, _ends(pairs)
 

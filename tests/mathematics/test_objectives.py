@@ -73,6 +73,20 @@ def test_ultragcn_with_unseen_negatives(agrees, batching):
     agrees("ultragcn", **loss("ultragcn", batching=batching, unseen_negatives=True))
 
 
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"batching": "pairs", "separate_negatives": True},
+        {"batching": "users", "separate_negatives": True, "unseen_negatives": True},
+        {"batching": "pairs", "main_loss": "bpr", "w3": 1, "unseen_negatives": True},
+        {"batching": "sampled_users", "main_loss": "bpr", "w3": 1, "separate_negatives": True},
+    ],
+    ids=str,
+)
+def test_the_choices_that_ultragcn_leaves_open(agrees, choice):
+    agrees("ultragcn", **loss("ultragcn", **choice))
+
+
 def test_ultragcn_with_an_offset_start_and_popular_negatives(agrees):
     agrees("ultragcn", **loss("ultragcn", batching="users", offset=1.5, sampling_power=0.5))
 

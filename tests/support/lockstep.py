@@ -132,8 +132,8 @@ class Lockstep:
             original = getattr(owner, name)
 
             def record(*arguments):
-                calls[name] = arguments, original(*arguments)
-                return calls[name][1]
+                calls.setdefault(name, []).append((arguments, original(*arguments)))
+                return calls[name][-1][1]
 
             return patch.object(owner, name, record)
 
@@ -146,7 +146,7 @@ class Lockstep:
         ):
             loss = float(trainer.step())
         batch, calls = on_host(batch), {name: on_host(call) for name, call in calls.items()}
-        rows, key = calls["forward"][0]
+        rows, key = calls["forward"][0][0]
         self.rows.append(rows)
         # Lazy Adam updates a whole table when the batch is about as large as it.
         lazy = [name for name in TABLES if self.s.lazy_adam and getattr(rows, name) is not None]
@@ -158,16 +158,21 @@ class Lockstep:
         seen, n_items = self.R[batch.users] > 0, self.R.shape[1]
         holds = dense(batch.positives, n_items) > 0
         draws = Draws(torch.tensor(batch.users).long(), torch.tensor(holds).double())
+        samples = 1 + getattr(self.s, "separate_negatives", False)
         if "sample_entries" in calls:
-            drawn = calls["sample_entries"][1].indices.reshape(len(seen), self.s.positives)
+            drawn = calls["sample_entries"][0][1].indices.reshape(len(seen), self.s.positives)
             assert np.take_along_axis(holds, drawn, 1).all()
             draws.positives = torch.tensor(drawn).long()
         if "sample_absent" in calls:
-            drawn = calls["sample_absent"][1].reshape(len(seen), self.s.negatives)
+            drawn = np.stack([result for _, result in calls["sample_absent"]])
+            assert drawn.shape == (samples, len(seen), self.s.negatives)
+            assert samples == 1 or (drawn[0] != drawn[1]).any()
             if getattr(self.s, "unseen_negatives", True):
-                assert not np.take_along_axis(seen, drawn, 1)[~seen.all(1)].any()
+                assert not np.take_along_axis(seen[None], drawn, 2)[:, ~seen.all(1)].any()
             draws.negatives = torch.tensor(drawn).long()
         if "at" in calls:
-            assert len(calls["at"][1][0]) == min(self.s.negatives, n_items)
-            draws.shared = torch.tensor(np.bincount(*calls["at"][1], n_items))
+            sets = [result for _, result in calls["at"]]
+            assert [len(items) for items, _ in sets] == [min(self.s.negatives, n_items)] * samples
+            assert samples == 1 or (sets[0][0] != sets[1][0]).any()
+            draws.shared = torch.tensor(np.stack([np.bincount(*each, n_items) for each in sets]))
         return draws

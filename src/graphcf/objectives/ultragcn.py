@@ -1,8 +1,9 @@
 """UltraGCN's loss (Mao et al., CIKM 2021)."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
+from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Device, Rows, Sparse, fusable
 from graphcf.backends.rows import (
     in_user_blocks,
@@ -13,7 +14,7 @@ from graphcf.backends.rows import (
     selection,
 )
 from graphcf.core.errors import ConfigError
-from graphcf.core.settings import Space, around, setting
+from graphcf.core.settings import Condition, Space, around, setting
 from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import ITEMS, USERS, Graph, Sides
 from graphcf.graph.shape import Shape
@@ -36,9 +37,20 @@ _MANY_BATCHES = 32
 
 
 class UltraGCNSettings(ObjectiveSettings):
+    main_loss: Literal["bce", "bpr"] = setting(
+        "bce",
+        "The form of L_O. `bpr` ranks each pair above its negatives, with the weight `w1` · W",
+        needs=Condition("batching is pairs or sampled_users", lambda s: s.batching != "users"),
+    )
     w1: float = setting(1.0, "The weight of a positive pair in L_O", ge=0, le=1e9)
     w2: float = setting(1.0, "The weight of a positive pair in L_C", ge=0, le=1e9)
-    w3: float = setting(1.0, "The weight of a negative pair in L_O", ge=0, le=1e9)
+    w3: float = setting(
+        1.0,
+        "The weight of a negative pair in L_O",
+        ge=0,
+        le=1e9,
+        needs=Condition("main_loss is bce", lambda s: s.main_loss == "bce"),
+    )
     w4: float = setting(1.0, "The weight of a negative pair in L_C", ge=0, le=1e9)
     negatives: int = setting(
         64,
@@ -48,6 +60,7 @@ class UltraGCNSettings(ObjectiveSettings):
     )
     negative_weight: float = setting(64.0, "W, the weight of the negatives' mean", ge=0, le=1e9)
     unseen_negatives: bool = setting(False, "Leave the user's own items out of the negatives")
+    separate_negatives: bool = setting(False, "Draw the negatives of L_O and of L_C separately")
     sampling_power: float = setting(
         0.0,
         "Draw the shared set in proportion to (degree + 1) to this power. It changes the noise, "
@@ -69,10 +82,11 @@ class UltraGCNSettings(ObjectiveSettings):
 
 
 class _Term(NamedTuple):
-    """Σ pairs[r, c] · softplus(sign · s(user of row r, c))."""
+    """Σ pairs[r, c] · softplus(sign · s(u, c) − s(u, liked[r])), for the user u of row r."""
 
     pairs: Sparse
     sign: float
+    liked: Array | None = None
 
 
 class _Shared(NamedTuple):
@@ -84,11 +98,12 @@ class _Shared(NamedTuple):
 
 
 class _Drawn(NamedTuple):
-    """Σ_{r,j} (plain[r] + by_beta[r] · β) · softplus(s(user of row r, items[r, j]))."""
+    """The `_Term` in which row r has plain[r] + by_beta[r] · β in the columns items[r]."""
 
     items: Array
     plain: Array
     by_beta: Array
+    liked: Array | None = None
 
 
 class _Group(NamedTuple):
@@ -96,8 +111,8 @@ class _Group(NamedTuple):
 
     users: Array
     terms: list[_Term]
-    shared: _Shared | None = None
-    drawn: _Drawn | None = None
+    shared: Sequence[_Shared] = ()
+    drawn: Sequence[_Drawn] = ()
 
 
 class UltraGCNLoss(Objective):
@@ -110,10 +125,12 @@ class UltraGCNLoss(Objective):
 
     W is `negative_weight`, γ `item_weight` and γ′ `user_weight`. In batches of pairs each pair
     draws its own negatives. In batches of users, all share one set, which estimates the same mean.
+    With BPR as the main loss, L_O is w1 W mean_j softplus(s(u,j) − s(u,i)).
     """
 
     settings = UltraGCNSettings
     sensitive = (["l2"], 1.3), (["item_weight"], 3.0)
+    replays = True
 
     @staticmethod
     def defaults(shape: Shape, grouped: bool, encoder: type[Embedding]) -> dict[str, Any]:
@@ -156,7 +173,8 @@ class UltraGCNLoss(Objective):
 
     @staticmethod
     def draws_per_row(settings: UltraGCNSettings) -> int:
-        return 0 if settings.batching == "users" else 1 + settings.negatives
+        sets = 1 + settings.separate_negatives
+        return 0 if settings.batching == "users" else 1 + sets * settings.negatives
 
     def __init__(self, settings: UltraGCNSettings, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)
@@ -184,7 +202,17 @@ class UltraGCNLoss(Objective):
             self._avoided = Sparse(xp.zeros_like(seen.indptr), seen.indices[:0], seen.values[:0])
         self._candidates = graph.sizes.items - self.row_sizes(self._avoided)
         appeal = backend.to_numpy((degrees.items + 1) ** settings.sampling_power)
-        self._negatives = SharedNegatives(backend, appeal, settings.negatives, key)
+        self._negatives = [
+            (SharedNegatives(backend, appeal, settings.negatives, own), w3, w4)
+            for own, w3, w4 in self._samples(key)
+        ]
+
+    def _samples(self, key: int) -> list[tuple[int, float, float]]:
+        """The key of each sample of negatives, and its weights in L_O and in L_C."""
+        w3, w4 = self._settings.w3, self._settings.w4
+        if self._settings.separate_negatives:
+            return [(key, w3, 0), (derive(key, "constraint"), 0, w4)]
+        return [(key, w3, w4)]
 
     def start(self, tables: Sides[Array]) -> None:
         """Nearly all scores must end up very negative; starting them there skips a long plateau."""
@@ -197,7 +225,8 @@ class UltraGCNLoss(Objective):
         liked = self.shared_out(self.row_weights(batch, 1), batch.positives)
         weights = self.row_sums(liked)
         ones = backend.xp.ones_like(weights)
-        positive = self._constrained(liked, batch.users, settings.w1 * ones, settings.w2 * ones)
+        w1 = settings.w1 if settings.main_loss == "bce" else 0
+        positive = self._constrained(liked, batch.users, w1 * ones, settings.w2 * ones)
         push = settings.negative_weight * weights * (self._candidates[batch.users] > 0)
         own = (
             self._with_shared(batch, push, step)
@@ -221,8 +250,8 @@ class UltraGCNLoss(Objective):
         users = [Use(batch.users, weights), *(Use(group.users) for group in groups[1:])]
         items = [Use(liked.indices, liked.values)]
         items += [Use(term.pairs.indices) for group in groups for term in group.terms]
-        if negatives := own.shared or own.drawn:
-            items.append(Use(negatives.items.reshape(-1)))
+        items += [Use(each.items.reshape(-1)) for each in own.shared]
+        items += [Use(each.items.reshape(-1)) for each in own.drawn if each.liked is None]
 
         def loss(vectors: Sides[Array], gradient: Sides[Array], rows: Sides[Rows]) -> Array:
             return sum(self._loss(group, vectors, gradient) for group in groups if len(group.users))
@@ -236,68 +265,71 @@ class UltraGCNLoss(Objective):
 
     def _with_own(self, batch: Batch, push: Array, key: int) -> _Group:
         backend, settings, n_items = self.backend, self._settings, self.graph.sizes.items
-        count, xp = settings.negatives, backend.xp
-        drawn = xp.zeros((len(batch.users), count), dtype=xp.int32)
-        for some in row_blocks(backend, *drawn.shape):
-            drawn[some] = backend.sample_absent(
-                key, batch.ids[some], self._avoided, batch.users[some], n_items, count
-            )
-        weights = settings.w3 * push / count, settings.w4 * push / count
-        return _Group(batch.users, [], drawn=_Drawn(drawn, *weights))
+        count, xp, drawn = settings.negatives, backend.xp, []
+        ranks = settings.main_loss == "bpr"
+        for own, w3, w4 in self._samples(key):
+            items = xp.zeros((len(batch.users), count), dtype=xp.int32)
+            for some in row_blocks(backend, *items.shape):
+                items[some] = backend.sample_absent(
+                    own, batch.ids[some], self._avoided, batch.users[some], n_items, count
+                )
+            drawn.append(_Drawn(items, (0 if ranks else w3) * push / count, w4 * push / count))
+        if ranks:
+            weights = settings.w1 * push / count, 0 * push
+            drawn.append(_Drawn(drawn[0].items, *weights, batch.positives.indices))
+        return _Group(batch.users, [], drawn=drawn)
 
     def _with_shared(self, batch: Batch, push: Array, step: int) -> _Group:
-        backend, settings, xp = self.backend, self._settings, self.backend.xp
-        items, stands_for = self._negatives.at(step)
+        backend, xp, shared, terms = self.backend, self.backend.xp, [], []
         push = push / xp.clip(self._candidates[batch.users], 1, None)
-        plain, by_beta = settings.w3 * push, settings.w4 * push
-        shared = _Shared(
-            items,
-            xp.column_stack([plain, by_beta * self._beta.users[batch.users]]),
-            xp.column_stack([stands_for, stands_for * self._beta.items[items]]),
-        )
-        if not settings.unseen_negatives:
-            return _Group(batch.users, [], shared)
-        # The shared term covers every user and item, so take back the pairs that were seen.
-        seen = batch.positives
-        seen = seen.with_values(
-            -backend.bincount(items, stands_for, len(self._beta.items))[seen.indices]
-        )
-        return _Group(
-            batch.users, [_Term(self._constrained(seen, batch.users, plain, by_beta), 1)], shared
-        )
+        for negatives, w3, w4 in self._negatives:
+            (items, stands_for), plain, by_beta = negatives.at(step), w3 * push, w4 * push
+            of_users = xp.column_stack([plain, by_beta * self._beta.users[batch.users]])
+            of_items = xp.column_stack([stands_for, stands_for * self._beta.items[items]])
+            shared.append(_Shared(items, of_users, of_items))
+            if self._settings.unseen_negatives:
+                # The shared term covers every user and item, so take back the pairs that were seen.
+                counts = backend.bincount(items, stands_for, len(self._beta.items))
+                seen = batch.positives.with_values(-counts[batch.positives.indices])
+                terms.append(_Term(self._constrained(seen, batch.users, plain, by_beta), 1))
+        return _Group(batch.users, terms, shared)
 
     def _loss(self, group: _Group, vectors: Sides[Array], gradient: Sides[Array]) -> Array:
-        backend = self.backend
+        backend, loss = self.backend, 0.0
         to_users = selection(backend, group.users)
         users = multiplied(backend, to_users, vectors.users)
-        if group.shared:
-            to_items = selection(backend, group.shared.items)
+        d_users = backend.zeros(*users.shape)
+        for shared in group.shared:
+            to_items = selection(backend, shared.items)
             items = multiplied(backend, to_items, vectors.items)
-            loss, d_users, d_items = shared_softplus(backend, users, items, *group.shared[1:])
+            value, part, d_items = shared_softplus(backend, users, items, *shared[1:])
             backend.add_transposed(to_items, d_items, gradient.items)
-        else:
-            loss, d_users = 0.0, backend.zeros(*users.shape)
-        for (pairs, sign), some in self._terms(group):
+            d_users += part
+            loss = loss + value
+        for (pairs, sign, liked), some in self._terms(group):
             scores = backend.pair_dots(pairs, users[some], vectors.items)
+            if liked is not None:
+                high = backend.pair_dots(selection(backend, liked), users[some], vectors.items)
+                scores -= backend.per_entry(high, pairs)
             value, slopes = weighted_softplus(backend, scores, pairs.values, sign)
-            backend.product(
-                pairs.with_values(slopes), vectors.items, d_users[some], add=d_users[some]
-            )
-            backend.add_transposed(pairs.with_values(slopes), users[some], gradient.items)
+            pulls = [pairs.with_values(slopes)]
+            if liked is not None:
+                pulls.append(selection(backend, liked, -self.row_sums(pulls[0])))
+            for pull in pulls:
+                backend.product(pull, vectors.items, d_users[some], add=d_users[some])
+                backend.add_transposed(pull, users[some], gradient.items)
             loss = loss + value
         backend.add_transposed(to_users, d_users, gradient.users)
         return loss
 
     def _terms(self, group: _Group) -> Iterator[tuple[_Term, slice]]:
         """Each term and its rows. Drawn negatives come in blocks, as they can outgrow the model."""
-        if group.drawn:
-            (items, plain, by_beta), xp = group.drawn, self.backend.xp
-            for some in row_blocks(self.backend, *items.shape):
-                pairs = regular(
-                    self.backend, items[some], xp.ones_like(items[some], dtype=xp.float32)
-                )
+        backend, xp = self.backend, self.backend.xp
+        for items, plain, by_beta, liked in group.drawn:
+            for some in row_blocks(backend, *items.shape):
+                pairs = regular(backend, items[some], xp.ones_like(items[some], dtype=xp.float32))
                 pairs = self._constrained(pairs, group.users[some], plain[some], by_beta[some])
-                yield _Term(pairs, 1), some
+                yield _Term(pairs, 1, None if liked is None else liked[some]), some
         yield from ((term, slice(None)) for term in group.terms)
 
 
