@@ -16,15 +16,20 @@ from graphcf import ConfigError
 from graphcf.backends import open_device
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.backends.protocol import SortedSparse, Sparse
+from graphcf.backends.rows import padded_rows
+from graphcf.backends.torch.replay import PLAIN_STEPS
+from graphcf.objectives.registry import OBJECTIVES
 
 CPU = CpuBackend(1)
 KEY = 2**63 - 12345
 
 
-@pytest.fixture(params=TORCH_DEVICES)
+@pytest.fixture(params=TORCH_DEVICES + ["cuda without Triton"] * ("cuda" in TORCH_DEVICES))
 def device(request, monkeypatch):
     monkeypatch.setattr("graphcf.backends.torch.host._SCORES_AT_ONCE", 500)
-    opened = open_device(request.param)
+    if "without" in request.param:
+        monkeypatch.setattr("graphcf.backends.torch.device._triton_kernels", lambda: None)
+    opened = open_device(request.param.split()[0])
     opened.values_at_once = 500
     return opened
 
@@ -54,12 +59,14 @@ def agree(device):
 
 
 @pytest.mark.parametrize("in_order", [False, True])
-def test_products(agree, draw, in_order):
+@pytest.mark.parametrize("width", [7, 200])
+def test_products(agree, draw, in_order, width):
     for height, rows, _ in draw.row_choices():
         matrix = draw.matrix(height, 30)
         if in_order:
             matrix = SortedSparse(*sparse(draw.normal(height, 30) * (draw.normal(height, 30) > 1)))
-        table, out, weights = draw.normal(30, 7), draw.normal(height, 7), draw.normal(height)
+        table, out = draw.normal(30, width), draw.normal(height, width)
+        weights = draw.normal(height)
         agree("product", matrix, table, out, rows=rows)
         agree("product", matrix, table, out, rows=rows, add=out, add_weights=weights, scale=0.3)
         agree("product_of_few", matrix, table, draw.some_rows(30), out)
@@ -70,6 +77,16 @@ def test_products(agree, draw, in_order):
         agree("bincount", matrix.indices, matrix.values, 30)
         agree("clear", out, rows)
         agree("repeat", weights, 3)
+
+
+def test_long_rows(agree, draw):
+    """Rows that end within, on and well past a boundary of the GPU kernel's chunks."""
+    sizes, rows = np.array([512, 0, 3, 1300, 0, 300, 0]), np.array([0, 3], np.int32)
+    matrix = sparse(draw.normal(7, 1300) * (np.arange(1300) < sizes[:, None]))
+    table, out = draw.normal(1300, 5), draw.normal(7, 5)
+    agree("product", matrix, table, out, add=out, scale=0.5)
+    agree("add_transposed", matrix, out, table, rows)
+    agree("pair_dots", matrix, out, table)
 
 
 def test_draws_are_the_same_to_the_bit(agree, draw):
@@ -122,6 +139,73 @@ def test_a_step_never_waits_for_the_device_or_leaves_it(device, recipe):
         with NoWaiting(), NoHostArrays():
             loss = trainer.step()
     assert loss.device == device.place and loss.isfinite()
+
+
+class Recording(TorchDispatchMode):
+    """What a CUDA graph would keep of a step: each operation, with all but its tensors' values."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        leaves = tree_leaves((arguments, keywords))
+        self.operations.append((operation, [getattr(each, "shape", each) for each in leaves]))
+        return operation(*arguments, **keywords or {})
+
+
+REPLAYED = "lightgcn authors", "lightgcn few", "ngcf authors", "ngcf paper", "ultragcn paper"
+
+
+def small_steps(recipe, device):
+    name, settings = RECIPES[recipe]
+    changes = {"dim": 6, "batch_size": 70, "batching": "pairs", "lr_decay": 1, "epochs": 3}
+    return quick(name, **settings | changes | {"lr": 0.01}).trainer(blocks()[0], device)
+
+
+@pytest.mark.parametrize("recipe", REPLAYED)
+def test_replayed_steps_are_the_cpus_across_epochs_and_checks(device, recipe):
+    device.padded_share *= 8
+    ours, theirs = small_steps(recipe, device), small_steps(recipe, CPU)
+    assert ours.run_ahead > 1 and ours.steps > 2 * PLAIN_STEPS
+    losses = []
+    while ours.done < ours.steps:
+        losses.append((ours.step(), theirs.step()))
+        if ours.done % 6 == 0:
+            assert_close(ours.scorer().item_vectors, theirs.scorer().item_vectors, 2e-3)
+    assert [float(own) for own, _ in losses] == pytest.approx([b for _, b in losses], rel=1e-3)
+
+
+@pytest.mark.parametrize("recipe", REPLAYED)
+def test_a_replayed_step_holds_no_number_of_its_own(recipe):
+    trainer, recordings = small_steps(recipe, open_device("torch-cpu")), []
+    for _ in range(PLAIN_STEPS + 4):
+        with Recording() as recording:
+            trainer.step()
+        recordings.append(recording.operations)
+    assert recordings[-1] == recordings[-2] and recordings[1] != recordings[2]
+
+
+@pytest.mark.skipif("cuda" not in TORCH_DEVICES, reason="only a GPU compiles")
+@pytest.mark.parametrize("recipe", ["ngcf authors", "ultragcn paper"])
+def test_compiled_steps_are_the_cpus(recipe, monkeypatch):
+    monkeypatch.setattr("graphcf.backends.torch.device.STEPS_TO_COMPILE", 1)
+    ours, theirs = small_steps(recipe, open_device("cuda")), small_steps(recipe, CPU)
+    while ours.done < ours.steps:
+        assert float(ours.step()) == pytest.approx(theirs.step(), rel=1e-3)
+
+
+def test_a_subclass_of_a_loss_is_not_replayed_unless_it_asks(device):
+    OBJECTIVES["own"] = type("Own", (OBJECTIVES["bpr"],), {})
+    model = quick("mf", objective="own", batching="pairs")
+    assert model.trainer(blocks()[0], device).run_ahead == 1
+
+
+def test_padding_adds_the_first_unused_rows(device, draw):
+    for used in draw.rng.random((20, 30)) < 0.3:
+        count = used.sum() + draw.rng.integers(1, 5)
+        rows = device.to_numpy(padded_rows(device, device.array(used), int(count)))
+        assert rows.tolist() == sorted(np.argsort(~used, kind="stable")[:count])
 
 
 def test_the_guards_above_do_catch_a_wait(device):

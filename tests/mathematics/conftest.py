@@ -16,11 +16,11 @@ def agrees(request):
     backend = splitting_backend(3 if "threads" in case else 1, fused="plain" not in case)
     if " on " in case:
         backend = open_device(case.split()[-1])
+        backend.padded_share = 1  # as a GPU treats a large table
 
     def check(model, **settings):
         edges = weighted(R) if "weighted" in case else R
         run = Lockstep(model, edges, backend, {"batch_size": size} | settings).check()
-        listed = backend.lists_rows or settings.get("lazy_adam")
-        assert (run.rows[0].users is None) == ("whole" in case or not listed)
+        assert (run.rows[0].users is None) == ("whole" in case)
 
     return check

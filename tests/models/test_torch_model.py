@@ -149,3 +149,79 @@ def test_it_can_be_compared_and_tuned():
     model, data = TorchModel(Layered(), dim=8, epochs=2), blocks()[0]
     assert not graphcf.compare(data, {"mine": model}, als=False, threads=1).failures
     assert graphcf.tune(data, model, trials=1, threads=1).model.module is model.module
+
+
+class OwnLoss(torch.nn.Module):
+    """A squared error on the positives as the loss, and on negatives as the auxiliary term."""
+
+    def forward(self, users, items, graph):
+        return users, items
+
+    def loss(self, users, items, batch):
+        self.seen = batch.users, batch.items, batch.negatives(3), batch.negatives(3)
+        return ((users[batch.users] * items[batch.items]).sum(1) - 1).square() @ batch.weights
+
+    def auxiliary_loss(self, users, items, batch):
+        return (users[batch.users, None] * items[self.seen[2]]).sum(2).square().sum()
+
+
+@pytest.mark.parametrize("device", ["cpu", *TORCH_DEVICES])
+@pytest.mark.parametrize("batching", ["pairs", "users"])
+def test_a_modules_own_loss_and_auxiliary_term_give_autograds_gradient(device, batching):
+    settings = {"objective": "module", "batching": batching, "batch_size": 9, "l2": 0}
+    data, model = blocks()[0], TorchModel(OwnLoss(), **SHORT, **settings, auxiliary_weight=0.3)
+    trainer = model.trainer(data, open_device(device, 1))
+    users, items = (torch.tensor(a, requires_grad=True) for a in trainer.parameters().values())
+    loss = float(trainer.step())
+    u, i, j, again = (each.cpu() for each in trainer.encoder._module.seen)
+    R, scores = torch.tensor(data.pairs.to_scipy(np.ones(len(data))).toarray()), users @ items.T
+    assert R[u, i].all() and not R[u[:, None], j].any() and (j != again).any()
+    assert len(u) == (9 if batching == "pairs" else R[u.unique()].sum())
+    expected = (scores[u, i] - 1).square().sum() + 0.3 * scores[u[:, None], j].square().sum()
+    expected.backward()
+    assert loss == pytest.approx(expected.item(), rel=1e-5)
+    for name, table in ("users", users), ("items", items):
+        assert_close(trainer.state()[f"{name}.mean"], 0.1 * table.grad, 1e-4)
+
+
+def test_an_auxiliary_term_adds_to_a_built_in_objective_and_an_unasked_loss_does_not():
+    module = Function(lambda users, items, graph: (users, items))
+    module.loss = lambda *_: 1 / 0
+    module.auxiliary_loss = lambda users, items, batch: users.square().sum()
+    settings = SHORT | {"objective": "bpr"}
+    ours, plain = (
+        model.trainer(blocks()[0], open_device("cpu", 1))
+        for model in (TorchModel(module, **settings, auxiliary_weight=2), graphcf.MF(**settings))
+    )
+    users = ours.parameters()["users"].copy()
+    assert ours.step() - plain.step() == pytest.approx(2 * np.square(users).sum(), rel=1e-3)
+    assert_close(ours.state()["users.mean"], plain.state()["users.mean"] + 0.1 * 4 * users)
+
+
+@pytest.mark.parametrize("loss", [lambda u, i, batch: u.sum(1), lambda u, i, batch: 0.5])
+def test_a_loss_that_is_not_one_number_with_a_gradient_is_refused(loss):
+    module = OwnLoss()
+    module.loss = loss
+    with pytest.raises(ConfigError, match=r"OwnLoss.loss returned (?s:.*) one number"):
+        TorchModel(module, objective="module", **SHORT).fit(blocks()[0])
+
+
+def test_settings_for_a_loss_that_the_module_lacks_are_refused():
+    with pytest.raises(ConfigError, match="Layered has no loss"):
+        TorchModel(Layered(), objective="module")
+    with pytest.raises(ConfigError, match="unless the module has an auxiliary_loss"):
+        TorchModel(Layered(), auxiliary_weight=2)
+
+
+def test_a_loss_of_ones_own_is_compared_and_its_auxiliary_weight_tuned():
+    model, data = TorchModel(OwnLoss(), objective="module", dim=8, epochs=2), blocks()[0]
+    assert not graphcf.compare(data, {"mine": model}, als=False, threads=1).failures
+    assert "auxiliary_weight" in model._for(data)._space()
+    assert graphcf.tune(data, model, trials=2, threads=1).model.objective == "module"
+
+
+def test_the_xsimgcl_example_learns():
+    example, (train, test) = runpy.run_path(str(EXAMPLE.with_name("xsimgcl.py"))), blocks()
+    settings = example["PUBLISHED"] | {"lr": 0.05, "dim": 8, "epochs": 30}
+    model = TorchModel(example["XSimGCL"](), **settings).fit(train, threads=1)
+    assert graphcf.evaluate(model, test, k=1)["recall@1"] > 0.9

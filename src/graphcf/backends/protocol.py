@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class Device(Tables, Protocol):
     """
 
     lists_rows: bool
-    """Whether to find the rows that a batch uses. A GPU would have to stop and count them."""
+    """Whether to find just the rows that a batch uses. A GPU would have to stop and count them."""
 
     @property
     def host(self) -> "Backend":
@@ -160,6 +160,21 @@ class Device(Tables, Protocol):
         """For each of `rows`, `count` columns that the row lacks, with replacement.
 
         The matrix has sorted, distinct columns. A row that lacks none gets column 0.
+        """
+
+
+@runtime_checkable
+class Accelerator(Protocol):
+    """What a device that runs apart from the host has besides."""
+
+    padded_share: float
+    """A batch with fewer ids than this share of a table gains from a list of that many rows."""
+
+    def replayer(self, steps: int) -> Callable[..., Array]:
+        """A faster way to call `step(key, *inputs)` about that many times, given all of those.
+
+        Each input is a named tuple of numbers and host arrays. Their shapes may not change, and
+        the step may do nothing with them, or with the key, that needs their values on the host.
         """
 
 

@@ -47,6 +47,13 @@ def at(rows: Rows) -> Array:
     return slice(None) if rows is None else rows
 
 
+def padded_rows(backend: Device, used: Array, count: int) -> Array:
+    """The rows that are `used`, and the first of the others: `count` in all, with no counting."""
+    xp, passed = backend.xp, used.cumsum(0)
+    passed = passed + xp.minimum(xp.arange(1, len(used) + 1) - passed, count - passed[-1])
+    return xp.asarray(xp.searchsorted(passed, xp.arange(1, count + 1)), dtype=xp.int32)
+
+
 def regular(backend: Device, indices: Array, values: Array) -> Sparse:
     """The matrix whose row r has values[r] in the columns indices[r]."""
     rows, count = indices.shape

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal
 
-from graphcf.backends.protocol import Array, Rows
+from graphcf.backends.protocol import Array, Rows, Sparse
 from graphcf.core.settings import MAX_WIDTH, Condition, Settings, Space, setting
 from graphcf.encoders import start
 from graphcf.graph.graph import Graph, Sides
@@ -39,6 +39,8 @@ class Embedding:
     """Whether a batch's gradient reaches rows outside the batch."""
     has_weights: ClassVar[bool] = False
     """Whether it learns more than the embeddings."""
+    replays: ClassVar[bool] = True
+    """Whether a GPU may record one step and replay it. It is not inherited."""
 
     def __init__(self, settings: EmbeddingSettings, graph: Graph, key: int) -> None:
         self.graph, self.backend = graph, graph.backend
@@ -77,6 +79,10 @@ class Embedding:
     def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
         """The vectors, valid at `rows` until the next call. A key switches dropout on."""
         return self.tables
+
+    def own_loss(self, users: Array, positives: Sparse, key: int) -> Array:
+        """What it adds to the objective's loss on a batch. `backward` includes the gradient."""
+        return 0.0
 
     def backward(self, gradient: Sides[Array], rows: Sides[Rows]) -> dict[str, Array]:
         """Each parameter's gradient, from that of the last `forward`, zero outside `rows`."""

@@ -22,7 +22,7 @@ class LightGCNEncoder(Embedding):
     the same polynomial applied to the vectors' gradient.
     """
 
-    propagates = True
+    propagates = replays = True
 
     def __init__(self, settings: LightGCNSettings, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)

@@ -71,7 +71,7 @@ class NGCFEncoder(Embedding):
     E⁽ˡ⁾ = LeakyReLU((L + I) E⁽ˡ⁻¹⁾ W₁⁽ˡ⁾ + (L E⁽ˡ⁻¹⁾ ⊙ E⁽ˡ⁻¹⁾) W₂⁽ˡ⁾).
     """
 
-    propagates = has_weights = True
+    propagates = has_weights = replays = True
 
     def __init__(self, settings: Any, graph: Graph, key: int) -> None:
         super().__init__(settings, graph, key)

@@ -96,7 +96,7 @@ class LearnedModel(
 
     @property
     def _loss(self) -> type[Objective]:
-        return OBJECTIVES[self.objective]
+        return self._named_loss({"objective": self.objective})
 
     # The search.
 

@@ -1,7 +1,7 @@
 """Which users and positive pairs each step sees."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,16 @@ class Batch(NamedTuple):
     """Each row's items, with their weights. No row is empty."""
     share: float
     """The part of an epoch that this is."""
+
+
+class Draw(NamedTuple):
+    """What the host decides of a batch."""
+
+    users: np.ndarray
+    ids: np.ndarray
+    entries: Any
+    """The place of each row's pair in the graph; or, where rows have all their pairs, how many."""
+    share: float
 
 
 def steps_per_epoch(batching: Batching, size: int, users: int, pairs: int) -> int:
@@ -48,25 +58,36 @@ class Batches:
         self._row_of[shard.numbers] = np.arange(graph.sizes.users)
         self._count = len(self._active) if batching == "users" else shard.n_pairs
         self._size = min(size, self._count)
+        self.usual_pairs = None if batching == "users" else self._size
+        """How many pairs a batch has, unless it is the last of an epoch or they vary."""
         self.per_epoch = steps_per_epoch(batching, size, len(self._active), shard.n_pairs)
         self._shuffled: tuple[int, np.ndarray] = -1, self._active
 
     def at(self, step: int) -> Batch:
-        graph, backend, matrix = self._graph, self._graph.backend, self._graph.by_user
-        users, ids, places = self._draw(step)
+        return self.gathered(self.draw(step))
+
+    def draw(self, step: int) -> Draw:
+        users, ids, places = self._choose(step)
         own = self._row_of[users] >= 0
         share, users = len(users) / self._count, users[own]
-        rows = backend.array(self._row_of[users])
-        if places is not None:
-            chosen = backend.array(graph.pairs.indptr[self._row_of[users]] + places[own])
+        rows, ids = self._row_of[users], ids[own].astype(np.int64)
+        if places is None:
+            return Draw(rows, ids, int(self._sizes[users].sum()), share)
+        return Draw(rows, ids, self._graph.pairs.indptr[rows] + places[own], share)
+
+    def gathered(self, draw: Draw) -> Batch:
+        graph, backend, matrix = self._graph, self._graph.backend, self._graph.by_user
+        rows = backend.array(draw.users)
+        if self._batching != "users":
+            chosen = backend.array(draw.entries)
             positives = regular(backend, matrix.indices[chosen][:, None], matrix.values[chosen])
-        elif len(users) == graph.sizes.users:
+        elif len(rows) == graph.sizes.users:
             positives = matrix
         else:
-            positives = backend.take_rows(matrix, rows, int(self._sizes[users].sum()))
-        return Batch(rows, backend.array(ids[own].astype(np.int64)), positives, share)
+            positives = backend.take_rows(matrix, rows, draw.entries)
+        return Batch(rows, backend.array(draw.ids), positives, draw.share)
 
-    def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def _choose(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Each row's user and id, and which of the user's items it has, unless it has all."""
         if self._batching == "users":
             users = self._active[self._next_of_epoch(step)]

@@ -45,6 +45,7 @@ class BPR(Objective):
 
     settings = BPRSettings
     sensitive = ((["l2"], 4.0),)
+    replays = True
 
     @staticmethod
     def defaults(shape: Shape, grouped: bool, encoder: type[Embedding]) -> dict[str, Any]:

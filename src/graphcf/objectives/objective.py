@@ -53,6 +53,10 @@ class Objective(ABC):
     settings: ClassVar[type[ObjectiveSettings]] = ObjectiveSettings
     sensitive: ClassVar[Sequence[tuple[list[str], float]]] = ()
     """Settings for validation to move together, and by what factor; the most important first."""
+    replays: ClassVar[bool] = False
+    """Whether a GPU may record one step on pairs and replay it, which is not inherited. `sample`
+    must then ignore the step's number, and give its key only to `derive` and the backend.
+    """
 
     @staticmethod
     def defaults(shape: Shape, grouped: bool, encoder: type[Embedding]) -> dict[str, Any]:

@@ -115,9 +115,15 @@ class Loop:
         points = run.points or (10 if trainer.steps < 10_000 else 50)
         marks = {math.ceil(trainer.steps * point / points) for point in range(1, points + 1)}
         started, losses, validation, stop = time.monotonic(), [], "", False
+        unread = []
         with self.progress.track(run.label, trainer.done, trainer.steps, run.title) as report:
             while trainer.done < trainer.steps and not stop:
-                losses.append(_finite(trainer.step(), trainer))
+                unread.append(trainer.step())
+                if len(unread) < trainer.run_ahead and trainer.done not in marks:
+                    continue
+                first = trainer.done - len(unread) + 1
+                losses += [_finite(loss, at, trainer) for at, loss in enumerate(unread, first)]
+                unread = []
                 status = f"loss {losses[-1]:.5g}"
                 if trainer.done in marks:
                     if metrics := self._check(trainer, run):
@@ -242,10 +248,10 @@ class Loop:
             write_rows([columns], self._curve)
 
 
-def _finite(loss: Any, trainer: Trainer) -> float:
-    if not math.isfinite(loss):
+def _finite(loss: Any, step: int, trainer: Trainer) -> float:
+    if not math.isfinite(loss := float(loss)):
         raise TrainingError(
-            f"The loss is {loss} at step {trainer.done:,}, so training has diverged. "
+            f"The loss is {loss} at step {step:,}, so training has diverged. "
             f"Lower lr (now {trainer.settings.lr:g}), or the weights in the loss."
         )
-    return float(loss)
+    return loss

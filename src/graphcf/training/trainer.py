@@ -7,15 +7,17 @@ from typing import Literal
 import numpy as np
 
 from graphcf.backends.keys import derive
-from graphcf.backends.protocol import Array, Rows
-from graphcf.backends.rows import add_rows, at
+from graphcf.backends.protocol import Accelerator, Array, Rows
+from graphcf.backends.rows import add_rows, at, padded_rows
 from graphcf.core.settings import Condition, EdgeSettings, setting
 from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import EVERY_ROW, ITEMS, SIDES, Sides, sides
-from graphcf.objectives.batches import Batches
+from graphcf.objectives.batches import Batches, Draw
 from graphcf.objectives.objective import Objective, Use
 from graphcf.scoring import Vectors
 from graphcf.training.adam import Rates, adam_update
+
+_STEPS_AHEAD = 32
 
 
 class TrainingSettings(EdgeSettings):
@@ -77,37 +79,67 @@ class Trainer:
         self._moments = {name: (zeros(*p.shape), zeros(*p.shape)) for name, p in parameters}
         # A row that a lazy Adam skips pays its L2 when it is next updated.
         self._owed = {name: zeros(len(p), 1)[:, 0] for name, p in parameters}
+        self._replay, self._padded_share = None, 0.0
+        if isinstance(self.backend, Accelerator) and self.graph.processes.count == 1:
+            self._padded_share = self.backend.padded_share
+            # A subclass must say so itself, as it may read the step's number or draw on the host.
+            replays = all(vars(type(part)).get("replays") for part in (encoder, objective))
+            if replays and batches.usual_pairs and not settings.lazy_adam:
+                self._replay = self.backend.replayer(self.steps)
+        self.run_ahead = _STEPS_AHEAD if self._replay else 1
+        """How many steps to take between readings of the loss, each of which stalls a GPU."""
 
     def step(self) -> Array:
         """Take one step, and return the loss before it, L2 included."""
-        batch, key = self.batches.at(self.done), derive(self._key, self.done)
+        settings, draw = self.settings, self.batches.draw(self.done)
+        left = 1 - self.done / self.scheduled_steps
+        lr = settings.lr * (min(1, left / settings.lr_decay) if settings.lr_decay else 1)
+        rates = [
+            Rates.at_step(self.done, rate, settings.beta2)
+            for rate in (lr, lr * settings.layer_lr_scale)
+        ]
+        inputs = derive(self._key, self.done), draw, *rates
+        if self._replay and len(draw.users) == self.batches.usual_pairs:
+            loss = self._replay(self._step, *inputs)
+        else:
+            loss = self._step(*inputs)
+        self.done += 1
+        return self.graph.processes.summed(loss)
+
+    def _step(self, key: int, draw: Draw, *rates: Rates) -> Array:
+        """The device's part. `rates` are those of the embeddings, and of the other parameters."""
+        batch = self.batches.gathered(draw)
         sample = self.objective.sample(batch, self.done, derive(key, "objective"))
         rows = self._rows(sample.uses)
         vectors = self.encoder.forward(rows, derive(key, "encoder"))
         loss = sample.loss(vectors, self._gradient, rows)
+        loss += self.encoder.own_loss(batch.users, batch.positives, key)
         loss += self._penalise(sample.uses, batch.share, vectors, rows)
         self.graph.add_up(self._gradient.items, rows.items)
-        loss += self._update(self.encoder.backward(self._gradient, rows), rows)
+        loss += self._update(self.encoder.backward(self._gradient, rows), rows, *rates)
         for side in SIDES:
             self.backend.clear(self._gradient[side], rows[side])
-        self.done += 1
-        return self.graph.processes.summed(loss)
+        return loss
 
     def _rows(self, uses: Sides[list[Use]]) -> Sides[Rows]:
         """The rows in use, or every row where listing them would save little."""
-        if not (self.backend.lists_rows or self.settings.lazy_adam):
+        exact = self.backend.lists_rows or self.settings.lazy_adam
+        if not (share := 1 if exact else self._padded_share):
             return EVERY_ROW
         graph, xp, rows = self.graph, self.backend.xp, list(EVERY_ROW)
         counts = graph.processes.total(
             np.array([sum(len(use.ids) for use in each) for each in uses])
         )
         for side in SIDES:
-            if counts[side] < graph.whole_sizes[side]:
+            if counts[side] < share * graph.whole_sizes[side]:
                 used = xp.zeros(graph.sizes[side], dtype=xp.bool)
                 for use in uses[side]:
-                    used[use.ids] = True
+                    used[use.ids] = xp.ones_like(use.ids, dtype=xp.bool)
                 used = graph.processes.union(used) if side == ITEMS else used
-                rows[side] = xp.asarray(xp.where(used)[0], dtype=xp.int32)
+                if exact:
+                    rows[side] = xp.asarray(xp.where(used)[0], dtype=xp.int32)
+                else:
+                    rows[side] = padded_rows(self.backend, used, int(counts[side]))
         return sides(rows)
 
     def _penalise(
@@ -136,14 +168,13 @@ class Trainer:
                 penalty += ((chosen * chosen).sum(1) * decay[at(rows[side])]).sum() / 2
         return penalty
 
-    def _update(self, gradients: Mapping[str, Array], rows: Sides[Rows]) -> Array:
+    def _update(
+        self, gradients: Mapping[str, Array], rows: Sides[Rows], of_tables: Rates, of_others: Rates
+    ) -> Array:
         settings, penalty = self.settings, 0.0
-        left = 1 - self.done / self.scheduled_steps
-        lr = settings.lr * (min(1, left / settings.lr_decay) if settings.lr_decay else 1)
         table_rows = (rows if settings.lazy_adam else EVERY_ROW)._asdict()
         for name, table in self.encoder.parameters.items():
-            rate = lr if name in table_rows else lr * settings.layer_lr_scale
-            rates = Rates.at_step(self.done, rate, settings.beta2)
+            rates = of_tables if name in table_rows else of_others
             chosen, owed = table_rows.get(name), self._owed[name]
             arguments = table, gradients[name], self._moments[name], chosen, owed[at(chosen)], rates
             copies = 1 if name == "users" else self.graph.processes.count
@@ -159,7 +190,7 @@ class Trainer:
 
     def finish(self) -> None:
         """Free what only a further step would need."""
-        del self._moments, self._gradient
+        del self._moments, self._gradient, self._replay
 
     def parameters(self) -> dict[str, np.ndarray]:
         return {name: self._export(name, p) for name, p in self.encoder.parameters.items()}

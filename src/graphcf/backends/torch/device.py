@@ -1,24 +1,28 @@
 """The primitives of `Device`, which documents them, on torch tensors.
 
-None of them waits for the device, unless it is given `rows` or is not told `entries`.
+None of them waits for the device, unless it is not told `entries`, or is given `rows` where Triton
+is absent.
 """
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from graphcf.backends.protocol import SortedSparse, Sparse
 from graphcf.backends.rows import VALUES_AT_ONCE, at, regular, row_blocks
 from graphcf.backends.torch import draws
 from graphcf.backends.torch.host import TorchHost
+from graphcf.backends.torch.replay import Replay
 from graphcf.core.errors import ConfigError
 
+STEPS_TO_COMPILE = 100_000  # compiling takes up to a minute, and saves up to 2 ms a step
 _VALUES_IN_CACHE = 1 << 18
 _TEMPORARY_BYTES = 32  # for each value of a block, while a loss works on it
 
@@ -45,7 +49,9 @@ class TorchDevice:
         self.fused: Mapping[str, Callable[..., Any]] = {}
         # A GPU needs large blocks to be kept busy.
         self.values_at_once = VALUES_AT_ONCE if self.place.type == "cuda" else _VALUES_IN_CACHE
-        self._gaps: tuple[Tensor, Tensor] | None = None
+        self._kernels = _triton_kernels() if self.place.type == "cuda" else None
+        self.padded_share = 0.125 if self._kernels else 0.0
+        self._gaps = WeakTensorKeyDictionary()
         # torch warns once that CSR is in beta, which a user can do nothing about.
         with warnings.catch_warnings(action="ignore"):
             self.zeros(1, 1).to_sparse_csr()
@@ -57,8 +63,8 @@ class TorchDevice:
         free = torch.cuda.mem_get_info(self.place)[0] + cached
         return max(0, free - _TEMPORARY_BYTES * self.values_at_once)
 
-    def array(self, host: np.ndarray) -> Tensor:
-        return self.host.send(host)
+    def array(self, host: np.ndarray | Tensor) -> Tensor:
+        return host if isinstance(host, Tensor) else self.host.send(host)
 
     def to_numpy(self, array: Tensor) -> np.ndarray:
         return array.cpu().numpy()
@@ -70,7 +76,10 @@ class TorchDevice:
         return torch.empty(rows, width, dtype=torch.float32, device=self.place)
 
     def clear(self, table: Tensor, rows: Tensor | None = None) -> None:
-        table[at(rows)] = 0
+        table.zero_() if rows is None else table.index_fill_(0, rows.long(), 0)
+
+    def replayer(self, steps: int) -> Replay:
+        return Replay(self, self.place, bool(self._kernels) and steps >= STEPS_TO_COMPILE)
 
     def repeat(self, values: Tensor, count: int) -> Tensor:
         return values[:, None].expand(-1, count).reshape(-1)
@@ -92,6 +101,8 @@ class TorchDevice:
         add_weights: Tensor | None = None,
         scale: float = 1.0,
     ) -> None:
+        if self._kernels:
+            return self._kernels.product(matrix, table, out, rows, add, add_weights, scale)
         sums = _multiplied(matrix if rows is None else self.take_rows(matrix, rows), table)
         if add is not None:
             sums += (add if add_weights is None else add_weights[:, None] * add)[at(rows)]
@@ -105,6 +116,8 @@ class TorchDevice:
     def add_transposed(
         self, matrix: Sparse, table: Tensor, out: Tensor, rows: Tensor | None = None
     ) -> None:
+        if self._kernels:
+            return self._kernels.add_transposed(matrix, table, out, rows)
         if rows is not None:
             matrix, table = self.take_rows(matrix, rows), table[rows]
         for some, sources in self._entries(matrix, table.shape[1]):
@@ -112,6 +125,9 @@ class TorchDevice:
 
     def pair_dots(self, pairs: Sparse, left: Tensor, right: Tensor) -> Tensor:
         out = torch.empty_like(pairs.indices, dtype=torch.float32)
+        if self._kernels:
+            self._kernels.pair_dots(pairs, left, right, out)
+            return out
         for some, rows in self._entries(pairs, left.shape[1]):
             out[some] = torch.linalg.vecdot(left[rows], right[pairs.indices[some]])
         return out
@@ -138,17 +154,19 @@ class TorchDevice:
         starts = matrix.indptr[rows]
         absent = columns - (matrix.indptr[1:][rows] - starts)
         ranks = draws.below(key, ids, count, absent)
+        if not len(matrix.indices):
+            return ranks.int()
         wanted = rows.long()[:, None] * columns + ranks
         passed = torch.searchsorted(self._absent_before(matrix, columns), wanted, right=True)
         return ((ranks + passed - starts[:, None]) * (absent > 0)[:, None]).int()
 
     def _absent_before(self, matrix: Sparse, columns: int) -> Tensor:
         """For each entry, row · columns + the row's absent columns before it. It never falls."""
-        if self._gaps is None or self._gaps[0] is not matrix.indices:
+        if matrix.indices not in self._gaps:
             bases = self.xp.arange(len(matrix.indptr) - 1) * columns + matrix.indptr[:-1]
             places = self.xp.arange(len(matrix.indices))
-            self._gaps = matrix.indices, self.per_entry(bases, matrix) + matrix.indices - places
-        return self._gaps[1]
+            self._gaps[matrix.indices] = self.per_entry(bases, matrix) + matrix.indices - places
+        return self._gaps[matrix.indices]
 
     def _entries(self, matrix: Sparse, width: int) -> Iterator[tuple[slice, Tensor]]:
         """Runs of entries whose gathered vectors take little memory, with the row of each."""
@@ -182,3 +200,17 @@ def _present(name: str) -> torch.device:
             why = f"this PyTorch ({torch.__version__}) is built without CUDA"
         raise ConfigError(f"The device {name} is absent: {why}. Use --device cpu.")
     return torch.device("cuda", index if ":" in name else torch.cuda.current_device())
+
+
+@cache
+def _triton_kernels() -> Any:
+    """The module of Triton kernels, or None without Triton or the C compiler that it needs."""
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()
+    except Exception:  # its build can fail in many ways
+        return None
+    from graphcf.backends.torch import kernels
+
+    return kernels

@@ -1,12 +1,14 @@
 """The random draws of the CPU's kernels, bit for bit, in torch's signed integers."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 
-def streams(keys: Tensor | int, counters: Tensor) -> Tensor:
-    """The output of SplitMix64 at each counter."""
-    bits = keys + counters.long() * _signed(0x9E3779B97F4A7C15, 64)
+def streams(keys: Any, counters: Tensor) -> Tensor:
+    """The output of SplitMix64 at each counter, for a number, a tensor or a `DeviceKey`."""
+    bits = getattr(keys, "bits", keys) + counters.long() * _signed(0x9E3779B97F4A7C15, 64)
     bits = (bits ^ _high(bits, 34)) * _signed(0xBF58476D1CE4E5B9, 64)
     bits = (bits ^ _high(bits, 37)) * _signed(0x94D049BB133111EB, 64)
     return bits ^ _high(bits, 33)

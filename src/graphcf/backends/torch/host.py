@@ -7,7 +7,7 @@ from numpy import ndarray
 from graphcf.backends.cpu.backend import CpuBackend
 from graphcf.data.pairs import entries_of
 
-_SCORES_AT_ONCE = 1 << 25
+_SCORES_AT_ONCE = 1 << 26
 
 
 class TorchHost(CpuBackend):
@@ -45,7 +45,7 @@ class TorchHost(CpuBackend):
             scores[self.send(users), self.send(seen_indices[entries])] = -torch.inf
             if barred is not None:
                 scores.masked_fill_(barred, -torch.inf)
-            places = _ordering(scores).topk(depth).indices
+            places = _best_columns(scores, depth)
             top[some, :depth] = places.cpu().numpy()
             best[some, :depth] = scores.gather(1, places).cpu().numpy()
         top[best == -np.inf] = -1
@@ -60,8 +60,16 @@ class TorchHost(CpuBackend):
         return table
 
 
+def _best_columns(scores: torch.Tensor, k: int) -> torch.Tensor:
+    """`topk` breaks ties at will, so the rows in which it met one are ranked again."""
+    values, places = scores.topk(min(k + 1, scores.shape[1]))
+    tied = (values[:, 1:] == values[:, :-1]).any(1).nonzero()[:, 0]
+    places[tied, :k] = _ordering(scores[tied]).topk(k).indices
+    return places[:, :k]
+
+
 def _ordering(scores: torch.Tensor) -> torch.Tensor:
-    """Integers in the order of the scores. `topk` alone would break ties at will."""
+    """Distinct integers in the order of the scores, and then of the columns."""
     bits = scores.view(torch.int32)
     ordered = torch.where(bits < 0, -(bits & 0x7FFFFFFF), bits).long()
     return ordered * 2**32 - torch.arange(scores.shape[1], device=scores.device)
