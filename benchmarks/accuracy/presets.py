@@ -2,20 +2,23 @@
 
     python -m benchmarks.accuracy.presets SPLITS [--only presets/lightgcn/gowalla]
 
-Studies: presets (three seeds each), defaults, equations, ablation and depth.
+Studies: presets, controls and equations (three seeds each), defaults, ablation and depth.
 """
 
 import time
 from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
-from benchmarks.accuracy.published import PUBLISHED
+from benchmarks.accuracy.published import BEST_PUBLISHED, PUBLISHED
 from benchmarks.common import K, accuracy, parser, record, test_evaluator, training_set
 from benchmarks.tables import report
-from graphcf.backends import open_backend
-from graphcf.models import MODELS
+from graphcf.backends import open_device
+from graphcf.models import MF, MODELS
+from graphcf.models.model import read_preset
 
 CORE_MODELS = "ngcf", "lightgcn", "ultragcn"
+NO_LAYERS, START = "mf", "start"
 # Each row's L2 is the best of its own search on validation data.
 ABLATION = {
     "L_O": {"w1": 1, "w2": 0, "w3": 1, "w4": 0, "item_weight": 0, "l2": 2.5},
@@ -40,8 +43,15 @@ def runs() -> Iterator[Run]:
             yield Run("presets", model, dataset, dataset, seed=seed)
     for model in ("popular", "mf", *CORE_MODELS):
         yield Run("defaults", model, "ml-1m")
-    for model in CORE_MODELS:
-        yield Run("equations", model, "ml-1m", "equations")
+    for (model, dataset), seed in product(PUBLISHED, range(3)):
+        yield Run("controls", model, dataset, dataset, "preset", seed=seed)
+        yield Run("controls", model, dataset, dataset, START, seed=seed)
+        if model != "ultragcn":  # which has no layers to take away
+            yield Run("controls", model, dataset, dataset, NO_LAYERS, seed=seed)
+    for dataset in BEST_PUBLISHED:
+        yield Run("equations", "popular", dataset)
+        for model, seed in product(CORE_MODELS, range(3)):
+            yield Run("equations", model, dataset, "equations", seed=seed)
     for label, settings in ABLATION.items():
         yield Run("ablation", "ultragcn", "amazon-cds", "amazon-cds", label, settings)
     for model in "ngcf", "lightgcn":
@@ -49,20 +59,37 @@ def runs() -> Iterator[Run]:
             yield Run("depth", model, "gowalla", "gowalla", str(depth), {"layers": depth})
 
 
+def model_of(run: Run):
+    if run.label not in (NO_LAYERS, START):
+        return MODELS[run.model](preset=run.preset, **(run.settings or {}))
+    recipe = read_preset(run.model, run.preset)
+    shared = recipe.keys() & MF._fields.keys() - {"layer_lr_scale"}
+    return MF(**{name: recipe[name] for name in shared}, stop_at=1)
+
+
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--only", default="", help="the start of STUDY/MODEL/DATASET/SEED")
+    arguments.add_argument(
+        "--only", nargs="+", default=[""], help="starts of STUDY/MODEL/DATASET/SEED"
+    )
+    arguments.add_argument("--device", default="cpu")
     args = arguments.parse_args()
-    backend = open_backend(threads=args.threads)
+    device = open_device(args.device, args.threads)
     for run in runs():
-        if not f"{run.study}/{run.model}/{run.dataset}/{run.seed}".startswith(args.only):
+        if not f"{run.study}/{run.model}/{run.dataset}/{run.seed}".startswith(tuple(args.only)):
             continue
         train = training_set(args.splits, run.dataset)
-        model = MODELS[run.model](preset=run.preset, **(run.settings or {}))
-        started = time.process_time()
-        fitted = model.fit(train, seed=run.seed, device=backend)
-        cost = {"core_seconds": round(time.process_time() - started, 1)}
-        metrics = test_evaluator(args.splits, run.dataset).measure(fitted.scorer, backend, K)
+        model, started = model_of(run), (time.process_time(), time.perf_counter())
+        if run.label == START:
+            scorer = model.trainer(train, device, run.seed).scorer()
+        else:
+            scorer = model.fit(train, seed=run.seed, device=device).scorer
+        cost = {
+            "core_seconds": round(time.process_time() - started[0], 1),
+            "seconds": round(time.perf_counter() - started[1], 2),
+            "device": args.device,
+        }
+        metrics = test_evaluator(args.splits, run.dataset).measure(scorer, device.host, K)
         key = {name: getattr(run, name) for name in ("study", "model", "dataset", "label", "seed")}
         record(args.results / "accuracy.csv", key, accuracy(metrics) | cost)
     report.update(args.results)

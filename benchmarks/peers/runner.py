@@ -28,8 +28,10 @@ REQUIREMENTS = {
 
 
 class Peers:
-    def __init__(self, environments: Path, scratch: Path, train: Pairs) -> None:
-        self._environments, self.scratch = environments.resolve(), scratch
+    """Without `environments`, they run on this Python."""
+
+    def __init__(self, environments: Path | None, scratch: Path, train: Pairs) -> None:
+        self._environments, self.scratch = environments and environments.resolve(), scratch
         np.savez(scratch / "train.npz", indptr=train.indptr, indices=train.indices)
 
     def run(self, peer: str, task: str, **arguments: Any) -> Any:
@@ -49,6 +51,8 @@ class Peers:
         return self.run("implicit", "als", factors=64)["seconds"]
 
     def _python(self, peer: str) -> Path:
+        if self._environments is None:
+            return Path(sys.executable)
         home = self._environments / peer
         python, installed = home / "bin" / "python", home / "installed.txt"
         wanted = " ".join(REQUIREMENTS[peer])
@@ -60,7 +64,7 @@ class Peers:
 
 
 @contextmanager
-def peers_on(splits: Path, environments: Path) -> Iterator[Peers]:
+def peers_on(splits: Path, environments: Path | None) -> Iterator[Peers]:
     """The peers, with Gowalla as their data."""
     if forced := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
         sys.exit(f"Unset {' and '.join(forced)}: an older BLAS kernel would slow the peers down.")

@@ -1,4 +1,4 @@
-"""LightGCN in PyTorch as fast as we can make it, and UltraGCN as its equations read.
+"""LightGCN and UltraGCN in PyTorch, as fast as we can make them.
 
 Batches are drawn before the clock starts, while graphcf draws its own within the step.
 """
@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 import torch
 from harness import median_seconds, serve, training_matrix
-from torch.nn.functional import embedding, softplus
+from torch.nn.functional import softplus
 
 
 class SymmetricProduct(torch.autograd.Function):
@@ -23,15 +23,31 @@ class SymmetricProduct(torch.autograd.Function):
         return None, context.matrix @ gradient
 
 
-def timed_steps(loss, parameters, lr, steps):
-    optimiser = torch.optim.Adam(parameters, lr, fused=True)
+def timed_steps(loss, parameters, lr, steps, record=False):
+    """On a GPU the steps are queued without waiting, and `record` replays them as a CUDA graph."""
+    on_gpu = torch.get_default_device().type == "cuda"
+    optimiser = torch.optim.Adam(parameters, lr, fused=True, capturable=record and on_gpu)
 
     def step():
         optimiser.zero_grad()
         loss().backward()
         optimiser.step()
 
-    return {"seconds": median_seconds(step, steps)}
+    if not on_gpu:
+        return {"seconds": median_seconds(step, steps)}
+    if record:
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            torch.cuda.synchronize()
+            step()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+            step()
+
+    def run():
+        for _ in range(steps):
+            graph.replay() if record else step()
+        torch.cuda.synchronize()
+
+    return {"seconds": median_seconds(run, 3, 1) / steps}
 
 
 def random_pairs(matrix, count):
@@ -39,7 +55,7 @@ def random_pairs(matrix, count):
     return torch.tensor(pairs.row[chosen]).long(), torch.tensor(pairs.col[chosen]).long()
 
 
-def lightgcn_step(settings, steps):
+def lightgcn_step(settings, steps, record=False):
     matrix, size = training_matrix(), settings["batch_size"]
     n_users, n_items = matrix.shape
     adjacency = scipy.sparse.bmat([[None, matrix], [matrix.T, None]], "csr")
@@ -59,11 +75,14 @@ def lightgcn_step(settings, steps):
         penalty = settings["l2"] / 2 * table.index_select(0, rows).square().sum() / size
         return softplus((u * (j - i)).sum(1)).mean() + penalty
 
-    return timed_steps(loss, [table], settings["lr"], steps)
+    return timed_steps(loss, [table], settings["lr"], steps, record)
 
 
-def ultragcn_step(settings, steps):
-    """The neighbours are random, since which they are does not change the work."""
+def ultragcn_step(settings, steps, record=False):
+    """Scoring every item and picking from that beats gathering a batch × negatives × width tensor.
+
+    The neighbours are random, since which they are does not change the work.
+    """
     matrix, s = training_matrix(), settings
     n_items = matrix.shape[1]
     user_degrees, item_degrees = (torch.tensor(matrix.sum(axis)).ravel() for axis in (1, 0))
@@ -73,17 +92,15 @@ def ultragcn_step(settings, steps):
     omega = torch.rand(n_items, s["neighbours"])
     users, liked = random_pairs(matrix, s["batch_size"])
     others = torch.randint(n_items, (s["batch_size"], s["negatives"]))
+    wanted = torch.cat([liked[:, None], others, neighbours[liked]], 1)
 
     def loss():
-        u, beta = embedding(users, tables[0])[:, None], user_beta[users, None]
-
-        def scores(items):
-            return (u * embedding(items, tables[1])).sum(2)
-
-        i = liked[:, None]
-        positive = (s["w1"] + s["w2"] * beta * item_beta[i]) * softplus(-scores(i))
-        negative = (s["w3"] + s["w4"] * beta * item_beta[others]) * softplus(scores(others))
-        similar = omega[liked] * softplus(-scores(neighbours[liked]))
+        beta, i = user_beta[users, None], liked[:, None]
+        scores = (tables[0].index_select(0, users) @ tables[1].T).gather(1, wanted)
+        own, far, near = scores.split([1, s["negatives"], s["neighbours"]], 1)
+        positive = (s["w1"] + s["w2"] * beta * item_beta[i]) * softplus(-own)
+        negative = (s["w3"] + s["w4"] * beta * item_beta[others]) * softplus(far)
+        similar = omega[liked] * softplus(-near)
         return (
             positive.sum()
             + s["negative_weight"] * negative.mean(1).sum()
@@ -91,7 +108,8 @@ def ultragcn_step(settings, steps):
             + s["l2"] / 2 * sum(table.square().sum() for table in tables)
         )
 
-    return timed_steps(loss, tables, s["lr"], steps)
+    return timed_steps(loss, tables, s["lr"], steps, record)
 
 
-serve(lightgcn_step, ultragcn_step)
+if __name__ == "__main__":
+    serve(lightgcn_step, ultragcn_step)

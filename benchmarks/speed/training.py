@@ -40,9 +40,10 @@ STEP_PEERS = [
     ("lightgcn", "RecBole", "recbole", "step", {"model": "LightGCN", "steps": 8}),
     ("lightgcn", "PyTorch, tuned CSR", "torch", "lightgcn_step", {"steps": 30}),
     ("ngcf", "RecBole", "recbole", "step", {"model": "NGCF", "steps": 6}),
-    ("ultragcn", "plain PyTorch", "torch", "ultragcn_step", {"steps": 4}),
+    ("ultragcn", "plain PyTorch", "torch", "ultragcn_step", {"steps": 10}),
 ]
 QUICK_PRESET = "gowalla-quick"
+QUICKEST_ALS = {"factors": 256, "iterations": 5}  # more iterations lower its recall
 RECBOLE_SECONDS = [3, 6, 12, 24, 48]
 
 
@@ -88,12 +89,12 @@ class Bench:
         )
 
     def against_als(self) -> Iterator[Row]:
-        """Fit against fit, to the recall of ALS at its best."""
+        """Fit against fit, with ALS at its quickest setting for its best recall."""
         model = MODELS["lightgcn"](preset=QUICK_PRESET)
         fitted, results = model.fit(self.train), []
 
         def fit_als() -> float:
-            results.append(self.peers.run("implicit", "als", factors=256))
+            results.append(self.peers.run("implicit", "als", **QUICKEST_ALS))
             return results[-1]["seconds"]
 
         times = _by_turns(lambda: median_seconds(lambda: model.fit(self.train), 1, 0), fit_als)
