@@ -5,11 +5,14 @@ import polars
 import pytest
 from cli.conftest import cli  # noqa: F401
 from fastapi.testclient import TestClient
+from scipy.optimize import approx_fprime
+from scipy.special import log_softmax
 from toy_models import all_ids
 from trained_models import KINDS, trained
 
 import graphcf
 from graphcf.core.errors import DataError, UnknownIdError
+from graphcf.recommend.audience import PRIOR, Audiences, fitted, held_out_cases
 from graphcf.server import create_app
 
 
@@ -31,20 +34,55 @@ def drinkers():
 
 def test_scores_are_the_formula():
     model = trained("repeats")
-    pairs = model.data.pairs
-    ages = (pairs.times.max() - pairs.times).astype(float)
-    W = pairs.to_scipy((1 + 2 * ages / np.quantile(ages, 0.99)) ** -2).toarray()
-    events = W * pairs.to_scipy(1 + pairs.repeats).toarray()
+    pairs, weights = model.data.pairs, Audiences(model.data).weights(True)
+    ages = (pairs.times.max() - pairs.times) / np.quantile(pairs.times.max() - pairs.times, 0.99)
+    W, recent, counts = (
+        pairs.to_scipy(values).toarray()
+        for values in ((1 + 2 * ages) ** -2, (1 + 12 * ages) ** -2, 1.0 + pairs.repeats)
+    )
+    sizes = (counts > 0).sum(1)
     for item in 0, 17, 40:
         nearness = W.T @ (W[:, item] / W.sum(1)) / (1 + W.sum(0)) ** 0.75
         nearness[item] = 0
-        own, near = events[:, item], W @ nearness**1.5
-        expected = len(W) * (own / own.sum() + near / near.sum()) / 2
+        own, near = (x / x.mean() for x in (W[:, item] * counts[:, item], W @ nearness**1.5))
+        features = [
+            *np.log([0.1 + own + near, 0.1 + near]),
+            *(counts[:, item] > 0, np.log1p(counts[:, item]), recent[:, item]),
+            *np.log([0.5 + (recent * counts).sum(1), 0.5 + counts.sum(1), 1 + sizes]),
+            (1 + (counts > 1).sum(1)) / (10 + sizes),
+        ]
+        expected = (odds := np.exp(weights @ features)) / odds.mean()
         rows = model.audience(model.data.items.decode([item])[0], 50)
         np.testing.assert_allclose(rows["score"], np.sort(expected)[::-1][:50], 1e-3)
         np.testing.assert_allclose(
             rows["score"], expected[model.data.users.encode(rows["id"])], 1e-3
         )
+
+
+def test_the_weights_are_the_likeliest():
+    cases = list(held_out_cases(trained("repeats").data, True))
+
+    def loss(weights):
+        scores = [log_softmax(case.features @ weights + case.offsets)[case.took] for case in cases]
+        return 5 * np.square(weights - PRIOR).sum() - np.concatenate(scores).sum()
+
+    assert (
+        np.abs(approx_fprime(fitted(cases), loss)).max()
+        < 0.01
+        < np.abs(approx_fprime(PRIOR, loss)).max()
+    )
+
+
+@pytest.mark.parametrize("returns", ["lapsed", "active"])
+def test_it_learns_from_the_log_who_comes_back(returns):
+    """Users come in two shifts, which either take turns or each have half of the time."""
+    rng = np.random.default_rng(0)
+    times = np.arange(4000) / 4000
+    shifts = (times * 10).astype(int) % 2 if returns == "lapsed" else (times > 0.5).astype(int)
+    users, items = 2 * rng.integers(50, size=4000) + shifts, rng.integers(30, size=4000)
+    log = polars.DataFrame({"user": users, "item": items, "timestamp": 1.6e9 + 1e7 * times})
+    audience = graphcf.Popular(repeats=True).fit(graphcf.read(log)).audience(3, 30)["id"]
+    assert {user % 2 for user in audience} == {int(returns == "active")}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -245,10 +245,9 @@ class Recommender:
         index = _index_of(data.all_items, item, "item")
         if self.blocked and index in data.all_items.encode(self.blocked):
             raise DataError(f"The item {item!r:.60} is blocked. Unblock it to find its audience.")
-        like = np.array([index]), np.ones(1, np.float32)
+        like, new = None, self.pipeline.new_items
         if index >= len(data.items):
-            new_items = self.pipeline.new_items
-            like = new_items.nearest(index) if new_items else (like[0][:0], like[1][:0])
+            like = new.nearest(index) if new else (np.zeros(0, int), np.zeros(0))
         best = self._audiences.best(index, like, k, self.repeats if seen is None else seen)
         return Entries(entry_columns(data.users, *best))
 
