@@ -8,11 +8,12 @@ from trained_models import untrained
 
 import graphcf
 from graphcf.data.catalog import Catalog
+from graphcf.data.ids import IdMap
 
 
 @pytest.fixture(scope="package")
 def shop_server(tmp_path_factory):
-    """One worker and no token, on a blend with a catalogue."""
+    """One worker and no token, on a blend with a catalogue, a new item and a blocked one."""
     folder, data = tmp_path_factory.mktemp("shop"), shop()[0]
     indices = range(len(data.items))
     names = data.catalog.names(indices)
@@ -22,7 +23,9 @@ def shop_server(tmp_path_factory):
         "price": [str(index % 50) for index in indices],
     }
     data = replace(data, catalog=Catalog.from_columns(names, attributes))
-    untrained("blend").fit(data, threads=1).save(folder / "model")
+    new = Catalog.from_columns(["Zephyr Teapot"], {"range": ["Nordic"], "price": ["7"]})
+    data = data.with_catalog(IdMap.factorize(["NEW"])[0], new)
+    graphcf.update(untrained("blend").fit(data, threads=1), block=["P400"]).save(folder / "model")
     with Server(folder, "serve", "model", "--port", "0") as server:
         server.model = graphcf.load(folder / "model")
         server.items = all_ids(data.items)

@@ -151,3 +151,16 @@ def test_browsing(shop_server):
     about = shop_server.get("/model")
     digest = hashlib.sha256((shop_server.folder / "model").read_bytes()).hexdigest()
     assert (about["sha256"], about["attributes"]) == (digest, ["range", "price"])
+
+
+def test_the_catalogue_and_its_values(shop_server):
+    data, item = shop_server.model.data, shop_server.items[60]
+    (name,), users = data.catalog.names([60]), data.pairs.item_degrees()[60]
+    attributes = {"range": name.split()[0], "price": "10"}
+    assert shop_server.post("/catalog", items=["gone", item])["items"] == [
+        {"item": item, "name": name, "attributes": attributes, "users": users, "blocked": False}
+    ]
+    (copper,) = shop_server.get("/values", attribute="range", q="copp")["values"]
+    having = shop_server.get("/recommend", user="stranger", filters="range=Copper", k=999)["items"]
+    assert copper == {"value": "Copper", "items": len(having)}
+    assert shop_server.client.get("/values?attribute=colour").status_code == 404

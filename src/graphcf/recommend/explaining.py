@@ -23,6 +23,7 @@ _LEAST_SHARE = 0.1  # of all the gains, for a reason to be given
 _LEAST_NAMED_SHARE, _MOST_NAMED = 0.15, 2  # of a reason, for an item to be named in it
 _MOST_VALUES = 3
 _USUAL_DEPTH = 100
+_TIMES = {1: "once", 2: "twice"}
 # With the items that stand out, and with none.
 _WORDS = {
     kinds.TASTE: ("Chosen by people who chose {}", "Chosen by people with the same taste"),
@@ -136,9 +137,8 @@ def _in_words(
 
 def _breadth(gain: Gain) -> str:
     assert gain.values is not None
-    return (
-        f": {np.count_nonzero(gain.values > 0):,} of their {len(gain.values):,} items point to it"
-    )
+    count = np.count_nonzero(gain.values > 0)
+    return f": {count:,} of their items point to it" if count > _MOST_NAMED else ""
 
 
 def _as_in_demand(pipeline: Pipeline, item: int, kind: str) -> str | None:
@@ -159,7 +159,7 @@ def _as_a_repeat(user: UserBatch, item: int) -> str | None:
         counts = Counter(history.types[history.items == item].tolist())
         return f"In their history: {', '.join(f'{n:,} × {names[at]}' for at, n in counts.items())}"
     count = 1 if pairs.repeats is None else 1 + pairs.repeats[own].item()
-    text = f"They have had it {'once' if count == 1 else f'{count:,} times'}"
+    text = f"They have had it {_TIMES.get(count, f'{count:,} times')}"
     if pairs.times is None or user.fresh is not None:  # a fresh event has no date of its own
         return text
     return f"{text}, {'last ' * (count > 1)}on {format_time(pairs.times[own].item())[:10]}"

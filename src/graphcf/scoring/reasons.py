@@ -38,7 +38,9 @@ def signal_gains(
     popular = 0.0 if biases is None else float(biases[item] - biases.mean())
     gains = {REPEAT: Gain(repeat), POPULAR: Gain(popular)}
     if (others := values * ~is_own).max(initial=0) > 0:
-        gains[TASTE] = Gain(total - float(scores.mean()) - repeat - popular, others)
+        unseen = np.delete(scores, user.pairs.indices)  # the user's own would raise the average
+        average = float(unseen.mean()) if len(unseen) > 1 else 0.0
+        gains[TASTE] = Gain(total - average - repeat - popular, others)
     return gains, total
 
 

@@ -4,7 +4,6 @@ import { post } from "./api.js";
 import { button, element } from "./dom.js";
 import { change, read, toggle } from "./state.js";
 
-const SHOWN_ATTRIBUTES = 3;
 const TOGGLES = { cart: "Cart", history: "Add to history", allow: "Shortlist", deny: "Hide" };
 
 /** What /catalog has said of each id, or null for one that the model lacks. */
@@ -56,13 +55,13 @@ export function markButtons(state) {
   for (const node of document.querySelectorAll(selector)) marked(node, state);
 }
 
-export function itemRow(id, { before, below, sets = ["cart"] } = {}) {
+export function itemRow(id, { before, tag, below, sets = ["cart"] } = {}) {
   const { name, attributes = {} } = known.get(id) ?? {};
-  const cells = Object.entries(attributes).slice(0, SHOWN_ATTRIBUTES);
+  const cells = Object.entries(attributes);
   const facts = cells.map(([attribute, cell]) => `${attribute}: ${valuesOf(cell).join(", ")}`);
   const what = opener(
     id,
-    element("span.name", {}, title(id), tags(id)),
+    element("span.name", {}, title(id), tags(id), tag),
     element("span.facts", {}, [name && id, ...facts].filter(Boolean).join(" · ")),
     below,
   );

@@ -4,7 +4,7 @@ import { post } from "./api.js";
 import { $, counted, element, note } from "./dom.js";
 import { idsOf, itemRow } from "./items.js";
 import { Panel } from "./panel.js";
-import { mainReason } from "./reasons.js";
+import { boostsOf, mainReason } from "./reasons.js";
 import { asker, listRules } from "./state.js";
 
 const LONGEST = 80; // each row asks for its reasons
@@ -37,8 +37,9 @@ async function load(question, { rows, signal, more }) {
   last = { question, ids };
   const entries = ids.map((id, at) => {
     const before = element("span.rank", {}, String(at + 1), movement(earlier, id, at));
-    const below = mainReason(who, id, rules.boost, signal);
-    return itemRow(id, { before, below, sets: ["cart", "deny"] });
+    const title = boostsOf(id, rules.boost).join("\n");
+    const tag = title && element("span.tag.boosted", { title }, "Boosted");
+    return itemRow(id, { before, tag, below: mainReason(who, id, signal), sets: ["cart", "deny"] });
   });
   const shortfall = ids.length ? `The rules leave only ${counted(ids.length, "item")}.` : "";
   return [

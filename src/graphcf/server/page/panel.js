@@ -53,22 +53,23 @@ export class Panel {
       const onclick = () => this.#run(question, Math.min(next, MOST_ROWS), true);
       return rows < MOST_ROWS && button("more", { onclick }, label);
     };
-    let children;
+    let children, hasFailed;
     try {
       children = await this.#load(question, { rows, signal, more });
       await checkModel(signal);
     } catch ({ message }) {
+      hasFailed = true;
       const retry = button("retry", { onclick: () => this.#run(question, rows) }, "Try again");
       children = [element("div.error", { role: "alert" }, element("span", {}, message), retry)];
     }
     if (signal.aborted) return;
-    this.#settle(children);
+    this.#settle(children, hasFailed);
     restoreFocus();
   }
 
-  #settle(children) {
+  #settle(children, keepsHeight = false) {
     this.#node.ariaBusy = "false";
-    this.#node.style.minHeight = "";
+    if (!keepsHeight) this.#node.style.minHeight = "";
     this.#node.replaceChildren(...children.filter(Boolean));
   }
 }

@@ -9,7 +9,7 @@ const NO_REASON = "Nothing in particular speaks for it";
 const explain = async (asker, item, signal) =>
   (await post("explain", { ...asker, item, k: 1 }, signal)).reasons;
 
-function boostsOf(item, boost = {}) {
+export function boostsOf(item, boost = {}) {
   const { attributes = {} } = known.get(item) ?? {};
   const own = Object.entries(attributes).flatMap(([name, cell]) =>
     valuesOf(cell).map((value) => `${name}=${value}`.toLowerCase()),
@@ -19,13 +19,10 @@ function boostsOf(item, boost = {}) {
 }
 
 /** A line that fills itself in, so that the list need not wait for it. */
-export function mainReason(asker, item, boost, signal) {
+export function mainReason(asker, item, signal) {
   const line = element("span.why", {}, "…");
   explain(asker, item, signal).then(
-    ([first]) => {
-      const texts = [...boostsOf(item, boost), first?.text].filter(Boolean);
-      line.textContent = texts.join(". ") || NO_REASON;
-    },
+    ([first]) => (line.textContent = first?.text ?? NO_REASON),
     ({ message }) => (line.textContent = `The reason did not load. ${message}`),
   );
   return line;

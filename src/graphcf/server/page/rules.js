@@ -24,6 +24,10 @@ function add(value) {
   const [set, start, amount = ""] = entry($("attribute").value, value, $("amount").value);
   const others = read()[set].filter((rule) => (amount ? !rule.startsWith(start) : rule !== start));
   change({ [set]: [...others, start + amount] });
+  if ($("tabs").checkVisibility()) { // on a narrow screen, the form would push the list out of view
+    $("rules").open = false;
+    $("rules").firstElementChild.focus();
+  }
 }
 
 async function loadValues(question, { rows, signal, more }) {
