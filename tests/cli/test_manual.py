@@ -126,10 +126,11 @@ def follow(cli, monkeypatch):
 
 
 TUTORIAL = "docs/tutorial.md"
+OPERATIONS = "docs/operations.md"  # tests/server/test_operations.py follows it
 WITH_EXAMPLES = [page for page in PAGES if {"sh", "python"} & dict(blocks(page)).keys()]
 
 
-@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if page != TUTORIAL])
+@pytest.mark.parametrize("page", sorted({*WITH_EXAMPLES} - {TUTORIAL, OPERATIONS}))
 def test_examples_run(follow, files, tmp_path, page):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     # Some blocks go on from the README's.
