@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from graphcf.models import Auto
     from graphcf.models.baselines import BuyAgain, Popular, Recent
     from graphcf.models.filter import Filter
+    from graphcf.models.item_tables import EASE, ItemCosine, RP3Beta
     from graphcf.models.lightgcn import LightGCN
     from graphcf.models.mf import MF
     from graphcf.models.ngcf import NGCF
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "EASE",
     "MF",
     "NGCF",
     "Auto",
@@ -52,10 +54,12 @@ __all__ = [
     "Filter",
     "GraphCFError",
     "Interactions",
+    "ItemCosine",
     "LightGCN",
     "ModelFileError",
     "OutputError",
     "Popular",
+    "RP3Beta",
     "Recent",
     "Recommendations",
     "Recommender",
@@ -91,6 +95,7 @@ _HOMES = {
     ("Auto", "NGCF", "LightGCN", "UltraGCN", "MF", "Filter", "Popular", "Recent", "BuyAgain"),
     "models",
 )
+_HOMES |= dict.fromkeys(("ItemCosine", "RP3Beta", "EASE"), "models")
 
 if not TYPE_CHECKING:  # a type checker should still catch a misspelt name
 

@@ -104,7 +104,7 @@ def follow(cli, monkeypatch):
     """Run a page from top to bottom, and return what each of its commands printed."""
     monkeypatch.setattr("graphcf.objectives.objective._FEWEST_STEPS", 10)
     monkeypatch.setattr("graphcf.models.model.MOST_TRIALS", 2)
-    monkeypatch.setattr("graphcf.selection.als._STEPS", [2.0])
+    monkeypatch.setattr("graphcf.selection.als.ALS._steps", [2.0])
     monkeypatch.setattr("graphcf.selection.als._FACTORS", [])
     monkeypatch.setattr("graphcf.selection.tuning.DEFAULT_TRIALS", 2)
 

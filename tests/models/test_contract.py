@@ -76,8 +76,8 @@ def test_the_same_seed_and_threads_give_the_same_model(name, fused):
         for seed in (5, 5, 6)
     )
     assert same(first, second) and first.recipe == second.recipe
-    # These two draw their validation data, which may or may not change their choice.
-    if name not in ("auto", "filter"):
+    # These draw their validation data, which may or may not change their choice.
+    if name not in ("auto", "filter", "cosine", "rp3beta", "ease"):
         assert same(first, other) == (name not in LEARNED)
 
 

@@ -11,6 +11,7 @@ from graphcf import TrainingError
 from graphcf.backends import open_backend
 from graphcf.models import MODELS
 from graphcf.models.filter import Filter
+from graphcf.models.item_tables import ItemBaseline
 from graphcf.training.memory import LIMIT_VARIABLE
 
 GRAPHS = {
@@ -23,7 +24,7 @@ BYTES_PER_NODE, ALLOWANCE = 1000, 30e6
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [n for n in MODELS if not issubclass(MODELS[n], ItemBaseline)])
 def test_no_dense_blow_up(name, graph):
     settings = {"dim": 2, "epochs": 1e-6, "negatives": 64, "init": "normal"}
     if name == "ultragcn":

@@ -225,8 +225,9 @@ def _list_sql(table: Table, columns: list[int]) -> str | None:
     if table.types[column] != "VARCHAR":
         return None
     users = table.values(0)
-    shape = nesting.is_plural(table.name(column)), len(set(users)) == len(users)
-    separator = any(shape) and nesting.list_separator(table.values(column), *shape)
+    one_row_each = len(set(users)) == len(users)
+    plural = nesting.is_plural(table.name(column)) or (one_row_each and len(table.types) == 2)
+    separator = plural and nesting.list_separator(table.values(column), plural, one_row_each)
     return nesting.bracketed_sql(table, column) or (
         nesting.split_sql(column, separator) if separator else None
     )

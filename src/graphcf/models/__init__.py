@@ -8,6 +8,7 @@ from graphcf.core.errors import ConfigError
 from graphcf.models.auto import Auto
 from graphcf.models.baselines import BuyAgain, Popular, Recent
 from graphcf.models.filter import Filter
+from graphcf.models.item_tables import EASE, ItemCosine, RP3Beta
 from graphcf.models.lightgcn import LightGCN
 from graphcf.models.mf import MF
 from graphcf.models.model import MODELS, Model, register
@@ -15,6 +16,7 @@ from graphcf.models.ngcf import NGCF
 from graphcf.models.ultragcn import UltraGCN
 
 register(Auto, NGCF, LightGCN, UltraGCN, MF, Filter, Popular, Recent, BuyAgain)
+register(ItemCosine, RP3Beta, EASE)
 DEFAULT_MODEL = Auto.name
 
 
@@ -38,5 +40,7 @@ def create(
     if name == DEFAULT_MODEL and preset:
         raise ConfigError(f"The preset {preset!r} belongs to a model. Add --model.")
     if "budget" in settings and "budget" not in MODELS[name]._fields:
-        raise ConfigError(f"budget is for the model auto, not {name}. Drop one of the two.")
+        raise ConfigError(
+            f"budget is for the model auto and the tuned baselines, not {name}. Drop it."
+        )
     return MODELS[name](preset, **settings)

@@ -176,6 +176,7 @@ class Search:
             return Run(label, title, self.budget.trial_deadline())
         return Run(
             f"trying {changes or 'the settings'}",
+            deadline=self.budget.trial_deadline(),
             evaluator=self.held_out.evaluator if model._has_steps else None,
             keep_best=self.is_final(model) or self.weighs_signals,
         )
