@@ -16,21 +16,17 @@ _NEIGHBOURS = 40
 _STAY = 0.25  # the weight of an item's own terms, where its neighbours' have up to 1
 _LEAST_SHARE = 0.01  # of a profile; it bounds the entries of one
 _SUPPORT = 3  # items added to each term's, so that a rare one is no sure thing
+_TRUSTED = 10  # items, for what they sold to say something of their term
+_MOST_FITTED, _L2, _EFFORT = 100_000, 30.0, {"maxiter": 25}
 _ROWS_AT_ONCE = 20_000
 _MEMORY = 0.1  # the half-life of an event, as a share of the log's events
-
-
-def term_scales(terms: Terms) -> np.ndarray:
-    """What a walk's step from a term to one item weighs, beside a step to any item."""
-    indptr, indices, values = terms.matrix
-    return (len(indptr) - 1) / (np.bincount(indices, values, len(terms.fields)) + _SUPPORT)
 
 
 class Evidence:
     """From some histories, whose items are numbered as the rows of `terms`."""
 
     def __init__(self, backend: Backend, histories: Histories, terms: Terms) -> None:
-        self._backend, self._histories, self._terms = backend, histories, terms
+        self._backend, self._histories = backend, histories
         self._matrix = to_scipy(terms.matrix, len(terms.fields))
         self._size = self._matrix.shape[0]
 
@@ -48,7 +44,7 @@ class Evidence:
         """Items × the terms that they and their neighbours have, but for the faintest."""
         import scipy.sparse
 
-        blocks, scales = [], np.sqrt(term_scales(self._terms))
+        blocks, scales = [], np.sqrt(self.scales)
         for start in range(0, self._size, _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
             block = (self.neighbours[some] @ self._matrix + _STAY * self._matrix[some]).tocsr()
@@ -68,13 +64,36 @@ class Evidence:
             weights = np.exp2((places - 1) / _MEMORY)
         return np.bincount(items, weights, self._size)
 
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """What a walk's step from each term to one item weighs, beside a step to any item.
+
+        That a few best-sellers have a term does not make the next item with it one too.
+        """
+        counts, demand = self._matrix.sum(0), self.demand
+        lifts = (demand @ self._matrix) / (counts * demand.mean() + 1e-20)
+        trust = np.maximum(lifts, 1) ** (-_TRUSTED / (counts + _TRUSTED))
+        return self._size / (counts + _SUPPORT) * trust
+
     def promise(self) -> np.ndarray:
-        """Each item's log demand above the usual, as ridge regression on terms foretells it."""
-        from scipy.sparse.linalg import lsqr
+        """Each item's log demand above the usual, by a Poisson regression on its common terms."""
+        from scipy.optimize import minimize
 
         (proven,) = self.demand.nonzero()
-        if not len(proven) or not self._matrix.shape[1]:
+        proven = proven[:: 1 + len(proven) // _MOST_FITTED]
+        (common,) = ((self._matrix[proven] > 0).sum(0) >= _TRUSTED).nonzero()
+        if not len(common):
             return np.zeros(self._size)
-        wanted = np.log1p(self.demand[proven])
-        weights = lsqr(self._matrix[proven], wanted - wanted.mean(), damp=2, iter_lim=15)[0]
-        return (self._matrix @ weights).clip(-3, 3)
+        terms = (self._matrix[:, common] > 0).astype(np.float32)
+        known, wanted = terms[proven], np.sqrt(self.demand[proven])  # one hit must not decide it
+        wanted /= wanted.mean()
+
+        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            logs = known @ weights
+            rates = np.exp(logs - logs.max())
+            rates /= rates.mean()
+            value = _L2 / 2 * weights @ weights - wanted @ np.log(rates + 1e-300)
+            return value, (rates - wanted) @ known + _L2 * weights
+
+        fit = minimize(loss, np.zeros(len(common)), jac=True, method="L-BFGS-B", options=_EFFORT)
+        return ((logs := terms @ fit.x) - logs[proven].mean()).clip(-3, 3)

@@ -54,7 +54,8 @@ class NewItems:
     popularity: np.ndarray
     """From 0 to 1 for each proven item. It settles ties."""
     room: np.ndarray
-    """The floor, and a and b such that an item belongs at the log rank a − b · ln strength."""
+    """The floor and the ceiling; a and b, such that an item has the log rank a − b · ln strength;
+    and the greatest share of a list that new items take."""
 
     # Lists.
 
@@ -97,26 +98,28 @@ class NewItems:
         lift: np.ndarray | None,
     ) -> Ranked:
         """Each user's best k of the pool, and their log ranks."""
-        _, offset, slope = self.room.tolist()
+        offset, slope, share = self.room[2:].tolist()
         scores = pool.strengths(backend, event_weights(users.histories), self.profiles)
-        eligible = None if mask is None else mask[pool.items]
-        if mask is not None and eligible is not None:
-            offset = offset + np.log(self._share_left(scores, mask, eligible))[:, None]
+        eligible, k = None if mask is None else mask[pool.items], min(k, len(pool.items))
+        if mask is not None and eligible is not None and eligible.any():
+            # A filter moves the proven items up, so new ones must move with them. How much of
+            # a user's taste it leaves is told by the new items.
+            proven = max(np.count_nonzero(mask[: len(self.popularity)]), 1) / len(self.popularity)
+            odds = proven * len(eligible) / np.count_nonzero(eligible)
+            left = np.einsum("i,iu->u", eligible.astype(np.float32), scores) / scores.sum(0)
+            offset, share = offset + np.log((left * odds).clip(1e-6, 1))[:, None], share / odds
         if lift is not None:
             np.log(scores, out=scores)
             scores += (lift[pool.items] / (FALL * slope))[:, None]
         rows = np.arange(some.start, some.stop, dtype=np.int32)
         barred = excluded.indptr, excluded.indices, rows, eligible
-        places, best = backend.top_in_columns(scores, min(k, len(pool.items)), *barred)
-        logs = best if lift is not None else np.log(np.maximum(best, 1e-30))
-        return np.where(places < 0, places, pool.items[places]), offset - slope * logs
-
-    def _share_left(self, scores: np.ndarray, mask: np.ndarray, eligible: np.ndarray) -> np.ndarray:
-        """How much of each user's best proven items a filter leaves, going by the new ones."""
-        by_taste = np.einsum("i,iu->u", eligible.astype(np.float32), scores) / scores.sum(0)
-        proven = np.count_nonzero(mask[: len(self.popularity)]) / len(self.popularity)
-        by_count = max(np.count_nonzero(eligible), 1) / len(eligible)
-        return (by_taste * (proven / by_count)).clip(1e-6, 1) if proven else np.ones_like(by_taste)
+        places, best = backend.top_in_columns(scores, k, *barred)
+        items = np.where(places < 0, places, pool.items[places])
+        earliest = np.log(np.arange(0.75, places.shape[1]) / share)
+        if lift is None:
+            return items, np.maximum(offset - slope * np.log(np.maximum(best, 1e-30)), earliest)
+        ranks = np.maximum(offset - slope * best, earliest - lift[items] / FALL)
+        return items, np.maximum.accumulate(ranks, 1)
 
     def excluded(self, users: UserBatch, repeats: bool) -> Pairs:
         """`users.excluded`, with the new items that the log says they avoid."""
@@ -139,8 +142,8 @@ class NewItems:
         return self._pool(np.sort(best_of(self.gains, _FRONT)))
 
     def _pool(self, some: Any) -> Pool:
-        floor = self.room.item(0)
-        return Pool(self.items[some], self.gains[some], self.terms, self.term_weights, floor)
+        bounds = self.room[:2]
+        return Pool(self.items[some], self.gains[some], self.terms, self.term_weights, bounds)
 
     # One item's neighbours.
 
@@ -179,7 +182,7 @@ class NewItems:
 
     @cached_property
     def _tf_idf(self) -> Product:
-        weights = np.sqrt(self.field_weights)[self.term_fields]
+        weights = (self.field_weights**0.25)[self.term_fields]
         return Product(Terms(self.terms, [], self.term_fields).tf_idf(weights), len(weights))
 
     # Requests that name new items.
@@ -248,7 +251,7 @@ class NewItems:
         size, n_terms, items = len(data.all_items), new.term_weights.size, new.items
         for matrix in parts.values():
             check_table(matrix, size, n_terms)
-        shapes = {"gains": items.size, "term_weights": n_terms, "room": 3}
+        shapes = {"gains": items.size, "term_weights": n_terms, "room": 5}
         shapes |= {"popularity": len(data.items), "field_weights": new.field_weights.size}
         for name, length in shapes.items():
             check_array(f"new items' {name}", arrays[name], (length,))
@@ -260,7 +263,7 @@ class NewItems:
             and (new.term_fields.shape, new.label_offsets.shape) == ((n_terms,), (n_terms + 1,))
             and (np.diff(items, prepend=-1, append=size) > 0).all()
             and ((new.term_fields >= 0) & (new.term_fields < len(new.field_weights))).all()
-            and min(new.room[0], new.room[2], new.gains.min()) > 0
+            and min(*new.room[[0, 1, 3, 4]], new.gains.min()) > 0
             and new.field_weights.min(initial=1) > 0
         ):
             raise ValueError("its new items do not fit")

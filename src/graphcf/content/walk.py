@@ -1,8 +1,10 @@
 """Scores by a walk: from a history's items and their neighbours, to terms, to the items with them.
 
-    strength(u, j) = gain_j · (floor + Σ_t profile(u)_t · weight_t · terms[j, t])
+    walk(u, j) = floor + Σ_t profile(u)_t · weight_t · terms[j, t]
+    strength(u, j) = gain_j / (1 / walk(u, j) + 1 / ceiling)
 
-A term's weight falls with its number of items, among whom a walk divides.
+A term's weight falls with its number of items, among whom a walk divides. The ceiling keeps one
+rare word from making an item a certainty.
 """
 
 from __future__ import annotations
@@ -68,11 +70,17 @@ class Pool:
     """Some items, in rising order, ready to be scored."""
 
     def __init__(
-        self, items: np.ndarray, gains: np.ndarray, terms: Sparse, weights: np.ndarray, floor: float
+        self,
+        items: np.ndarray,
+        gains: np.ndarray,
+        terms: Sparse,
+        weights: np.ndarray,
+        bounds: np.ndarray,
     ) -> None:
         own = rows_of(terms, items)
-        values = own.values * weights[own.indices] * gains.repeat(own.row_sizes)
-        self.items, self._floors = items, (floor * gains)[:, None]
+        values = own.values * weights[own.indices]
+        self._floor, self._ceiling = bounds.tolist()
+        self.items, self._most = items, (self._ceiling * gains)[:, None]
         self._product, self._n_terms = Product(own.with_values(values), len(weights)), len(weights)
 
     def places_of(self, pairs: Pairs) -> Pairs:
@@ -89,4 +97,8 @@ class Pool:
         users = len(events.indptr) - 1
         reached, out = backend.zeros(self._n_terms, users), backend.zeros(len(self.items), users)
         backend.add_spread(events, profiles, reached)
-        return np.add(self._product @ reached, self._floors, out=out)
+        walks = self._product @ reached
+        walks += self._floor
+        np.multiply(walks, self._most, out=out)
+        walks += self._ceiling
+        return np.divide(out, walks, out=out)

@@ -19,6 +19,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chin
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _MOST_WORDS, _PROSE_WORDS = 40, 4
 _BANDS = 10
+_RARE = 5, 50  # items
 _ANCHORS_OF_AN_ITEM = 8
 _FEWEST_ANCHORS, _MOST_ANCHORS = 256, 4096
 _ANCHOR_WORK = 1e11  # multiplications
@@ -30,7 +31,7 @@ class Terms(NamedTuple):
     labels: list[str]
     """Such as "genre=Drama"."""
     fields: np.ndarray
-    """The number of the column that each term comes from."""
+    """For each term, a number for its column and for whether it is rare, middling or common."""
 
     def tf_idf(self, weights: np.ndarray | float = 1.0) -> Sparse:
         """With rows of length 1. `weights` has a further factor for each term."""
@@ -61,7 +62,7 @@ def terms_of(catalog: Catalog, n_items: int, texts: bool, common_share: float = 
         kept, places = links[terms], links.cumsum() + (len(labels) - 1)
         parts.append((items[kept], places[terms[kept]], values[kept]))
         labels += [own[at] for at in links.nonzero()[0].tolist()]
-        fields += [number] * (len(labels) - len(fields))
+        fields += (3 * number + np.searchsorted(_RARE, counts[links])).tolist()
     items, terms, values = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(items, kind="stable")
     indptr = np.append(0, np.bincount(items, minlength=n_items).cumsum())

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphcf.backends import Backend
 from graphcf.backends.blas import one_blas_thread
-from graphcf.content.building import Evidence, term_scales
+from graphcf.content.building import Evidence
 from graphcf.content.merging import FALL
 from graphcf.content.new_items import NewItems
 from graphcf.core.text import counted
@@ -66,13 +66,15 @@ def with_new_items(
         is_arrival,
         terms.matrix,
         evidence.profiles(),
-        (term_scales(terms) * lesson.field_weights[terms.fields]).astype(np.float32),
+        (evidence.scales * lesson.field_weights[terms.fields]).astype(np.float32),
         terms.fields,
         lesson.field_weights.astype(np.float32),
         labels.text,
         np.append(0, labels.ends),
         (np.log1p(degrees) / np.log1p(degrees.max())).astype(np.float32),
-        np.array([lesson.floor, lesson.offset, lesson.slope], np.float32),
+        np.array(
+            [lesson.floor, lesson.ceiling, lesson.offset, lesson.slope, lesson.share], np.float32
+        ),
     )
     if idle := size - len(degrees):
         how = "first seen late in the log" if lesson.timed else "hidden from the log"

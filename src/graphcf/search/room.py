@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphcf.backends.protocol import Backend
-from graphcf.content.building import Evidence, term_scales
+from graphcf.content.building import Evidence
 from graphcf.content.merging import FALL
 from graphcf.content.walk import event_weights
 from graphcf.data.histories import Histories
 from graphcf.data.interactions import Interactions
+from graphcf.data.numbering import present
 from graphcf.evaluation.metrics import ideal_gain
 from graphcf.graph.item_graphs import to_scipy
 from graphcf.graph.terms import Terms
 
 K = 10
-_LATER_SHARE, _HIDDEN_SHARE = 0.1, 0.2
+_LATER_SHARE = 0.4  # a few hits make most of the demand for new items, so it takes a long time
+_HIDDEN_SHARE, _RANDOM_SHARE = 0.2, 0.2  # of the items, and of the events that have no order
+_LATEST_SHARE, _LEAST_SHARE = 0.1, 0.1
 _FEWEST_HITS, _MOST_HITS = 100, 4000
 _MOST_USERS, _MOST_ITEMS, _RIVALS = 2000, 3000, 100
 _SIMPLE_USERS = 500
@@ -25,16 +28,19 @@ _MODEL_GAIN = 1.25  # what a trained model is taken to have over a simple list, 
 _ALIVE_UNTOLD = 0.5  # where a log cannot tell dead stock from new items
 _TOP = 20  # so many of a user's new items decide the room
 _PRIOR_HITS = 5.0  # the pull towards the defaults
-_DEFAULTS = 0.0, 0.0, 0.3, 1.5
+_DEFAULTS = 0.0, 0.0, 4.0, 0.7, 1.5  # as `_Walks.fitted` lists them; the first three are logarithms
 
 
 class Lesson(NamedTuple):
     field_weights: np.ndarray
     floor: float
+    ceiling: float
     promise_weight: float
     offset: float
     slope: float
     """An item that is alive belongs at the log rank offset − slope · ln strength."""
+    share: float
+    """The share of the latest events that new items had. They get no more of a list."""
     tried: int
     """How many items were new on validation."""
     alive: float
@@ -45,9 +51,11 @@ class Lesson(NamedTuple):
 class _Cut(NamedTuple):
     train: Histories
     later: Histories
-    """The held-out events of proven items, for the simple lists."""
+    """The held-out pairs."""
     new: Histories
     """Those of the items that `train` lacks."""
+    hidden: np.ndarray
+    """All such items."""
     worth: np.ndarray
     """For each user, what a hit at rank 1 adds to their NDCG. It is 0 with nothing held out."""
 
@@ -65,51 +73,54 @@ def validated(
     New items are those first seen after a cut in time. Without enough, a fifth are hidden.
     """
     size, idle = len(data.all_items), max(len(data.all_items) - len(data.items), 1)
-    draws, cut, alive = np.random.default_rng(0), None, _ALIVE_UNTOLD
-    if histories.times is not None and np.ptp(histories.times):
-        cut = _in_time(data, histories, repeats)
+    (_, items, steps, times, _, _), draws = histories, np.random.default_rng(0)
+    timed, alive, share = False, _ALIVE_UNTOLD, _HIDDEN_SHARE
+    if times is not None and np.ptp(times):
+        cuts = np.quantile(times, [1 - _LATER_SHARE, 1 - _LATEST_SHARE])
+        is_later, is_latest = times > cuts[:, None]
+        cut = _held_out(data, histories, repeats, is_later, ~present(items[~is_later], size))
+        timed = np.count_nonzero(cut.worth[cut.new.users()]) >= _FEWEST_HITS
         # Of the items that had no events at the cut, only these are known to have been alive.
-        arrived = len(np.unique(cut.new.items))
-        alive = (arrived + 0.5) / (arrived + idle + 0.5)
-    timed = cut is not None and np.count_nonzero(cut.worth[cut.new.users()]) >= _FEWEST_HITS
-    if cut is None or not timed:
-        cut = _hiding(histories, draws.random(size) < _HIDDEN_SHARE, draws)
-    pool = np.unique(cut.new.items)
+        arrived = len(np.unique(cut.new.items)) + 0.5
+        alive = arrived / (arrived + idle)
+        is_new = ~present(items[~is_latest], size)[items[is_latest]]
+        share = max(is_new.sum() / max(len(is_new), 1), _LEAST_SHARE)
     if not timed:
-        alive = min(alive, _ALIVE_UNTOLD * min(1, (len(pool) + 1) / idle))
+        is_later = draws.random(len(items)) < _RANDOM_SHARE
+        if steps is not None and steps.any():
+            is_later = steps == 0
+        cut = _held_out(data, histories, repeats, is_later, draws.random(size) < _HIDDEN_SHARE)
+        alive = min(alive, _ALIVE_UNTOLD * min(1, _HIDDEN_SHARE * len(data.items) / idle))
+    pool = np.unique(cut.new.items) if timed else cut.hidden[cut.hidden < len(data.items)]
     evidence = Evidence(backend, cut.train, terms)
     ndcg = max(ndcg or 0, _MODEL_GAIN * _simple_ndcg(cut, evidence, repeats, draws), 1e-3)
     first_rank = ndcg / (np.arange(1, K + 1) ** -FALL / np.log2(np.arange(2, K + 2))).sum()
     walks = _Walks(cut, evidence, terms, pool, draws)
-    weights, floor, promise_weight, power = walks.fitted()
-    level, power = walks.calibrated(weights, floor, promise_weight, power)
+    *shape, power = walks.fitted()
+    level, power = walks.calibrated(*shape, power)
     offset, slope = (np.log(first_rank) - level) / FALL, power / FALL
-    return Lesson(weights, floor, promise_weight, offset, slope, len(pool), alive, timed)
+    return Lesson(*shape, offset, slope, share, len(pool), alive, timed)
 
 
-def _in_time(data: Interactions, histories: Histories, repeats: bool) -> _Cut:
-    assert histories.times is not None
-    is_later = histories.times > np.quantile(histories.times, 1 - _LATER_SHARE)
-    train, keys = histories.select(~is_later), histories.users() << 32 | histories.items
+def _held_out(
+    data: Interactions,
+    histories: Histories,
+    repeats: bool,
+    is_later: np.ndarray,
+    is_new: np.ndarray,
+) -> _Cut:
+    """Training has neither the later events nor any of a new item."""
+    is_known = ~is_later & ~is_new[histories.items]
+    train, keys = histories.select(is_known), histories.users() << 32 | histories.items
     if (is_target := data.is_target(histories.types)) is None:
         is_target = np.ones(len(keys), bool)
     wanted = np.unique(keys[is_later & is_target])
     if not repeats:
-        wanted = wanted[~np.isin(wanted, keys[~is_later & is_target])]
+        wanted = wanted[~np.isin(wanted, keys[is_known & is_target])]
     later = Histories(wanted.searchsorted(np.arange(len(train.indptr)) << 32), wanted.astype("i4"))
-    is_new = np.bincount(train.items, minlength=len(data.all_items))[later.items] == 0
     worth = (later.sizes > 0) * (train.sizes > 0) / ideal_gain(np.maximum(later.sizes, 1), K)
-    return _Cut(_recounted(train), later.select(~is_new), later.select(is_new), worth)
-
-
-def _hiding(histories: Histories, is_hidden: np.ndarray, draws: np.random.Generator) -> _Cut:
-    """One event of a user is held out: a hidden item's, as often as those have their events."""
-    kept, new = (histories.select(is_hidden[histories.items] == side) for side in (False, True))
-    back = 1 if kept.steps is not None else 1 + draws.integers(np.maximum(kept.sizes, 1))
-    is_later = np.zeros(len(kept.items), bool)
-    is_later[(kept.indptr[1:] - back)[kept.sizes > 1]] = True
-    worth = (kept.sizes > 1) / np.maximum(histories.sizes, 1)
-    return _Cut(_recounted(kept.select(~is_later)), kept.select(is_later), new, worth)
+    new = later.select(is_new[later.items])
+    return _Cut(_recounted(train), later, new, is_new.nonzero()[0], worth)
 
 
 def _recounted(histories: Histories) -> Histories:
@@ -129,7 +140,7 @@ def _simple_ndcg(cut: _Cut, evidence: Evidence, repeats: bool, draws: np.random.
     users, demand = _sample(cut.worth.nonzero()[0], _SIMPLE_USERS, draws), evidence.demand
     own = to_scipy(event_weights(train := cut.train.take(users)), len(demand))
     near, later = (own @ evidence.neighbours + repeats * own).tocsr(), cut.later.take(users)
-    popular, totals = np.argsort(-demand)[: 50 * K], np.zeros(2)
+    popular, totals = np.argsort(-demand)[: min(50 * K, np.count_nonzero(demand))], np.zeros(2)
     discounts = 1 / np.log2(np.arange(2, K + 2))
     for row, wanted in enumerate(np.split(later.items, later.indptr[1:-1])[: len(users)]):
         entries = slice(*near.indptr[row : row + 2])
@@ -166,7 +177,7 @@ class _Walks:
         self._worth, self._promise = cut.worth[users][new.users()], evidence.promise()[pool]
         events = to_scipy(event_weights(cut.train.take(users)), len(evidence.demand))
         self._reached = (events @ to_scipy(evidence.profiles(), width)).astype("f4").tocsc()
-        steps = to_scipy(terms.matrix, width)[pool] * term_scales(terms)
+        steps = to_scipy(terms.matrix, width)[pool] * evidence.scales
         self._steps, self._fields = steps.astype("f4").T.tocsr(), terms.fields
 
     def _walk(self, weights: np.ndarray) -> np.ndarray:
@@ -176,15 +187,15 @@ class _Walks:
             self._reached[:, used].tocsr() @ (self._steps[used] * weights[used, None])
         ).toarray()
 
-    def fitted(self) -> tuple[np.ndarray, float, float, float]:
-        """The fields' weights, the floor, the weight of promise, and the power of a strength.
+    def fitted(self) -> tuple[Any, ...]:
+        """The fields' weights, the floor, the ceiling, the weight of promise, and a power.
 
         They maximise the softmax of power · ln strength over each hit and random rivals.
         """
         from scipy.optimize import minimize
 
         n_fields = self._fields.max(initial=-1) + 1
-        start = np.array(_DEFAULTS).repeat([n_fields, 1, 1, 1])
+        start = np.array(_DEFAULTS).repeat([n_fields, 1, 1, 1, 1])
         some = _sample(np.arange(len(self._worth)), _MOST_HITS * 8 // max(n_fields, 8), self._draws)
         users, taken = (side[some] for side in self._hits)
         rivals = self._draws.integers(max(len(self._promise), 1), size=(len(some), _RIVALS))
@@ -194,29 +205,33 @@ class _Walks:
         promise = self._promise[items].ravel()
 
         def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-            weights, (promise_weight, power) = np.exp(x[:-2]), x[-2:]
-            logs = np.log(sums := weights.astype("f4") @ walks) + promise_weight * promise
+            weights, (ceiling, promise_weight, power) = np.exp(x[:-3]), x[-3:]
+            sums = weights.astype("f4") @ walks
+            free = 1 / (1 + sums / np.exp(ceiling))
+            logs = np.log(sums * free) + promise_weight * promise
             scores = (power * logs).reshape(items.shape)
             shares = np.exp(scores - scores.max(1, keepdims=True))
             shares /= shares.sum(1, keepdims=True)
             value = -np.log(shares[:, 0] + 1e-30).sum() + _PRIOR_HITS * ((x - start) ** 2).sum() / 2
             shares[:, 0] -= 1
             slopes = shares.ravel()
-            by_weight = power * weights * (walks @ (slopes / sums).astype("f4"))
-            gradient = np.append(by_weight, [power * slopes @ promise, slopes @ logs])
+            by_weight = power * weights * (walks @ (slopes * free / sums).astype("f4"))
+            others = power * slopes @ (1 - free), power * slopes @ promise, slopes @ logs
+            gradient = np.append(by_weight, others)
             return value, gradient + _PRIOR_HITS * (x - start)
 
-        bounds = [(-6, 6)] * (n_fields + 1) + [(0, 3), (0.3, 4)]
+        bounds = [(-6, 6)] * (n_fields + 1) + [(0, 8), (0, 3), (0.3, 4)]
         x = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 25}).x
-        return np.exp(x[:-3]), np.exp(x[-3]), x[-2], x[-1]
+        return np.exp(x[:-4]), *np.exp(x[-4:-2]), *x[-2:]
 
     def calibrated(
-        self, weights: np.ndarray, floor: float, promise_weight: float, power: float
+        self, weights: np.ndarray, floor: float, ceiling: float, promise_weight: float, power: float
     ) -> tuple[float, float]:
         """a and b such that the best items' worth is exp(a + b · ln strength), by Poisson's law."""
         if not len(self._worth):
             return -np.log(len(self._fields) + 1e4), power
-        logs = np.log(self._walk(weights) + np.float32(floor)) + promise_weight * self._promise
+        logs = -np.log(1 / (self._walk(weights) + float(floor)) + float(1 / ceiling))
+        logs += promise_weight * self._promise
         count = min(_TOP * len(logs), logs.size)
         best = np.partition(logs.ravel(), -count)[-count:]
         own = logs[self._hits]
