@@ -3,7 +3,7 @@
 python -m benchmarks.speed.http_load MODEL [--requests N]
 
 It needs wrk. One worker answers GET /recommend for random users on loopback. The cost of a request
-is the inverse of the rate at which it does so, and likewise for an empty FastAPI route under the
+is the processor time that it takes the worker, and likewise for an empty FastAPI route under the
 same uvicorn settings. Those two and the in-process call take turns; each figure is a median.
 """
 
@@ -26,6 +26,7 @@ from socket import socket
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 from fastapi import FastAPI
 
 import graphcf
@@ -45,8 +46,8 @@ function request() return prepared[math.random(#prepared)] end
 function done(summary, latency)
   local e = summary.errors
   print(string.format(
-    '{"requests": %d, "seconds": %f, "errors": %d, "p99": %f, "slowest": %f}',
-    summary.requests, summary.duration / 1e6, e.connect + e.read + e.write + e.status + e.timeout,
+    '{"requests": %d, "errors": %d, "p99": %f, "slowest": %f}',
+    summary.requests, e.connect + e.read + e.write + e.status + e.timeout,
     latency:percentile(99) / 1e6, latency.max / 1e6))
 end
 """
@@ -69,14 +70,14 @@ def serve_model(listener: socket, path: Path) -> None:
 
 
 @contextmanager
-def server(target: Callable[..., None], *arguments: Path) -> Iterator[str]:
+def server(target: Callable[..., None], *arguments: Path) -> Iterator[tuple[str, psutil.Process]]:
     with running.listen("127.0.0.1", 0, Access()) as listener:
         url, context = running.url_of(listener), multiprocessing.get_context("spawn")
         process = context.Process(target=target, args=(listener, *arguments))
         process.start()
     try:
         fetch(url + "healthz")
-        yield url
+        yield url, psutil.Process(process.pid)
     finally:
         process.terminate()
         process.join()
@@ -101,16 +102,17 @@ def result_of(wrk: subprocess.Popen) -> Row:
     return json.loads(wrk.communicate()[0].splitlines()[-1])
 
 
-def over_http(url: str, folder: Path) -> float:
+def over_http(url: str, worker: psutil.Process, folder: Path) -> float:
+    before = sum(worker.cpu_times()[:2])
     result = result_of(start_wrk(url, folder, 1))
     if result["errors"]:
         raise SystemExit(f"{result['errors']} requests failed, so the time means nothing.")
-    return result["seconds"] / result["requests"]
+    return (sum(worker.cpu_times()[:2]) - before) / result["requests"]
 
 
 def in_process(model: graphcf.Recommender, users: list) -> float:
-    started, calls = time.perf_counter(), 0
-    while (seconds := time.perf_counter() - started) < 1:
+    started, calls = time.process_time(), 0
+    while (seconds := time.process_time() - started) < 1:
         model.recommend(users[calls % len(users)], K, threads=1)
         calls += 1
     return seconds / calls
@@ -154,9 +156,10 @@ def measure(path: Path, folder: Path, requests: int) -> tuple[Row, Row]:
     model.recipe["copy"] = True  # so that the next file can be told from this one
     model.save(folder / "next")
 
-    with server(serve_nothing) as empty_url, server(serve_model, folder / "model") as url:
+    with server(serve_nothing) as idle, server(serve_model, folder / "model") as serving:
+        url = serving[0]
         rounds = [
-            (over_http(empty_url, folder), over_http(url, folder), in_process(model, users))
+            (over_http(*idle, folder), over_http(*serving, folder), in_process(model, users))
             for _ in range(max(1, requests // REQUESTS_FOR_A_ROUND))
         ]
         swap = across_a_swap(url, folder, requests)

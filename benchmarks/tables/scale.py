@@ -1,4 +1,4 @@
-"""The tables of docs/scaling.md."""
+"""The tables of docs/scaling.md, and the replay of docs/operations.md."""
 
 import statistics
 from collections.abc import Iterator
@@ -66,7 +66,28 @@ def two_ranks(results: Path) -> Iterator[Row]:
         }
 
 
-TABLES = largest, growth, rank_memory, two_ranks
+def replay(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "replay.csv"):
+        days = read_table(results / f"replay-{row['lists'].replace(' ', '-')}.csv")
+        stale, updated, afresh = (
+            float(row[f"{n} ndcg@10"]) for n in ("stale", "updated", "afresh")
+        )
+        middle, last = days[len(days) // 2], days[-1]
+        yield {
+            "Lists": row["lists"],
+            "Failed requests": f"{row['failed']} of {int(row['requests']):,}",
+            "File, MB": " → ".join(
+                f"{float(day['file MB']):.0f}" for day in (days[0], middle, last)
+            ),
+            "Server, MB": " → ".join(day["server MB"] for day in (days[0], middle, last)),
+            "Restarted, MB": row["restarted server MB"],
+            "NDCG@10: not updated": f"{stale:.4f}",
+            "Updated": f"{updated:.4f} ({updated / afresh:.1%})",
+            "Trained afresh": f"{afresh:.4f}",
+        }
+
+
+TABLES = largest, growth, rank_memory, two_ranks, replay
 
 
 def _by_model(path: Path, order: str) -> Iterator[tuple[str, list[Row]]]:

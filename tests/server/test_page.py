@@ -95,7 +95,9 @@ def test_a_merchandiser_tries_a_cart_rules_and_an_audience(page, visit, shop_ser
     expect_list(page, rows := model.recommend(USER))
     main_reason = model.explain(USER, rows[2].item).reasons[0]
     expect(page.locator("#list .why").nth(2)).to_have_text(main_reason.text)
-    expect(page.locator("#list .facts").first).to_contain_text(f"range: {rows[0].name.split()[0]}")
+    expect(page.locator("#list .facts").first).to_contain_text(
+        f"{rows[0].item} · {rows[0].name.split()[0]} · price"
+    )
 
     go_to(page, "catalogue")
     page.fill("#search", "nordic, cake-tin")

@@ -131,7 +131,7 @@ def _in_words(
     if kind == kinds.ATTRIBUTES:
         others = named if titles else user.pairs.indices[user.pairs.indices != item]
         shared = _shared_values(user, item, others)
-        return f"{text}: {', '.join(shared)}" if shared else None
+        return f"{text}: the same {', '.join(shared)}" if shared else None
     return text
 
 
@@ -166,7 +166,7 @@ def _as_a_repeat(user: UserBatch, item: int) -> str | None:
 
 
 def _shared_values(user: UserBatch, item: int, others: np.ndarray) -> list[str]:
-    """The item's values that most of `others` have too, such as "Drama (genres)"."""
+    """The item's values that most of `others` have too, such as "brand (Acme)"."""
     catalog, counts = user.data.catalog, Counter[tuple[str, str]]()
     assert catalog is not None
     for attribute in catalog.attributes:
@@ -174,5 +174,5 @@ def _shared_values(user: UserBatch, item: int, others: np.ndarray) -> list[str]:
         own, *rest = ([value.strip() for value in cell.split("|")] for cell in cells)
         counts.update((attribute, v) for values in rest for v in values if v and v in own)
     return [
-        f"{value:.60} ({attribute})" for (attribute, value), _ in counts.most_common(_MOST_VALUES)
+        f"{attribute} ({value:.60})" for (attribute, value), _ in counts.most_common(_MOST_VALUES)
     ]

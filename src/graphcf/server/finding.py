@@ -33,6 +33,15 @@ class _Letters(dict[int, str]):
 
 
 _JOINED, _APART = _Letters(""), _Letters(" ")
+_ASCII_LETTERS = bytes(ord(_JOINED[code] or " ") if code < 128 else code for code in range(256))
+_ASCII_PUNCTUATION = bytes(code for code in range(128) if not _JOINED[code])
+_BEYOND_ASCII = re.compile("[^\\0-\\x7f]+")
+
+
+def _joined(text: str) -> str:
+    """`text.translate(_JOINED)`, which one letter beyond ASCII would slow tenfold."""
+    text = text.encode().translate(_ASCII_LETTERS, _ASCII_PUNCTUATION).decode()
+    return _BEYOND_ASCII.sub(lambda found: found[0].translate(_JOINED), text)
 
 
 class _Index(NamedTuple):
@@ -88,10 +97,10 @@ class Finder:
             ids = [str(each).replace("\n", " ") for each in data.all_items.decode(some)]
             names = data.catalog.names(some) if data.catalog else [""] * len(some)
             names = [name.replace("\n", " ") for name in names]
-            blocks.append("\n".join(map(" {} {} ".format, ids, names)).translate(_JOINED))
+            blocks.append(_joined("\n".join(map(" {} {} ".format, ids, names))))
             whole = "\n".join(names)
             for row, text in zip(hashes, (whole, _BRACKETS.sub("", whole)), strict=True):
-                letters = text.translate(_JOINED).replace(" ", "").split("\n")
+                letters = _joined(text).replace(" ", "").split("\n")
                 row[start : start + _BLOCK] = list(map(hash, letters))
         return _Index(order, blocks, hashes)
 
@@ -106,7 +115,7 @@ class Finder:
 
 def _lines_with(words: list[str], blocks: list[str], first: int) -> Iterator[int]:
     """The numbers of the lines that have all of `words`, from the block of line `first` on."""
-    words = sorted(set(words), key=len, reverse=True)
+    words = sorted(set(words), key=blocks[0].count)  # the rare first
     for number in range(first // _BLOCK, len(blocks)):
         if all(word in blocks[number] for word in words):
             lines = blocks[number].split("\n")

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from graphcf.core.errors import GraphCFError, ModelFileError
+from graphcf.core.resources import trim_heap
 from graphcf.core.scratch import scratch_folder
 from graphcf.core.text import printable
 from graphcf.recommend.recommender import load
@@ -44,6 +45,7 @@ class Watcher:
             # A cycle, such as a refusal's traceback, would keep a whole copy in a quiet server.
             self._just_tried = False
             gc.collect()
+            trim_heap()
         before, self._seen = self._seen, _stamp(self._path)
         if self._seen == self._tried or self._seen != before:
             return False

@@ -49,6 +49,7 @@ def _warm(model: Recommender) -> None:
     for _ in range(CALLS_BEFORE_SKETCH):
         model.recommend(user, exact=True)  # an index leaves some requests to the sketch
         model.recommend(history=basket)
+    model.recommend(user, cart=basket)
     for users in ([user], [user, ANONYMOUS]):
         for history in (None, dict.fromkeys(users, basket)):
             for popularity in (0.0, 1.0):

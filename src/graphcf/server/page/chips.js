@@ -19,7 +19,7 @@ const plain = (rule) => rule.replace(/!=|>=|<=|=/, (sign) => SIGNS[sign]);
 
 function ruleInWords(set, rule) {
   const [what, amount] = splitAmount(rule, set === "boost" ? ":" : "=");
-  if (set === "max_per") return `at most ${amount} of each value of ${what}`;
+  if (set === "max_per") return `at most ${amount} per ${what}`;
   return set === "boost" ? `${plain(what)}: ${amount > 0 ? "+" : ""}${amount}` : plain(rule);
 }
 

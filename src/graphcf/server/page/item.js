@@ -28,6 +28,8 @@ async function loadSimilar(question, { rows, signal, more }) {
 }
 
 async function loadAudience(question, { rows, signal, more }) {
+  await lookUp([question.item], signal);
+  if (known.get(question.item)?.blocked) return [note("A blocked item has no audience.")];
   const { users } = await post("audience", { ...question, k: rows }, signal);
   const choices = users.map(({ user }) =>
     button("choice", { value: user, onclick: () => chooseUser(user) }, user),

@@ -55,10 +55,15 @@ export function markButtons(state) {
   for (const node of document.querySelectorAll(selector)) marked(node, state);
 }
 
+/** "Drama" speaks for itself, but "12" and "yes" need the attribute's name. */
+function fact(attribute, cell) {
+  const text = valuesOf(cell).join(", ");
+  return /^(?!true$|false$)\p{L}.{3}/iu.test(text) ? text : `${attribute}\u00a0${text}`;
+}
+
 export function itemRow(id, { before, tag, below, sets = ["cart"] } = {}) {
   const { name, attributes = {} } = known.get(id) ?? {};
-  const cells = Object.entries(attributes);
-  const facts = cells.map(([attribute, cell]) => `${attribute}: ${valuesOf(cell).join(", ")}`);
+  const facts = Object.entries(attributes).map(([attribute, cell]) => fact(attribute, cell));
   const what = opener(
     id,
     element("span.name", {}, title(id), tags(id), tag),

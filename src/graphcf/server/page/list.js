@@ -41,9 +41,10 @@ async function load(question, { rows, signal, more }) {
     const tag = title && element("span.tag.boosted", { title }, "Boosted");
     return itemRow(id, { before, tag, below: mainReason(who, id, signal), sets: ["cart", "deny"] });
   });
+  const hasMoved = earlier && ids.some((id, at) => id !== earlier[at]);
   const shortfall = ids.length ? `The rules leave only ${counted(ids.length, "item")}.` : "";
   return [
-    note(basis(answer.source, who), earlier && " Marks show what your last change moved."),
+    note(basis(answer.source, who), hasMoved && " Marks show what your last change moved."),
     element("ol.rows", {}, entries),
     ids.length < rows ? note(shortfall || "No item qualifies.") : rows < LONGEST && more(),
   ];
