@@ -43,7 +43,7 @@ def layout_for(data: Interactions, sequence: bool) -> Layout:
         graphs["baskets"] = ["lasting", *cart, *fresh]
     if data.target_pairs is not data.pairs:
         graphs["targets"] = ["all", *types]
-    if data.catalog is not None and data.catalog.attributes:
+    if data.catalog is not None and data.catalog.is_descriptive:
         graphs[ATTRIBUTES] = ["all", *order[:2], *fresh, *cart]
     statistics = ["users", *half_lives, *types, *["age"] * bool(days)]
     statistics += ["lately"] * (data.is_ordered and not days)

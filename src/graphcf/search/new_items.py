@@ -25,6 +25,7 @@ from graphcf.training.progress import Progress
 _MOST_EVENTS = 1_000_000
 _PROVEN_USERS = 5  # with fewer, an item that was new is still scored as one too
 _YOUNG_SHARE = 0.03  # of the events: the last ones, among which a young item has its first
+_BESIDE_BASELINE = 1e-3  # of a list: a count of what is popular must stay just that
 _DISLIKED = 0.1  # the worth of an item whose only events are against it
 
 
@@ -59,6 +60,8 @@ def with_new_items(
     if data.log is not None and data.log.avoided is not None:
         chances[is_idle & ~is_arrival & present(data.log.items, size)[items]] *= _DISLIKED
     gains *= chances ** (1 / (FALL * lesson.slope))
+    if not (model.scorer.follows_taste or model.pipeline.ranker):
+        lesson = lesson._replace(share=_BESIDE_BASELINE)
     labels = Texts.of(terms.labels)
     new_items = NewItems(
         items,

@@ -45,7 +45,7 @@ def says_more(data: Interactions) -> bool:
     return (
         data.is_ordered
         or len(data.type_names) > 1
-        or bool(data.catalog and data.catalog.attributes)
+        or bool(data.catalog and data.catalog.is_descriptive)
     )
 
 
