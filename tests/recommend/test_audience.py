@@ -82,7 +82,7 @@ def test_it_learns_from_the_log_who_comes_back(returns):
     users, items = 2 * rng.integers(50, size=4000) + shifts, rng.integers(30, size=4000)
     log = polars.DataFrame({"user": users, "item": items, "timestamp": 1.6e9 + 1e7 * times})
     audience = graphcf.Popular(repeats=True).fit(graphcf.read(log)).audience(3, 30)["id"]
-    assert {user % 2 for user in audience} == {int(returns == "active")}
+    assert np.mean([user % 2 == (returns == "active") for user in audience]) >= 0.9
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -192,7 +192,8 @@ def test_similar_items_are_the_references(kind):
         scores = scores_of(model, model.similar_items(item, ITEMS), "id")
         ruled, options = asked(model, case)
         rows = ruled.similar_items(item, **options)
-        expected = reference(case, scores, [item], np.std([0, *scores.values()]))
+        itself = kind == "vectors"  # a cosine of 1 would outweigh all the others
+        expected = reference(case, scores, [item], np.std([itself, *scores.values()]))
         assert_same(model, rows["id"], rows["score"], expected)
 
 

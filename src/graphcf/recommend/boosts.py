@@ -13,11 +13,13 @@ from graphcf.backends.rows import top_with_product
 from graphcf.scoring.base import Ranked, Signal, concatenated
 from graphcf.scoring.blend import Blend
 from graphcf.scoring.index import IndexSearch
+from graphcf.scoring.one_user import BARRED, inner_products
 from graphcf.scoring.users import ItemSet, Limits, UserBatch
 from graphcf.scoring.vectors import InnerProduct
 
 _SAMPLED_ITEMS = 1024
 _COVARIANCE_VALUES = 1 << 22
+_MARGIN = 60
 _MOST_SEARCHES = 4  # of the index; more would be no quicker than scoring every item
 
 
@@ -44,8 +46,8 @@ class Boosts:
 
     @cached_property
     def _groups(self) -> list[tuple[float, ItemSet]]:
-        """The items that get each amount; nothing if the amounts are many."""
-        distinct = np.unique(self.amounts).tolist()
+        """The items that get each amount, the largest first; nothing if the amounts are many."""
+        distinct = np.unique(self.amounts)[::-1].tolist()
         few = distinct if len(distinct) <= _MOST_SEARCHES else []
         return [(amount, ItemSet(self.amounts == amount)) for amount in few]
 
@@ -57,6 +59,10 @@ class Boosts:
         if product:
             queries, moments = product.queries(backend, users), _moments(product)
             variances = moments.variances(backend, queries)
+            if not others and len(users) == 1:  # so quick a request would feel the loop below
+                added = (deviations := _deviations(variances)) * self.amounts[:, None]
+                asked = product.item_vectors, queries, added, *limits.for_kernel()
+                return top_with_product(backend, *asked), deviations
         for some, scores in Blend(others).blocks(backend, users):
             if others:
                 sums = np.einsum("iu->u", scores), np.einsum("iu,iu->u", scores, scores)
@@ -82,16 +88,30 @@ class Boosts:
         users: UserBatch,
         limits: Limits,
     ) -> tuple[Ranked, np.ndarray]:
-        """A boost keeps the order within a group, so each group is searched apart."""
-        deviations, parts = _sparse_deviations(scorer, backend, users), []
+        """One longer list, and a search of its own for each group that could rise from below it."""
+        deviations, k = _sparse_deviations(scorer, backend, users), limits.k
+        top, scores = search.top_k(backend, users, limits._replace(k=k + _MARGIN))[0]
+        floors, amounts = scores[:, -1], self.amounts[top]
+        lists = _best(top, scores + amounts * deviations[:, None], k)
         for amount, group in self._groups:
+            lifts = np.float32(amount) * deviations
+            if not len(rows := (floors + lifts > lists[1][:, -1]).nonzero()[0]):
+                break
             items = ItemSet(group.mask & limits.allowed.mask) if limits.allowed else group
-            asked = backend, users, limits._replace(allowed=items)
+            asked = backend, users[rows], limits.of(rows)._replace(allowed=items)
             top, scores = scorer.top_k(*asked) if items.is_narrow else search.top_k(*asked)[0]
-            parts.append((top, scores + np.float32(amount) * deviations[:, None]))
-        top, scores = map(np.hstack, zip(*parts, strict=True))
-        best = np.arange(len(users))[:, None], np.lexsort((top, -scores))[:, : limits.k]
-        return (top[best], scores[best]), deviations
+            earlier = np.where(group.mask[lists[0][rows]], BARRED, lists[1][rows])
+            both = (
+                np.hstack([lists[0][rows], top]),
+                np.hstack([earlier, scores + lifts[rows, None]]),
+            )
+            lists[0][rows], lists[1][rows] = _best(*both, k)
+        return lists, deviations
+
+
+def _best(top: np.ndarray, scores: np.ndarray, k: int) -> Ranked:
+    best = np.arange(len(top))[:, None], np.lexsort((top, -scores))[:, :k]
+    return np.where((scores := scores[best]) > BARRED, top[best], -1), scores
 
 
 class _Moments:
@@ -106,6 +126,8 @@ class _Moments:
         self._sample = (items[:: self.step] - mean).astype(np.float32)
 
     def variances(self, backend: RankingBackend, queries: np.ndarray) -> np.ndarray:
+        if len(queries) == 1:
+            return queries.dot(inner_products(self._covariance, queries[0]))
         return _bilinear(backend, queries.T, self._covariance, queries)
 
     def covariances(

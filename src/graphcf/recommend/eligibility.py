@@ -14,6 +14,7 @@ import numpy as np
 from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.catalog import Catalog
 from graphcf.data.ids import IdMap
+from graphcf.data.pairs import Pairs
 from graphcf.recommend.boosts import Boosts
 from graphcf.recommend.caps import Caps
 from graphcf.recommend.request import Request, as_list
@@ -42,6 +43,7 @@ class Eligibility:
     def __init__(self, items: IdMap, catalog: Catalog | None, blocked: tuple[str, ...]) -> None:
         self._items, self._catalog = items, catalog
         self._labels: dict[str, dict[str, np.ndarray]] = {}
+        self._members: dict[str, Pairs] = {}
         self._numbers: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._latest: dict[str, dict[Any, Any]] = defaultdict(dict)
         self._blocked = self._items.encode(blocked) if blocked else np.zeros(0, np.int32)
@@ -86,12 +88,21 @@ class Eligibility:
         return Boosts(amounts) if amounts.any() else None
 
     def _caps(self, asked: tuple[tuple[str, int], ...]) -> Caps:
-        def values(name: str) -> list[tuple[str, ...]]:
-            cells = self._cells(self._attribute(name))
-            parts = {cell: tuple({*map(_plain, cell.split("|"))} - {""}) for cell in set(cells)}
-            return [parts[cell] for cell in cells]
+        return Caps([(self._members_of(self._attribute(name)), most) for name, most in asked])
 
-        return Caps((values(name), most) for name, most in asked)
+    def _members_of(self, attribute: str) -> Pairs:
+        """The attribute's values × the items."""
+        if attribute not in self._members:
+            cells, numbers = self._cells(attribute), dict[str, int]()
+            parts = {cell: {*map(_plain, cell.split("|"))} - {""} for cell in set(cells)}
+            keys = [
+                numbers.setdefault(value, len(numbers)) << 32 | item
+                for item, cell in enumerate(cells)
+                for value in parts[cell]
+            ]
+            rising = np.sort(np.array(keys, np.int64))
+            self._members[attribute] = Pairs.from_keys(rising, len(numbers), len(cells))
+        return self._members[attribute]
 
     def _mask(self, allow: Any, deny: Any, conditions: Iterable[tuple[str, ...]]) -> np.ndarray:
         # One spare place at the end takes the index -1 of unknown ids.

@@ -29,6 +29,7 @@ from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.request import Request
 from graphcf.scoring.base import Ranked, Signal
 from graphcf.scoring.index import IndexSearch, ItemIndex
+from graphcf.scoring.one_user import OneUserRanker
 from graphcf.scoring.users import ItemSet, Limits, UserBatch
 
 SOURCES = POPULAR, MODEL, HISTORY = "popular", "model", "history"
@@ -61,6 +62,12 @@ class Pipeline:
     @cached_property
     def eligibility(self) -> Eligibility:
         return Eligibility(self.items, self.data.catalog, self.blocked)
+
+    @cached_property
+    def one_user(self) -> OneUserRanker:
+        """The backend for a request about one user."""
+        vectors = self.scorer.vectors
+        return OneUserRanker(vectors.item_vectors if vectors else None)
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -153,8 +160,8 @@ class Pipeline:
         # The index is calibrated on the model's own scores.
         is_exact = request.exact or kind == POPULAR or lift is not None or avoided is not None
         find = _proven_candidates if new else _candidates
-        stage = scorer, None if is_exact else self.search, boosts, backend
-        candidates, added = find(*stage, known, limits)
+        stage = scorer, None if is_exact else self.search, boosts
+        candidates, added = find(*stage, backend, known, limits)
         lists = candidates
         if ranker:
             top, scores = ranker.reordered(backend, kind, known, candidates, lift, added)
@@ -169,12 +176,13 @@ class Pipeline:
             return lists
 
         def further(row: int, items: ItemSet, count: int) -> Ranked:
-            own = excluded.take(one := np.array([row]))
-            top, scores = find(*stage, known[one], Limits(count, own, items))[0]
+            one, alone = slice(row, row + 1), self.one_user
+            own = excluded if len(users) == 1 else excluded.take(np.array([row]))
+            top, scores = find(*stage, alone, known[one], Limits(count, own, items))[0]
             if proven[0].size and proven[0][row, -1] >= 0:
                 scores = scores + (proven[1][row, -1] - candidates[1][row, -1])
             if new:
-                return new.added_to((top, scores), backend, users[one], own, count, items, amounts)
+                return new.added_to((top, scores), alone, users[one], own, count, items, amounts)
             return top, scores
 
         top, scores = caps.applied(lists, k, depth, allowed, further)

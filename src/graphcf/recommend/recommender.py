@@ -31,7 +31,6 @@ from graphcf.recommend.request import Keywords, Request, checked_k, id_list, wit
 from graphcf.recommend.similar import SimilarItems
 from graphcf.scoring import ItemBias, Signal
 from graphcf.scoring.index import DEFAULT_RECALL, ItemIndex
-from graphcf.scoring.one_user import OneUserRanker
 from graphcf.scoring.similarity import Correlation, Cosine, similarity_of
 
 
@@ -55,8 +54,7 @@ class Recommender:
         self.data, self.scorer, self.repeats = pipeline.data, pipeline.scorer, pipeline.repeats
         self.index: ItemIndex | None = pipeline.index
         self.blocked, self.forgotten = pipeline.blocked, pipeline.forgotten
-        vectors = self.scorer.vectors
-        self._one_user = OneUserRanker(vectors.item_vectors if vectors else None)
+        self._one_user = pipeline.one_user
 
     @classmethod
     def from_training(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -33,14 +34,23 @@ class SimilarItems:
             asked = self._backend, Request(k=k), self._asking(item), rules
             top, scores = pipeline.rank_as(SIMILAR, *asked)
             return top[top >= 0], np.tanh(scores[top >= 0] / _SCALE)
-        if new or rules.boosts or rules.caps:
-            return self._by_scores(self._similarity.scores(item), item, k, rules, bool(new))
-        return self._similarity.closest(item, k, rules.allowed.mask if rules.allowed else None)
+        similarity, (allowed, boosts, caps) = self._similarity, rules
+        if not (new or boosts or caps):
+            return similarity.closest(item, k, allowed.mask if allowed else None)
+        if new or not isinstance(similarity, Correlation):
+            return self._by_scores(similarity.scores(item), item, k, rules, bool(new))
+        lift = boosts.amounts * np.float32(similarity.deviation(item) or 1) if boosts else None
+
+        def best(_: int, items: ItemSet | None, count: int) -> Ranked:
+            top, scores = similarity.closest(item, count, items.mask if items else None, lift)
+            return top[None].astype(np.int32), scores[None]
+
+        return self._capped(best, k, rules)
 
     def _by_scores(
         self, scores: np.ndarray, item: int, k: int, rules: Rules, adds_new: bool
     ) -> Closest:
-        (allowed, boosts, caps), size, new = rules, len(scores), self._pipeline.new_items
+        boosts, size, new = rules.boosts, len(scores), self._pipeline.new_items
         if boosts:
             scores[item] = 0  # or its likeness to itself would count in the deviation
             scores += (scores.std() or np.float32(1)) * boosts.amounts[:size]
@@ -54,12 +64,18 @@ class SimilarItems:
             users, lift = self._asking(item), boosts.amounts if boosts else None
             return new.added_to(lists, self._backend, users, users.pairs, count, items, lift)
 
-        k = min(k, len(self._pipeline.items))
-        top, values = best(0, allowed, depth := caps.depth(k) if caps else k)
+        top, values = self._capped(best, k, rules)
+        values = np.minimum.accumulate(values)
+        return top, values if boosts else values.clip(-1, 1)
+
+    def _capped(
+        self, best: Callable[[int, ItemSet | None, int], Ranked], k: int, rules: Rules
+    ) -> Closest:
+        (allowed, _, caps), k = rules, min(k, len(self._pipeline.items))
+        top, scores = best(0, allowed, depth := caps.depth(k) if caps else k)
         if caps:
-            top, values = caps.applied((top, values), k, depth, allowed, best)
-        values = np.minimum.accumulate(values[top >= 0])
-        return top[top >= 0], values if boosts else values.clip(-1, 1)
+            top, scores = caps.applied((top, scores), k, depth, allowed, best)
+        return top[filled := top >= 0], scores[filled]
 
     def _asking(self, item: int) -> UserBatch:
         """A stranger who has had the item, and must not get it back."""

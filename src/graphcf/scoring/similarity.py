@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from graphcf.backends.blas import one_blas_thread
@@ -43,22 +45,42 @@ class Correlation:
         if self._held:
             units, queries = self._held
             return inner_products(units, queries[index])
-        query = inner_products(self._metric, self._units(index))
-        scores = inner_products(self._own, query)
+        scores = inner_products(self._own, query := self._query(index))
         scores -= np.einsum("d,d->", self._mean, query)
         scores *= self._inverse
         return scores
 
-    def closest(self, index: int, k: int, eligible: np.ndarray | None = None) -> Closest:
+    def closest(
+        self, index: int, k: int, eligible: np.ndarray | None = None, lift: np.ndarray | None = None
+    ) -> Closest:
+        """`lift` is added to the scores."""
         if self._held or not (sketch := self._sketch.when_due()):
-            return _best_others(self.scores(index), index, k, eligible)
-        estimates, error = sketch.estimates(
-            query := inner_products(self._metric, self._units(index))
-        )
+            if lift is None:
+                return _best_others(self.scores(index), index, k, eligible)
+            best = best_of(scores := _barring(self.scores(index) + lift, index, eligible), k)
+            return best, scores[best]
+        estimates, error = sketch.estimates(query := self._query(index))
+        if lift is not None:
+            estimates += lift
         likely = likely_among(_barring(estimates, index, eligible), error, k)
         scores = np.einsum("id,d->i", self._units(likely), query)
-        best = best_of(scores, k)
-        return likely[best], _within_one(scores[best])
+        best = best_of(scores := scores if lift is None else scores + lift[likely], k)
+        return likely[best], _within_one(scores[best]) if lift is None else scores[best]
+
+    def deviation(self, index: int) -> float:
+        """Of `scores(index)`, without working them out."""
+        query = self._query(index)
+        return max(float(inner_products(self._covariance, query) @ query), 0) ** 0.5
+
+    @cached_property
+    def _covariance(self) -> np.ndarray:
+        units = self._units(slice(None, None, 1 + len(self._own) // _SAMPLE))
+        units -= units.mean(0)
+        with one_blas_thread():
+            return units.T @ units / np.float32(len(units))
+
+    def _query(self, index: int) -> np.ndarray:
+        return inner_products(self._metric, self._units(index))
 
     def _units(self, rows: int | slice | np.ndarray = slice(None)) -> np.ndarray:
         """Centred, and of length 1 under the metric."""

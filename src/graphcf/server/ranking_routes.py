@@ -18,7 +18,7 @@ from graphcf.server import limits, questions
 from graphcf.server.served import Served
 
 EMPTY, SHORT = "empty", "short"
-_QUICK_K = 1000
+_QUICK_K, _RULES_KEPT = 1000, 64
 # A batch is answered in pieces of at most this much, so that it can be dropped in between.
 _PIECE_ROWS, _PIECE_SCORES = 10_000, 50_000_000
 
@@ -36,16 +36,19 @@ class Lists(NamedTuple):
 def recommend(served: Served, asked: questions.Recommend) -> Lists:
     """The best items for a user, a history or a cart, or for a user with either."""
     rows = served.model.answer(request := _request(asked.user, asked))
+    if rules := _rules(asked):
+        if len(served.indexed_rules) >= _RULES_KEPT:
+            served.indexed_rules.clear()
+        served.indexed_rules.add(rules)
     ((source, size),) = rows.lists
     answer = {"items": _scored(rows, "item"), "source": source, "unknown_items": rows.unknown_items}
     return Lists(as_json(answer), dict.fromkeys(_outcomes(source, size, request.k), 1))
 
 
 def is_quick(served: Served, asked: questions.Recommend) -> bool:
-    """A rule is slow the first time, when it indexes the catalogue."""
     length = len(asked.candidates) if asked.candidates else asked.k or DEFAULT_K
-    has_rules = asked.filters or asked.max_per or asked.boost
-    return not has_rules and length <= _QUICK_K and served.is_quick_for(asked.user)
+    is_indexed = not (rules := _rules(asked)) or rules in served.indexed_rules
+    return is_indexed and length <= _QUICK_K and served.is_quick_for(asked.user)
 
 
 def recommend_batch(served: Served, asked: questions.Batch) -> Iterator[Lists]:
@@ -99,6 +102,12 @@ def explain(served: Served, asked: questions.Explain) -> dict[str, Any]:
 
 def as_json(answer: Any) -> bytes:
     return to_json(answer, inf_nan_mode="null")
+
+
+def _rules(asked: questions.Recommend) -> tuple[str, ...]:
+    if asked.filters is asked.max_per is asked.boost is None:
+        return ()
+    return *(asked.filters or ()), "", *(asked.max_per or ()), "", *(asked.boost or ())
 
 
 def _outcomes(source: str, size: int, k: int) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from graphcf.core.hot_loops import stop_interpreting
+from graphcf.recommend.caps import warm_caps
 from graphcf.recommend.recommender import Recommender
 from graphcf.recommend.request import ANONYMOUS
 from graphcf.scoring.one_user import CALLS_BEFORE_SKETCH
@@ -30,6 +31,8 @@ class Served:
         self._is_small = len(data.items) * width <= _QUICK_VALUES
         (heavy,) = (np.diff(data.pairs.indptr) > _QUICK_HISTORY).nonzero()
         self._heavy_users = frozenset(map(str, data.users.decode(heavy)))
+        self.indexed_rules: set[tuple[str, ...]] = set()
+        """The rules of recent answers. They are slow only the first time, which indexes."""
         _warm(model)
 
     def is_quick_for(self, user: str | int | None) -> bool:
@@ -50,6 +53,7 @@ def _warm(model: Recommender) -> None:
         model.recommend(user, exact=True)  # an index leaves some requests to the sketch
         model.recommend(history=basket)
     model.recommend(user, cart=basket)
+    warm_caps()
     for users in ([user], [user, ANONYMOUS]):
         for history in (None, dict.fromkeys(users, basket)):
             for popularity in (0.0, 1.0):
