@@ -148,4 +148,5 @@ def test_every_interface_gives_the_same_users_and_rules(cli):  # noqa: F811
         for bad in {"max_per": {"kind": "2"}}, {"max_per": {"kind": 0}}, {"boost": ["kind=cof"]}:
             reply = client.post("/recommend", json={"user": "tea5"} | bad)
             assert reply.status_code == 422 and "brand=" in reply.json()["detail"]
+    assert "No item meets 'kind=te'" in cli("similar model tea-1 --boost kind=te:1").stderr
     assert cli("audience model tea-1").stdout.startswith("user,rank,score\n")

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+import polars
 import pytest
 from ranker.test_requests import trained as with_ranker
 from toy_models import interactions, with_vectors
@@ -206,6 +207,35 @@ def test_the_ranker_s_similar_items_obey_rules_from_beyond_its_candidates():
     rows = graphcf.update(model, block="e51").similar_items("e50", 50, max_per={"brand": 3})
     assert rare <= set(rows["id"]) and "e51" not in rows["id"]
     assert rows["score"] == sorted(rows["score"], reverse=True)
+
+
+def test_new_items_obey_the_rules_and_fill_lists():
+    """They join by rank, so the reference gives what a list may hold, and not its order."""
+    rng = np.random.default_rng(2)
+    log = {"user": rng.integers(400, size=4000), "item": rng.integers(ITEMS - 60, size=4000)}
+    catalog = polars.DataFrame({"item": range(ITEMS), **attributes()})
+    data = graphcf.read(polars.DataFrame(log), catalog=catalog)
+    model = graphcf.Filter(preset="chebycf-polynomial").fit(data, threads=1)
+    assert model.pipeline.new_items
+    for user, case in enumerate(cases(2)):
+        options = dict(case)
+        ruled = graphcf.update(model, block=options.pop("blocked"))
+        own = log["item"][log["user"] == user].tolist()
+        batch = ruled.recommend([user, 399], threads=1, **options)
+        for items, barred in (
+            (ruled.recommend(user, **options)["item"], own),
+            ([row.item for row in batch if row.user == user], own),
+            (ruled.recommend(9999, **options)["item"], []),
+            (ruled.similar_items(user, **options)["id"], [user]),
+            (ruled.similar_items(ITEMS - 1, **options)["id"], [ITEMS - 1]),
+        ):
+            # With its items first, a plain walk takes just those: each fits, and no other does.
+            order = dict.fromkeys(range(ITEMS), 0) | {x: ITEMS - at for at, x in enumerate(items)}
+            assert reference(case, order, barred, 0)[0] == items
+    for rule, meets in BOOSTS.items():
+        rows = model.recommend(0, ITEMS, boost={rule: 100}, seen=True)
+        found = [meets(row_of(item)) for item in rows["item"]]
+        assert found == sorted(found, reverse=True) and len(found) == ITEMS
 
 
 def test_candidates_are_ranked_under_the_rules():

@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -25,6 +25,9 @@ from graphcf.cli.options import (
 )
 from graphcf.cli.output import Output, output_options
 from graphcf.recommend.request import ITEM_OPTIONS, OPTIONS, Request
+
+if TYPE_CHECKING:
+    from graphcf import Recommender
 
 
 @click.command("recommend")
@@ -106,6 +109,7 @@ def recommend_command(
     report_unknown(cart, model.data.items, "items in --cart")
     for name in FILE_OPTIONS:
         report_unknown(options[name], model.data.items, f"items in --{name}")
+    _report_idle_boosts(model, request.boost)
     output.write(chunks)
 
 
@@ -149,7 +153,16 @@ def similar_command(
     else:
         allowed, denied = read_id_files(allow, deny)
         rules = {"filters": filters, "max_per": max_per, "boost": boost}
-        output.write([model.similar_items(item, k, allowed, denied, **rules)])
+        rows = model.similar_items(item, k, allowed, denied, **rules)
+        _report_idle_boosts(model, Request(boost=boost).boost)
+        output.write([rows])
+
+
+def _report_idle_boosts(model: "Recommender", boosts: dict[str, float] | None) -> None:
+    """Unlike a misspelt filter, a misspelt boost would not show in the list."""
+    for rule, amount in (boosts or {}).items():
+        if amount and not model.pipeline.eligibility.rules(Request(boost={rule: amount})).boosts:
+            click.echo(f"No item meets {rule!r:.60}, so its boost does nothing.", err=True)
 
 
 @click.command("audience")
