@@ -1,6 +1,6 @@
 """Add a column of embeddings to a catalogue, from the text of its other columns.
 
-    pip install huggingface_hub onnxruntime polars tokenizers
+    pip install huggingface_hub onnxruntime polars "tokenizers>=1"
     python examples/text_embeddings.py movies.csv movies.parquet title genres
     graphcf train ratings.csv --catalog movies.parquet
 
@@ -13,19 +13,18 @@ import numpy as np
 import onnxruntime
 import polars as pl
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 MODEL, BATCH = "Xenova/all-MiniLM-L6-v2", 64
 
 
 def embed(texts: list[str]) -> np.ndarray:
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_truncation(256)
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     session, vectors = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx")), []
     for start in range(0, len(texts), BATCH):
-        batch = tokenizer.encode_batch(texts[start : start + BATCH])
-        ids, mask = (np.array([getattr(e, n) for e in batch]) for n in ("ids", "attention_mask"))
+        some = texts[start : start + BATCH]
+        batch = tokenizer.encode_batch(some, padding=Padding(), truncation=Truncation(256))
+        ids, mask = (np.int64([getattr(e, n) for e in batch]) for n in ("ids", "attention_mask"))
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         tokens = session.run(None, inputs)[0]
         vectors.append((tokens * mask[..., None]).sum(1) / mask.sum(1, keepdims=True))

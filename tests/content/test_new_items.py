@@ -27,8 +27,8 @@ from graphcf.scoring import UserBatch
 from graphcf.server import create_app
 
 THEMES = "mug", "lamp", "kite", "sock", "tent", "drum"
-PROVEN, USERS = 180, 600
-NEW = [f"i{n}" for n in range(PROVEN, PROVEN + 36)]
+PROVEN, ALL, USERS = 180, 216, 600
+NEW = [f"i{n}" for n in range(PROVEN, ALL)]
 FILTER = {"preset": "chebycf-polynomial"}
 
 
@@ -37,7 +37,7 @@ def theme(one):
     return int(one[1:]) % len(THEMES)
 
 
-def catalog(size=PROVEN + len(NEW)):
+def catalog(size=ALL):
     numbers = np.arange(size)
     names = [f"{THEMES[n % 6].title()} no{n}" for n in numbers]
     columns = {"item": [f"i{n}" for n in numbers], "name": names}
