@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 import graphcf
 from benchmarks.common import Row, parser, record
 from benchmarks.scale.planted import write_graph
 from graphcf.data.catalog import Catalog
 
-TURNS, SECONDS, BATCH, BLOCKED = 5, 0.06, 512, 50
+TURNS, SECONDS, BATCH, BLOCKED, NEW_ITEMS = 5, 0.06, 512, 50, 1000
 VECTORS = {"dim": 64, "layers": 2, "batch_size": 45_000, "epochs": 6, "lr": 0.07, "stop_at": 1}
 CAP, BOOST = {"max_per": {"brand": 2}}, {"boost": {"brand=3": 0.5}}
 RULES: dict[str, dict[str, Any]] = {
@@ -33,6 +34,7 @@ RULES: dict[str, dict[str, Any]] = {
 
 
 def trained(name: str, tasks: Path, folder: Path) -> graphcf.Recommender:
+    name, _, more = name.partition("+")
     if not (path := folder / f"{name}.graphcf").exists():
         if name == "indexed":
             log = graphcf.read(write_graph(folder, 3_000_000, items=260_000)[0])
@@ -42,7 +44,7 @@ def trained(name: str, tasks: Path, folder: Path) -> graphcf.Recommender:
             model = graphcf.Auto() if name == "auto" else graphcf.LightGCN(**VECTORS)
             model.fit(log, threads=1).save(path)
     model, draws = graphcf.load(path), np.random.default_rng(0)
-    size, shares = len(model.data.all_items), 1 / np.arange(1, 501)
+    size, shares = len(model.data.items) + NEW_ITEMS * bool(more), 1 / np.arange(1, 501)
     assert model.scorer.vectors is not None
     vectors = model.scorer.vectors.item_vectors
     centres = vectors[draws.choice(len(vectors), 30)]
@@ -54,6 +56,9 @@ def trained(name: str, tasks: Path, folder: Path) -> graphcf.Recommender:
         ),
     }
     cells = {name: column.astype(str).tolist() for name, column in attributes.items()}
+    if more:
+        ids = model.data.items.decode(np.arange(len(vectors))) + [f"n{n}" for n in range(NEW_ITEMS)]
+        return graphcf.update(model, catalog=pl.DataFrame({"item": ids} | cells), threads=1)
     return model.with_data(replace(model.data, catalog=Catalog.from_columns([""] * size, cells)))
 
 
@@ -96,7 +101,7 @@ def measure(plain: graphcf.Recommender, kind: str) -> Row:
 def main() -> None:
     arguments = parser(__doc__, "tasks", threads=False)
     arguments.add_argument("folder", type=Path)
-    arguments.add_argument("--only", choices=(names := ["auto", "lightgcn", "indexed"]))
+    arguments.add_argument("--only", choices=(names := ["auto", "auto+new", "lightgcn", "indexed"]))
     args = arguments.parse_args()
     args.folder.mkdir(exist_ok=True)
     for name in [args.only] if args.only else names:
