@@ -116,7 +116,30 @@ def beside_implicit(results: Path) -> Iterator[Row]:
         yield cells
 
 
+def rules(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "rules.csv"):
+        model, request, items, ms, *_ = row.values()
+        first = {"Model": model, "Items": f"{int(items):,}", "Request": request}
+        ratios = {name.capitalize(): f"{float(x):.1f}" for name, x in list(row.items())[4:]}
+        yield first | {"No rules": duration(float(ms) / 1000)} | ratios
+
+
+def audiences(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "audiences.csv"):
+        active = [f"{int(n):,}" for name, n in row.items() if name.startswith("most active")]
+        yield {
+            "Earlier buyers": "Included" if row["repeats"] == "True" else "Left out",
+            "Items": f"all {int(row['count']):,}" if row["items"] == "all" else row["items"],
+            "Audience": f"{int(row['audience']):,}",
+            "Most active": " / ".join(active),
+            "Ratio": f"{float(row['ratio']):.2f}",
+            "Sets of 20": row["draws of 20"],
+        }
+
+
 TABLES = (
+    rules,
+    audiences,
     auto_beside_als,
     retail,
     filters,

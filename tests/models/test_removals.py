@@ -163,6 +163,8 @@ def test_blocks_hold_everywhere_and_wait_for_an_item_to_come(tmp_path):
     assert "soon" in everything
     assert new.export(tmp_path)["blocked"] == [item, "soon"]
     assert graphcf.update(new, block=item) is new
+    catalog = polars.DataFrame({"item": [item, "soon"], "brand": "Acme"})
+    assert not graphcf.update(new, catalog=catalog).recommend("C1001", filters="brand=Acme")
     assert graphcf.update(new, unblock=item).recommend("stranger") == old.recommend("stranger")
 
 
