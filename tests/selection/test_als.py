@@ -66,10 +66,18 @@ def test_a_budget_leaves_time_for_the_last_fit(monkeypatch, budget_clock, budget
     monkeypatch.setattr(ALS, "_fit", spy)
     budget_clock.monotonic = lambda: sum(seconds)
     with pytest.warns(UserWarning, match="cut ALS's search short"):
-        result = graphcf.compare(blocks()[0], "popular", budget=budget, threads=1)
+        result = graphcf.compare(blocks()[0], "popular", budget=budget, baselines="als", threads=1)
     assert seconds == [1] * (trials + 1)
     assert not result.failures
-    assert f"ALS's search had a budget of {budget} s" in str(result)
+    assert f"each tuned baseline about {budget} s a fit" in str(result)
+
+
+def test_with_no_time_a_fit_stops_after_a_round_and_its_recipe_says_so(budget_clock):
+    budget_clock.monotonic = lambda: 0.0  # so that the real clock is past every deadline
+    with pytest.warns(UserWarning, match="cut ALS's search short"):
+        hurried = ALS(**FIXED, budget=1e-9).fit(blocks()[0], threads=1)
+    assert hurried.recipe["settings"]["iterations"] == 1
+    assert same(hurried, ALS(**hurried.recipe["settings"]).fit(blocks()[0], threads=1))
 
 
 def test_repeats_count_and_are_recommended(shop):

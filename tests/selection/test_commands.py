@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import shutil
@@ -6,6 +7,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from manual import text_of
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
 
 import graphcf
 from graphcf.selection import tuning
@@ -27,7 +31,7 @@ def test_compare_runs_auto_by_default(cli):
     page = Path("r.html").read_text(encoding="utf-8")
     assert "Model comparison: orders.csv" in page
     assert "from 2024-10-01" in page
-    assert '"budget": 0.5' in page
+    assert "budget&nbsp;=&nbsp;0.5" in page
 
 
 def test_a_tuned_config_scores_the_same_in_train_and_in_compare(cli):
@@ -40,6 +44,48 @@ def test_a_tuned_config_scores_the_same_in_train_and_in_compare(cli):
     line = "s/train.csv --test s/test.csv --config mf.tuned.toml --repeats --json --out r.html"
     models = json.loads(cli(COMPARE.replace("orders.csv", line)).stdout)["models"]
     assert models["mf.tuned.toml"]["metrics"]["ndcg@20"]["mean"] == pytest.approx(expected)
+
+
+def test_lists_and_a_model_file_from_the_other_commands(cli):
+    cli("split orders.csv --out s")
+    cli("train s/train.csv --model filter --preset gf-cf --out old.graphcf --threads 1")
+    cli("recommend old.graphcf --all -k 20 --out served.parquet")
+    line = f"{COMPARE} --out r.html --model old.graphcf --lists now=served.parquet"
+    found = json.loads(cli(f"{line} --json").stdout)
+    assert (found["against"], found["decision"]) == ("now", "unclear")
+    assert found["models"]["now"]["metrics"] == found["models"]["old.graphcf"]["metrics"]
+    assert "lists-{fold}.csv" in cli(f"{line} --folds 2", 1).stderr
+
+
+def test_several_files_are_one_log_and_named_ones_are_one_table(cli):
+    header, *rows = Path("orders.csv").read_text(encoding="utf-8").splitlines(keepends=True)
+    Path("day=1.csv").write_text("".join([header, *rows[::2]]), encoding="utf-8")
+    Path("day=2.csv").write_text("".join([header, *rows[1::2]]), encoding="utf-8")
+    Path("deep").mkdir()
+    Path("deep/f.toml").write_text('model = "filter"\npreset = "gf-cf"')
+    flags = "--no-als --threads 1 --json --config deep/f.toml --out r.html"
+    one = json.loads(cli(f"compare day=1.csv day=2.csv {flags}").stdout)
+    tables = "--out t.csv --out t.md --out t.tex"
+    line = f"compare whole=orders.csv '@_&|%=day=1.csv' {flags} {tables}"
+    whole, half = json.loads(cli(line).stdout)["data"].values()
+    ours, alone = whole["models"]["f.toml"], one["models"]["f.toml"]
+    assert ours["metrics"] == alone["metrics"] != half["models"]["f.toml"]["metrics"]
+    assert ours["against_baseline"]["p_value"] > alone["against_baseline"]["p_value"]
+
+    mean = ours["metrics"]["ndcg@20"]["mean"]
+    with Path("t.csv").open(encoding="utf-8") as file:
+        found = {tuple(row.values())[:3]: row for row in csv.DictReader(file)}
+    assert float(found["whole", "returning", "f.toml"]["ndcg"]) == pytest.approx(mean)
+    assert ("'@_&|%", "history", "item cosine") in found
+    tokens = MarkdownIt().enable("table").parse(Path("t.md").read_text(encoding="utf-8"))
+    head, *_, last = (
+        [*map(text_of, row.children)] for row in SyntaxTreeNode(tokens).walk() if row.type == "tr"
+    )
+    assert head[-1] == "@_&|% ndcg@20"
+    assert last[2].startswith(f"{mean:.4f} ± ") and last[2].endswith("↑")
+    latex = Path("t.tex").read_text(encoding="utf-8")
+    assert r"\multicolumn{2}{c}{@\_\&\textbar{}\%}" in latex
+    assert rf"$\mathbf{{{mean:.4f}}}_" in latex
 
 
 def test_a_failed_model_is_reported_after_the_rest(cli):
@@ -67,6 +113,12 @@ def test_a_report_whose_folder_has_gone_is_saved_elsewhere(cli, monkeypatch, tmp
         (f"{COMPARE} --out r.html --model nope", "Unknown model"),
         (f"{COMPARE} --out r.html --test orders.csv --at 2024-06-01", "Drop one"),
         (f"{COMPARE} --out r.html --budget -1", "budget"),
+        (f"{COMPARE} --out r.html --against nope", "Choose from auto"),
+        (f"{COMPARE} --out r.html --folds 2 --test orders.csv", "Drop one"),
+        (f"{COMPARE} --out r.html --lists a=gone.csv", "No file matches"),
+        (f"{COMPARE} --out r.html --model gone.graphcf", "gone.graphcf"),
+        (f"{COMPARE} --out r.html b=orders.csv", "Write each as NAME=FILE"),
+        ("compare a=orders.csv b=orders.csv --out r.html --test c=orders.csv", "among a, b"),
         (f"{TUNE} --out orders.csv", "also an input"),
         (f"{TUNE} --set dims=3", "Did you mean 'dim'"),
         (f"{TUNE} --trials 0", "trials is 0"),

@@ -1,14 +1,22 @@
+"""The report, as text and in headless Chromium: on a desktop, on a phone and on paper."""
+
 import re
+import shutil
 from html.parser import HTMLParser
 
 import pytest
 from block_data import blocks
-from toy_models import interactions
+from playwright.sync_api import sync_playwright
+from toy_models import all_ids, interactions
 
 import graphcf
-from graphcf.selection.charts import Chart, round_ticks
+from graphcf.selection import report
+from graphcf.selection.charts import round_ticks
 
 MARKUP = '"><script>alert(1)</script>'
+LONG = "a_long_name_with_no_place_to_break_" * 2
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+A4_WIDTH = 688  # in CSS pixels, inside the margins
 
 
 class Page(HTMLParser):
@@ -30,26 +38,46 @@ class Page(HTMLParser):
         return [attributes for tag, attributes in self.tags if tag == name]
 
 
-def test_the_page_holds_the_figures_and_needs_nothing_else(shop, tmp_path):
-    models = {"mf": graphcf.MF(dim=4, epochs=10, temperature=0.2, popularity=0.2, half_life=0)}
-    result = graphcf.compare(shop, models, repeats=True, als=False, threads=1)
+@pytest.fixture(scope="module")
+def result(shop):
+    fixed = {"dim": 4, "temperature": 0.2, "popularity": 0.2, "half_life": 0}
+    models = {"mf": graphcf.MF(epochs=10, **fixed), LONG: graphcf.MF(epochs=1, stop_at=1, **fixed)}
+    lists = {"current": [dict.fromkeys(all_ids(shop.users)[5:], all_ids(shop.items)[:9])] * 2}
+    options = {"repeats": True, "folds": 2, "als": False, "threads": 1}
+    return graphcf.compare(shop, models, lists=lists, against="current", **options)
+
+
+def test_the_page_holds_the_figures_and_needs_nothing_else(result, tmp_path):
     page = Page(result, tmp_path / "report.html")
     assert result.verdict[0] in page.text
     for each in result.results:
-        for mean, low, high in each.measures.metrics.values():
+        for mean, low, high in each.section("metrics").values():
             assert f"{mean:.4f} {low:.4f} to {high:.4f}" in page.text
-        for part in each.measures.segments.values():
-            assert " ".join(f"{value.mean:.4f}" for value in part.values()) in page.text
-        assert f"{each.measures.coverage:.4f} {each.measures.novelty:.2f}" in page.text
-    for items in result.best_model.measures.examples.values():
-        names = result.train.catalog.names(items)
+        for name in "user_activity", "new_and_repeat":
+            assert " ".join(f"{v.mean:.4f}" for v in each.section(name).values()) in page.text
+        assert f"{each.mean('coverage'):.1%} {each.mean('novelty'):.2f}" in page.text
+    for items in result.best_model.examples.values():
+        names = result.yardstick.train.catalog.names(items)
         assert re.search("[ ✓↻]+".join(map(re.escape, names)), page.text)
-    assert len(page.every("circle")) == len(result.results)
-    assert [len(line["points"].split()) for line in page.every("polyline")][:1] == [10]
-    assert "mf: trials" in page.text
-    assert "mf: training" in page.text
+    assert re.search("mf: trials .* the starting settings: 0.* mf: training", page.text)
+    assert "users without a list, who score 0" in page.text
     assert not any({"src", "href"} & attributes.keys() for _, attributes in page.tags)
     assert not re.search(r"<script|url\(|@import|\bnan\b", page.source)
+
+
+def test_every_ticked_item_is_among_the_test_items_and_those_come_first(result):
+    ticked = 0
+    for example in report.examples(result):
+        _, *lists, (_, taken) = example.columns
+        hits = {item.id for _, items in lists for item in items if item.hit}
+        assert {item.id for item in taken[: len(hits)]} == hits
+        ticked += len(hits)
+    assert ticked
+
+
+def test_a_trial_that_auto_dropped_is_not_shown_as_its_training(result, monkeypatch):
+    monkeypatch.setattr(result.results[0], "curve", [{"run": "lightgcn", "epoch": 1, "loss": 2}])
+    assert not [p for p in report.panels(result) if p.title.startswith(result.results[0].label)]
 
 
 def test_users_text_stays_text(tmp_path):
@@ -57,7 +85,8 @@ def test_users_text_stays_text(tmp_path):
     histories = {f"{MARKUP}user{n}": [items[n], items[n - 1]] for n in range(4)}
     train = interactions(histories, dict.fromkeys(items, "<script>"))
     test = interactions(dict.fromkeys(histories, items))
-    result = graphcf.compare(train, {MARKUP: "filter"}, test=test, als=False, threads=1)
+    data, tests = ({MARKUP: half, "other": half} for half in (train, test))
+    result = graphcf.compare(data, {MARKUP: "filter"}, test=tests, als=False, threads=1)
     page = Page(result, tmp_path / "report.html", f"{MARKUP}\udcff")
     assert not page.every("script")
     assert "<script>" in page.texts
@@ -67,10 +96,12 @@ def test_users_text_stays_text(tmp_path):
 
 def test_hits_are_marked(tmp_path):
     train, _ = blocks()
-    test = interactions({"u17": ["g1i1"]})
+    test = interactions({"u17": ["g1i1"], "stranger": ["g1i1"]})
     result = graphcf.compare(train, "filter", test=test, k=2, als=False, threads=1)
     page = Page(result, tmp_path / "report.html")
-    assert [li["title"] for li in page.every("li") if li.get("class") == "hit"] == ["g1i1"]
+    assert [li["title"] for li in page.every("li") if li.get("class") == "hit"] == ["g1i1"] * 2
+    assert "Not proven: do not ship filter" in page.text
+    assert "1 of the 2 test users were new" in page.text
 
 
 @pytest.mark.parametrize("values", [[0, 0], [0.3, 0.3], [-33210, -26001], [0, 0.381], [1e-7, 3e-7]])
@@ -80,11 +111,76 @@ def test_ticks_span_the_values(values):
     assert ticks[0] <= min(values) * (1 + 1e-9) and max(values) <= ticks[-1] * (1 + 1e-9)
 
 
-def test_labels_cover_neither_labels_nor_points():
-    chart = Chart.around((400, 300), ("x", [1, 10]), ("y", [0, 1]), log_x=True)
-    assert chart.x.at(10) == (chart.x.start + chart.x.end) / 2
-    right, left, below = chart.labels([("name", 10, 0.5)] * 3)
-    assert left[0] + 30 < chart.x.at(10) < right[0] == below[0]
-    assert below[1] - right[1] >= 13
-    first, _ = chart.labels([("name", 10, 0.5), ("next", 12, 0.5)])
-    assert first == left
+@pytest.fixture(scope="module")
+def page(result, tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("There is no chromium on the PATH.")
+    result.save(path := tmp_path_factory.mktemp("report") / "report.html", "orders.csv")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        page.goto(path.as_uri())
+        yield page
+
+
+HIDDEN = """() => [...document.querySelectorAll("td, tbody th, li, p, figure, h1, h2, strong")]
+    .filter(each => !each.matches(".columns"))
+    .filter(each => {
+        const box = each.getBoundingClientRect();
+        return !box.height || box.left < 0 || box.right > innerWidth + 1
+            || each.scrollWidth > each.clientWidth + 1 && each.clientWidth;
+    }).map(each => each.outerHTML.slice(0, 200))"""
+SCALES = """table => [...table.querySelectorAll("td")].filter(cell => cell.querySelector("rect"))
+    .map(cell => [parseFloat(cell.textContent), cell.querySelector("rect").getBBox().width])"""
+
+
+@pytest.mark.parametrize(
+    ("media", "width", "height"),
+    [("screen", 1280, 720), ("screen", 390, 844), ("print", A4_WIDTH, 1000)],
+)
+def test_in_a_browser_nothing_is_cut_off_and_the_first_screen_decides(
+    page, result, media, width, height
+):
+    page.emulate_media(media=media)
+    page.set_viewport_size({"width": width, "height": height})
+    assert page.evaluate(HIDDEN) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    first = page.locator(".verdict")
+    assert (box := first.bounding_box())["y"] + box["height"] <= height
+    share = f"{result.best_model.mean('seen_share'):.0%} of a list is items that the user already"
+    for words in "hip ", "How sure that is", "Whom it serves badly", "fare worst", share:
+        assert words in first.inner_text()
+
+    for heading in "By user activity", "By item popularity", "By test period":
+        bars = page.locator(f"h2:text('{heading}') ~ table").first.evaluate(SCALES)
+        most, longest = max(bars)
+        assert [own for _, own in bars] == pytest.approx(
+            [longest * v / most for v, _ in bars], abs=1
+        )
+
+    times = page.locator("h2:text('Time against accuracy') ~ table").first.inner_text()
+    assert all(
+        re.search(rf"{r.label}.*?{r.seconds:.2f} s", times, re.S)
+        for r in result.results
+        if r.seconds
+    )
+    dots = page.locator(f"figure:has-text('{LONG}: training') circle")
+    assert dots.bounding_box()["width"] > 3
+    if width < 700 and media == "screen":  # a figure has its column's title beside it
+        title = "cell => getComputedStyle(cell, '::before').content"
+        assert page.locator("td").first.evaluate(title) == '"ndcg@20"'
+
+
+def test_on_paper_every_setting_is_printed_and_no_heading_ends_a_page(page, result):
+    pypdfium2 = pytest.importorskip("pypdfium2")
+
+    page.emulate_media(media="print")
+    sheets = [
+        s.get_textpage().get_text_bounded() for s in pypdfium2.PdfDocument(page.pdf(format="A4"))
+    ]
+    headings = page.locator("h2, h3").all_inner_texts()
+    assert not {sheet.splitlines()[-1].strip() for sheet in sheets} & set(headings)
+    text = re.sub(r"\s", "", "".join(sheets))
+    for each in result.results:
+        assert all(f"{found.mean:.4f}" in text for found in each.section("metrics").values())
+        assert all(f"{name}=" in text for name in each.recipe.get("settings", ()))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from graphcf.cli import demo, evaluate, lists, logs, selection, serve, train, update, vectors
+from graphcf.cli import compare, demo, evaluate, lists, logs, serve, train, tune, update, vectors
 from graphcf.core.errors import GraphCFError, was_interrupted
 from graphcf.core.resources import limit_library_threads
 
@@ -26,8 +26,8 @@ _COMMANDS = [
     vectors.index_command,
     vectors.export_command,
     serve.command,
-    selection.compare_command,
-    selection.tune_command,
+    compare.command,
+    tune.command,
     logs.fetch_command,
 ]
 _INTERRUPTED = 130  # as shells report SIGINT

@@ -122,6 +122,12 @@ class Evaluator:
     def user_ids(self, rows: np.ndarray) -> list[Any]:
         return self._users.decode(rows)
 
+    def item_id(self, number: int) -> Any:
+        if number < len(self.train.all_items):
+            return self.train.all_items.decode([number])[0]
+        found = self._test_items.decode((self._test_numbers == number).nonzero()[0])
+        return found[0] if found else "(an unknown item)"
+
     def item_numbers(self, ids: IdMap) -> np.ndarray:
         """The number of each of `ids`, or `n_items` if neither half has it."""
         numbers = self.train.all_items.translate(ids)

@@ -1,177 +1,231 @@
-"""The result of `compare`: its figures, what they mean, and its table."""
+"""The result of `compare`: its figures, and the tests between them."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, astuple, dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from graphcf.core.files import PathLike, atomic_path
-from graphcf.core.text import format_table
-from graphcf.data.interactions import Interactions
-from graphcf.selection import statistics
-from graphcf.selection.als import ALS
-from graphcf.selection.measuring import Measures, Yardstick
-from graphcf.selection.statistics import Difference, Estimate
+from graphcf.core.files import PathLike
+from graphcf.data.events import format_time
+from graphcf.evaluation.evaluator import PairCounts
+from graphcf.evaluation.given_lists import ListCounts
+from graphcf.selection import statistics, tables, verdict
+from graphcf.selection.folds import Folds
+from graphcf.selection.measuring import METRICS, REQUESTS, Key, Result, Yardstick
+from graphcf.selection.requests import TITLES
+from graphcf.selection.statistics import Difference, Estimate, run_means
+
+Counts = TypeVar("Counts", PairCounts, ListCounts)
 
 
-class Result(NamedTuple):
-    label: str
-    baseline: bool
-    recipe: dict[str, Any]
-    seconds: float
-    """The whole fit, with its choices on validation."""
-    curve: list[dict[str, Any]]
-    measures: Measures
+class KindResult(NamedTuple):
+    """One kind of request: the best of its baselines, and each model that answered it."""
 
-    @property
-    def score(self) -> float:
-        """The leading metric."""
-        return float(self.measures.per_user.mean())
+    name: str
+    baseline: Result
+    models: list[tuple[Result, Difference]]
 
     @property
-    def simple(self) -> bool:
-        return self.baseline and self.recipe["model"] != ALS.name
+    def key(self) -> Key:
+        return REQUESTS, self.name
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.name]
+
+    @property
+    def cases(self) -> int:
+        return sum(len(each.users) for each in self.baseline.samples[self.key].values())
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Comparison:
-    """Prints as a table and a verdict. `save` writes the report, and `to_dict` suits JSON."""
+    """Prints as a table and a verdict. `save` writes a report or a table; `to_dict` suits JSON."""
 
-    train: Interactions
     yardstick: Yardstick
-    split: str
-    seed: int
+    """The last fold's."""
+    split: Folds
+    fold_counts: list[PairCounts]
+    seeds: range
     threads: int
     results: list[Result]
     """The best first. A baseline goes before a model that only equals it."""
+    rivals: list[Result]
+    """The baselines of the other kinds of request."""
+    against: str | None
     failures: dict[str, str]
     notes: list[str]
+    differences: dict[str, Difference] = field(init=False)
+    """The leading metric of each entrant that is tested, against the reference's."""
 
-    @property
-    def best_baseline(self) -> Result:
-        return next(result for result in self.results if result.baseline)
+    def __post_init__(self) -> None:
+        self.metric, self.counts = f"ndcg@{self.yardstick.k}", total(self.fold_counts)
+        self.key: Key = METRICS, self.metric
+        self.results.sort(key=lambda result: (-self.score(result), result.role == "model"))
+        self.by_label = {result.label: result for result in self.results}
+        self.best_baseline = next(result for result in self.results if result.baseline)
+        self.reference = next(result for result in self.results if result.role != "model")
+        if self.against is not None:
+            self.reference = self.by_label[self.against]
+        self.differences = {
+            result.label: self.paired(result, self.key)
+            for result in self.results
+            if result is not self.reference and (self.against or not result.baseline)
+        }
+        self.notes += verdict.cautions(self)
 
-    @property
-    def best_model(self) -> Result | None:
-        """The best chosen model that clearly beats the baselines, or else the best of all."""
-        models = [result for result in self.results if not result.baseline]
-        return next(filter(self._clearly_better, models), next(iter(models), None))
+    def score(self, result: Result) -> float:
+        return result.estimates[self.key].mean
+
+    def paired(self, result: Result, key: Key, other: Result | None = None) -> Difference:
+        return statistics.paired(result.samples[key], (other or self.reference).samples[key])
 
     @cached_property
-    def differences(self) -> dict[str, Difference]:
-        """Each chosen model's leading metric against the best baseline's."""
-        models = {r.label: r.measures.per_user for r in self.results if not r.baseline}
-        return statistics.differences(models, self.best_baseline.measures.per_user)
+    def best_model(self) -> Result | None:
+        """The best chosen model that clearly beats the reference, or else the best of all."""
+        tested = [self.by_label[label] for label in self.differences]
+        models = [each for each in tested if each.role == "model"] or tested
+        clear = (each for each in models if self.differences[each.label].sign > 0)
+        return next(clear, next(iter(models), None))
+
+    @property
+    def decision(self) -> str | None:
+        """Of the best model: `ship`, `keep` if it is clearly worse, or `unclear`."""
+        if (model := self.best_model) is None:
+            return None
+        return ("unclear", "ship", "keep")[self.differences[model.label].sign]
 
     @property
     def winner(self) -> str | None:
-        """A model that clearly beats the baselines, or a baseline that none beats at all."""
-        first, model = self.results[0], self.best_model
-        if first.baseline:
-            return first.label if first.score else None
-        return model.label if model and self._clearly_better(model) else None
+        """A model that clearly beats the reference, or the reference if none is even ahead."""
+        model, base = self.best_model, self.score(self.reference)
+        if model and self.decision == "ship":
+            return model.label
+        is_ahead = any(self.score(self.by_label[label]) > base for label in self.differences)
+        return self.reference.label if base and not is_ahead else None
 
     @property
     def verdict(self) -> list[str]:
         """A headline, then the sentences that support it."""
-        baseline, model, metric = self.best_baseline, self.best_model, self.yardstick.metric
-        if not self.results[0].score:
-            return ["Nothing wins.", "No list holds any item of the test set."]
-        if model is None:
-            return [f"The best baseline is {baseline.label}.", "No other model has a result."]
-        difference = self.differences[model.label]
-        if self.winner == model.label:
-            headline = f"{model.label} beats the best baseline, {baseline.label}."
-        elif self.winner is None:
-            headline = f"No model clearly beats the baseline {baseline.label}."
-        else:
-            kind = "simple baseline" if baseline.simple else "baseline"
-            headline = f"The {kind} {baseline.label} wins: no model beats it."
-        doubt = "unlikely to be chance" if difference.significant else "which could be chance"
-        detail = (
-            f"{model.label} scores {model.score:.4f} on {metric} against {baseline.score:.4f}: "
-            f"{self.gain(model)}, {doubt} (p {p_text(difference.p_value, '= ')})."
-        )
-        if model.score == baseline.score:
-            detail = f"{model.label} only equals its {metric} of {baseline.score:.4f}."
-        return [headline, detail, *self._beaten_by_simple(model)]
+        return verdict.findings(self)
 
-    def gain(self, result: Result) -> str:
-        """The gain over the best baseline: as a share, unless the baseline scores 0."""
-        base = self.best_baseline.score
-        return f"{result.score / base - 1:+.1%}" if base else f"{result.score:+.4f}"
+    @cached_property
+    def kinds(self) -> list[KindResult]:
+        """Their tests are a family of their own."""
+        baselines, tests = {}, {}
+        for name in TITLES:
+            key = REQUESTS, name
+            if rivals := [each for each in self.rivals if key in each.samples]:
+                baselines[name] = best = max(rivals, key=lambda each: each.estimates[key].mean)
+                models = (each for each in self.results if key in each.samples)
+                tests |= {(name, each): self.paired(each, key, best) for each in models}
+        tests = statistics.corrected(tests)
+        return [
+            KindResult(name, best, [(m, test) for (own, m), test in tests.items() if own == name])
+            for name, best in baselines.items()
+        ]
+
+    @cached_property
+    def rule_costs(self) -> dict[str, Difference]:
+        """For each model, the change that the rules make."""
+        ruled = {each.without_rules: each for each in self.results if each.without_rules}
+        tests = {n: self.paired(each, self.key, self.by_label[n]) for n, each in ruled.items()}
+        return statistics.corrected(tests)
+
+    @cached_property
+    def list_counts(self) -> dict[str, ListCounts]:
+        return {each.label: total(each.list_counts) for each in self.results if each.list_counts}
 
     def __repr__(self) -> str:
-        k, results, tests = self.yardstick.k, self.results, self.differences
-        leading = [r.measures.metrics[self.yardstick.metric] for r in results]
-        columns: dict[str, list[Any]] = {
-            "model": [r.label + " (baseline)" * r.baseline for r in results],
-            self.yardstick.metric: [each.mean for each in leading],
-            "95% interval": [f"{each.low:.4f}-{each.high:.4f}" for each in leading],
-            "gain": [self.gain(r) if r.label in tests else "" for r in results],
-            "p": [p_text(tests[r.label].p_value) if r.label in tests else "" for r in results],
-            f"recall@{k}": [r.measures.metrics[f"recall@{k}"].mean for r in results],
-            f"coverage@{k}": [r.measures.coverage for r in results],
-            "fit": [f"{r.seconds:6.1f} s" for r in results],
-        }
-        return "\n".join([format_table(columns), "", *self.verdict, *self.notes])
+        return tables.terminal(self)
 
     def to_dict(self) -> dict[str, Any]:
+        starts = [cut and format_time(cut) for cut in self.split.cuts]
         return {
-            "metric": self.yardstick.metric,
+            "metric": self.metric,
             "verdict": " ".join(self.verdict),
+            "decision": self.decision,
             "winner": self.winner,
             "best_baseline": self.best_baseline.label,
-            "split": self.split,
+            "against": self.reference.label,
+            "split": self.split.description,
+            "folds": [
+                {"test_from": start, "counts": asdict(counts)}
+                for start, counts in zip(starts, self.fold_counts, strict=True)
+            ],
+            "seeds": list(self.seeds),
             "repeats": self.yardstick.evaluator.repeats,
-            "counts": asdict(self.yardstick.evaluator.counts),
+            "counts": asdict(self.counts),
             "models": {result.label: self._described(result) for result in self.results},
+            "requests": {kind.name: _of_kind(kind) for kind in self.kinds},
             "failures": self.failures,
             "notes": self.notes,
         }
 
     def save(self, path: PathLike, title: str = "") -> None:
-        """Write the report: one HTML file that needs nothing else. `title` names the data."""
-        from graphcf.selection.report import render
-
-        with atomic_path(path) as temporary:
-            temporary.write_text(render(self, title), encoding="utf-8", errors="replace")
-
-    def _clearly_better(self, model: Result) -> bool:
-        difference = self.differences[model.label]
-        return difference.significant and difference.estimate.mean > 0
-
-    def _beaten_by_simple(self, told: Result) -> list[str]:
-        simple = next((result for result in self.results if result.simple), None)
-        if simple is None:
-            return []
-        losers = [
-            result.label
-            for result in self.results
-            if not result.baseline
-            and result.score < simple.score
-            and (result is not told or simple is not self.best_baseline)
-        ]
-        if not losers:
-            return []
-        return [f"The simple baseline {simple.label} scores higher than {', '.join(losers)}."]
+        """Write a table if `path` ends in .csv, .md or .tex, and otherwise the HTML report."""
+        tables.save({title: self}, path, title)
 
     def _described(self, result: Result) -> dict[str, Any]:
-        measures, k, test = result.measures, self.yardstick.k, self.differences.get(result.label)
+        k, counts = self.yardstick.k, self.list_counts.get(result.label)
         return {
             "baseline": result.baseline,
-            "metrics": _plain(measures.metrics),
-            f"coverage@{k}": measures.coverage,
-            f"novelty@{k}": measures.novelty,
-            "against_baseline": test and test.estimate._asdict() | {"p_value": test.p_value},
-            **{breakdown: _plain(parts) for breakdown, parts in measures.segments.items()},
+            **{
+                name: _plain(result.section(name)) for name in (METRICS, *self.yardstick.breakdowns)
+            },
+            f"coverage@{k}": result.mean("coverage"),
+            f"novelty@{k}": result.mean("novelty"),
+            "against_baseline": _of_test(self.differences.get(result.label)),
+            "with_rules": _of_test(self.rule_costs.get(result.label)),
+            "runs": run_means(result.samples[self.key]).tolist(),
+            "lists": counts and asdict(counts),
             "fit_seconds": result.seconds,
             "recipe": result.recipe,
         }
 
 
-def p_text(p_value: float, equals: str = "") -> str:
-    return "< 0.001" if p_value < 0.001 else f"{equals}{p_value:.3f}"
+class Comparisons(dict[str, Comparison]):
+    """One for each data set, by name. It prints and saves as one table."""
+
+    @property
+    def failures(self) -> dict[str, str]:
+        return {f"{m} on {n}": why for n, each in self.items() for m, why in each.failures.items()}
+
+    def __repr__(self) -> str:
+        parts = [f"{name}\n\n{each}" for name, each in self.items()]
+        return "\n\n".join([*parts, tables.terminal_overview(self)])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"data": {name: each.to_dict() for name, each in self.items()}}
+
+    def save(self, path: PathLike, title: str = "") -> None:
+        tables.save(self, path, title)
+
+
+def correct_together(comparisons: Iterable[Comparison]) -> None:
+    """The tests of one table are one family, whatever data sets they are on."""
+    tests = {(each, label): t for each in comparisons for label, t in each.differences.items()}
+    for (comparison, label), test in statistics.corrected(tests).items():
+        comparison.differences[label] = test
+
+
+def total(counts: Sequence[Counts]) -> Counts:
+    """Over the folds, so that a user counts once in each."""
+    return type(counts[0])(*map(sum, zip(*map(astuple, counts), strict=True)))
 
 
 def _plain(estimates: dict[str, Estimate]) -> dict[str, dict[str, float]]:
     return {name: each._asdict() for name, each in estimates.items()}
+
+
+def _of_test(test: Difference | None) -> dict[str, float] | None:
+    return test and test.estimate._asdict() | {"p_value": test.p_value}
+
+
+def _of_kind(kind: KindResult) -> dict[str, Any]:
+    models = {
+        model.label: model.estimates[kind.key]._asdict() | {"against_baseline": _of_test(test)}
+        for model, test in kind.models
+    }
+    baseline = {"name": kind.baseline.label} | kind.baseline.estimates[kind.key]._asdict()
+    return {"cases": kind.cases, "baseline": baseline, "models": models}

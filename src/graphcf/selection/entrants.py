@@ -1,80 +1,187 @@
-"""Which models a comparison holds: the chosen ones, and the baselines that the data allows."""
+"""What a comparison holds: the chosen models, trained ones, given lists, and the baselines."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from graphcf.core.errors import ConfigError
+from graphcf.core.text import counted
+from graphcf.data.events import format_time
 from graphcf.data.interactions import Interactions
+from graphcf.evaluation.report import ranked_lists
 from graphcf.graph.edge_weights import span_in_days
-from graphcf.models import DEFAULT_MODEL, Auto, Model, create
-from graphcf.models.baselines import BuyAgain, Popular, Recent
+from graphcf.io.ranked_lists import RankedLists
+from graphcf.io.sources.paths import is_path
+from graphcf.models import DEFAULT_MODEL, MODELS, Auto, Model, create
+from graphcf.models.baseline_search import TunedBaseline
+from graphcf.recommend.recommender import Recommender, load
 from graphcf.recommend.request import as_list
 from graphcf.selection.als import ALS
+from graphcf.training.memory import available_memory
 
-Choices = str | Model | Iterable[str | Model] | Mapping[str, str | Model]
+Choice = str | os.PathLike[str] | Model | Recommender
+Choices = Choice | Iterable[Choice] | Mapping[str, Choice]
+Finished = Sequence[Recommender | RankedLists]
+"""What needs no training here, with an entry for each fold."""
+
+TUNED = "cosine", "rp3beta", "ease", ALS.name
+"""The cheapest first, so that what they leave of a budget goes to ALS."""
+_MOST_COST = 3e10  # of one fit of an item table that nobody asked for: EASE on about 11,000 items
+_FEWEST_FITS = 3  # with time for fewer, an item table would be untuned and overrun the budget
 
 
-def chosen(models: Choices, repeats: bool, budget: float | None, als: bool) -> dict[str, Model]:
-    """The user's models by label, under the rules that the whole comparison shares."""
-    named: dict[str, Model] = {}
+class Entries(NamedTuple):
+    """What the caller asked for, checked as far as can be without the data."""
+
+    models: dict[str, Model | Recommender]
+    lists: dict[str, Any]
+    tuned: list[str]
+    """The tuned baselines that join if they fit."""
+
+
+def entries(
+    models: Choices,
+    lists: Mapping[str, Any] | None,
+    baselines: str | Iterable[str] | None,
+    als: bool,
+    against: str | None,
+    repeats: bool,
+    budget: float | None,
+) -> Entries:
+    if lists is not None and not isinstance(lists, Mapping):
+        raise ConfigError('lists maps a name to a file or a frame, as in {"current": frame}.')
     if isinstance(models, Mapping):
         named = {str(label): _model(each) for label, each in models.items()}
     else:
-        for model in map(_model, as_list(models)):
-            named[repr(model) if model.given or model.preset else model.name] = model
-    named = named or {DEFAULT_MODEL: Auto()}
+        named = {_label(each, model := _model(each)): model for each in as_list(models)}
+    named, lists = named or {DEFAULT_MODEL: Auto()}, {str(n): v for n, v in (lists or {}).items()}
+    if both := named.keys() & lists.keys():
+        raise ConfigError(f"The name {both.pop()!r} is given twice. Choose another for the lists.")
+    wanted = [str(name).lower() for name in as_list(() if baselines is None else baselines)]
+    if unknown := [name for name in wanted if name not in TUNED]:
+        raise ConfigError(f"{unknown[0]!r} is no tuned baseline. Choose from {', '.join(TUNED)}.")
+    wanted += [against] if against in TUNED else []
+    named |= {n: _model(n) for n in TUNED if n in wanted and n not in {*named, *lists}}
+    tuned = [n for n in TUNED if als and baselines is None and n not in {*named, *lists}]
+    known = [*named, *lists, "popular", "recent", *["buy-again"] * repeats, *tuned]
+    if against is not None and against not in known:
+        names = ", ".join(dict.fromkeys(known))
+        raise ConfigError(f"against is {against!r}, which is not compared. Choose from {names}.")
     if budget is not None:
-        Auto(budget=budget)  # for its check, which should not wait until ALS is built
-        if not als and not any("budget" in model._fields for model in named.values()):
+        Auto(budget=budget)  # for its check
+        if not tuned and not any(map(takes_budget, named.values())):
             raise ConfigError(
-                "budget is for the model auto and for ALS, and neither is compared. Drop it."
+                "budget is for the model auto and the tuned baselines, and none is compared. "
+                "Drop it."
             )
-    return {label: _ruled(model, repeats, budget) for label, model in named.items()}
+    return Entries(named, lists, tuned)
 
 
-def with_baselines(
-    models: Mapping[str, Model], train: Interactions, repeats: bool, budget: float | None, als: bool
-) -> tuple[dict[str, Model], list[str]]:
-    """Every model in the order of training, and a note on any baseline that is held back."""
-    baselines, notes = [Popular(repeats=repeats)], []
-    if span_in_days(train) > 0:
-        baselines.append(Recent(repeats=repeats))
-    if repeats:
-        baselines.append(BuyAgain())
-    entrants: dict[str, Model] = {model.name: model for model in baselines}
-    if ALS.name not in models and not als:
-        notes.append("ALS, often the strongest baseline, was left out on request.")
-    elif ALS.name not in models:
+def takes_budget(entrant: object) -> bool:
+    return isinstance(entrant, Model) and "budget" in entrant._fields
+
+
+def line_up(
+    asked: Entries,
+    data: Interactions,
+    train: Interactions,
+    name: str,
+    cuts: list[int | None],
+    repeats: bool,
+    seconds_each: float | None,
+    device: Any,
+) -> tuple[dict[str, Model | Finished], list[str]]:
+    """Every entrant in the order of running, and a note on any baseline that is held back."""
+    simple = ["popular", *["recent"] * (span_in_days(train) > 0), *["buy-again"] * repeats]
+    entrants: dict[str, Model | Finished] = {}
+    for label, source in asked.lists.items():
+        sources = _for_each_fold(label, source, name, cuts)
+        entrants[label] = [_finished(each, data) for each in sources]
+    baselines, notes = {each: create(each) for each in simple}, []
+    for each in asked.tuned:
         try:
-            entrants[ALS.name] = _ruled(ALS(), repeats, budget)
+            baselines[each] = _affordable(each, train, seconds_each, device)
         except ConfigError as error:
-            notes.append(f"ALS, often the strongest baseline, was left out. {error}")
-    for label, model in models.items():
-        if label in entrants and type(model) is not type(entrants[label]):
+            notes.append(f"The baseline {each} was left out. {error}")
+    if not asked.tuned and not any(isinstance(m, TunedBaseline) for m in asked.models.values()):
+        notes.append("ALS and the other tuned baselines, often the strongest, were left out.")
+    for label, model in (baselines | asked.models).items():
+        if label in entrants or type(model) is not type(baselines.get(label, model)):
             raise ConfigError(f"The label {label!r} belongs to a baseline. Choose another.")
+        if isinstance(model, Recommender):
+            entrants[label] = [model] * len(cuts)
+            continue
+        entrants[label] = model = model._given_only(
+            model.given | {"repeats": True} if repeats else model.given
+        )
         if model.settings_for(train)["repeats"] and not repeats:
             raise ConfigError(
                 f"{label} recommends repeats, and all models must follow one rule. Add --repeats."
             )
-    entrants |= models
-    if budget is not None and any(isinstance(model, ALS) for model in entrants.values()):
-        notes.append(f"ALS's search had a budget of {budget:g} s. With none, it may score higher.")
     return entrants, notes
 
 
-def _ruled(model: Model, repeats: bool, budget: float | None) -> Model:
-    changes: dict[str, Any] = {"repeats": True} if repeats else {}
-    if budget is not None and "budget" in model._fields:
-        changes["budget"] = budget
-    return model._given_only(model.given | changes)
+def _affordable(name: str, train: Interactions, seconds: float | None, device: Any) -> Model:
+    model = ALS() if name == ALS.name else create(name)
+    sized, fix = model._for(train), f"--baseline {name} runs it anyway."
+    if name != ALS.name:
+        if sized._memory(train, device) > available_memory(device, 1):
+            raise ConfigError("It needs more memory than is free.")
+        if seconds is not None and _FEWEST_FITS * sized._cost() / 1e9 > seconds:
+            raise ConfigError(f"The budget is too short for it. {fix}")
+        if sized._cost() > _MOST_COST:
+            raise ConfigError(f"It would be slow on {len(train.items):,} items. {fix}")
+    return model
 
 
-def _model(choice: Any) -> Model:
-    if isinstance(choice, Model):
-        return choice
-    if not isinstance(choice, str):
+def _for_each_fold(label: str, source: Any, name: str, cuts: list[int | None]) -> list[Any]:
+    """Nothing shows when lists were made, so one set of them cannot be trusted in every fold."""
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if is_path(source):
+        path, numbers = os.fspath(source).replace("{data}", name), range(1, len(cuts) + 1)
+        sources = list(dict.fromkeys(path.replace("{fold}", str(n)) for n in numbers))
+    if len(sources) == 1 and (isinstance(sources[0], Recommender) or is_model_file(sources[0])):
+        return sources * len(cuts)
+    if len(sources) != len(cuts):
+        times = ", ".join(format_time(cut) for cut in cuts if cut is not None)
         raise ConfigError(
-            f"A {type(choice).__name__} is not a model to compare. "
-            "Give a name, or an untrained model such as graphcf.LightGCN()."
+            f"{label} has {counted(len(sources), 'set')} of lists for {counted(len(cuts), 'fold')}."
+            " Give one for each, named as in lists-{fold}.csv and numbered from 1"
+            + (f", made from the events before {times} UTC." if times else ".")
         )
-    return ALS() if choice.lower() == ALS.name else create(choice)
+    return sources
+
+
+def _finished(source: Any, data: Interactions) -> Recommender | RankedLists:
+    if isinstance(source, Recommender):
+        return source
+    return load(source) if is_model_file(source) else ranked_lists(source, data)
+
+
+def is_model_file(source: Any) -> bool:
+    """A tensor file begins with its header's length in 8 bytes, and then that header in JSON."""
+    if not (is_path(source) and Path(source).is_file()):
+        return False
+    with Path(source).open("rb") as file:
+        return file.read(10)[4:] == b'\0\0\0\0{"'
+
+
+def _model(choice: Any) -> Model | Recommender:
+    if isinstance(choice, Model | Recommender):
+        return choice
+    if not isinstance(choice, str | os.PathLike):
+        raise ConfigError(
+            f"A {type(choice).__name__} is not a model to compare. Give a name, a model such as "
+            "graphcf.LightGCN(), or a model file. Lists go in lists={name: frame}."
+        )
+    if (name := os.fspath(choice).lower()) == ALS.name:
+        return ALS()
+    is_file = name not in MODELS and (Path(choice).is_file() or Path(choice).suffix)
+    return load(Path(choice)) if is_file else create(name)
+
+
+def _label(choice: Any, model: Model | Recommender) -> str:
+    if isinstance(model, Recommender):
+        return Path(choice).name if is_path(choice) else f"trained {model.recipe.get('model')}"
+    return repr(model) if model.given or model.preset else model.name

@@ -1,101 +1,193 @@
-"""Every figure of a comparison for one model, gathered chunk by chunk."""
+"""Every figure of a comparison: measured on a fold, and gathered over folds and seeds."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from graphcf.backends import Backend
+from graphcf.data.interactions import Interactions
 from graphcf.evaluation.evaluator import Evaluator
+from graphcf.evaluation.given_lists import GivenLists, ListCounts
 from graphcf.evaluation.metrics import user_metrics
-from graphcf.recommend.pipeline import Pipeline
-from graphcf.recommend.request import Request
-from graphcf.scoring import Signal
-from graphcf.selection import segments
-from graphcf.selection.statistics import Estimate, estimate
+from graphcf.io.ranked_lists import RankedLists
+from graphcf.selection import requests, segments
+from graphcf.selection.segments import ACTIVITY, BARRED, Group
+from graphcf.selection.serving import Served
+from graphcf.selection.statistics import Estimate, Scores, estimate
 
-_EXAMPLE_LENGTH = 10
+METRICS, REQUESTS, HITS = "metrics", "requests", "hits_by_activity"
+EXAMPLE_LENGTH = 10
+
+Key = tuple[str, str]
+"""METRICS and a metric, a breakdown and a segment's label, or REQUESTS and a kind."""
 
 
-class Measures(NamedTuple):
-    metrics: dict[str, Estimate]
-    per_user: np.ndarray
-    """The leading metric, for each of the evaluator's rows."""
-    coverage: float
-    novelty: float
-    """The mean of −log₂(the share of training users who have the item) over all lists."""
-    seen_share: float
-    """The share of the lists' places that hold an item from the user's history."""
-    segments: dict[str, dict[str, Estimate]]
-    """By breakdown, then by the segment's label."""
-    examples: dict[int, list[int]]
-    """The top of each example user's list."""
+@dataclass(eq=False)
+class Result:
+    """One entrant's figures. Its recipe, curve and examples are the last fold's first seed's."""
+
+    label: str
+    role: str
+    """`model`, `lists`, `baseline` or, for one that is not tuned, `simple baseline`."""
+    about: str = ""
+    """What its lists go by, in plain words."""
+    without_rules: str | None = None
+    """If its lists follow rules: the label of the same model without them."""
+    recipe: dict[str, Any] = field(default_factory=dict)
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    examples: dict[int, list[int]] = field(default_factory=dict)
+    samples: dict[Key, dict[int, Scores]] = field(default_factory=lambda: defaultdict(dict))
+    runs: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """Each run's `seconds` to fit, and its lists' `coverage`, `novelty` and `seen_share`."""
+    list_counts: list[ListCounts] = field(default_factory=list)
+
+    @property
+    def baseline(self) -> bool:
+        return self.role.endswith("baseline")
+
+    @property
+    def seconds(self) -> float | None:
+        """Of one whole fit, with its choices on validation."""
+        return self.mean("seconds")
+
+    @cached_property
+    def estimates(self) -> dict[Key, Estimate]:
+        return {key: estimate(sample) for key, sample in self.samples.items()}
+
+    def section(self, name: str) -> dict[str, Estimate]:
+        return {label: each for (own, label), each in self.estimates.items() if own == name}
+
+    def mean(self, name: str) -> float | None:
+        return float(np.mean(self.runs[name])) if name in self.runs else None
+
+    def add(self, key: Key, fold: int, users: np.ndarray, values: np.ndarray) -> None:
+        """One more seed's values."""
+        earlier = [self.samples[key][fold].values] if fold in self.samples[key] else []
+        self.samples[key][fold] = Scores(users, np.vstack([*earlier, values], dtype=np.float32))
 
 
 class Yardstick:
-    """What all the models of a comparison are measured against. It is fixed before any is seen."""
+    """What every entrant is measured against in one fold. It is fixed before any is seen.
 
-    def __init__(self, evaluator: Evaluator, k: int, seed: int) -> None:
-        self.evaluator, self.k, self.metric = evaluator, k, f"ndcg@{k}"
-        self.breakdowns = {
-            "user_activity": segments.by_activity(evaluator),
-            "item_popularity": segments.by_popularity(evaluator),
-            "new_and_repeat": segments.by_repetition(evaluator),
+    `data` is the whole log, if there are several folds of it.
+    """
+
+    def __init__(
+        self,
+        fold: int,
+        data: Interactions | None,
+        halves: tuple[Interactions, Interactions],
+        k: int,
+        repeats: bool,
+        seed: int,
+        backend: Backend,
+        groups: dict[str, list[Group]] | None = None,
+    ) -> None:
+        self.fold, self.k, (self.train, self.test) = fold, k, halves
+        self._data, self._seed, self._backend = data, seed, backend
+        self.evaluator = evaluator = Evaluator(*halves, repeats=repeats)
+        self.groups = groups or segments.groups_of(evaluator)
+        self.breakdowns = segments.segments_of(evaluator, self.groups)
+        rng = np.random.default_rng(seed)
+        self.example_users = {
+            part.label: int(rng.choice(np.flatnonzero(part.n_relevant)))
+            for part in self.breakdowns[ACTIVITY]
         }
-        rng, history = np.random.default_rng(seed), evaluator.history
-        self.example_users = [
-            int(rng.choice(np.flatnonzero(group.n_relevant)))
-            for group in self.breakdowns["user_activity"]
+        self._users = self._lasting(self.train)
+
+    @cached_property
+    def _new(self) -> Evaluator:
+        return Evaluator(self.train, self.test, new_users=True, may_be_empty=True)
+
+    @cached_property
+    def kinds(self) -> list[requests.Kind]:
+        """With owners who have the same numbers in every fold."""
+        asked = self.evaluator, self._new, self.test, self.k, self._seed, self._backend
+        users = self._lasting(self.test)
+        items = self._lasting(self.test, "all_items")
+        return [
+            kind._replace(owners=(items if kind.name == "audience" else users)[kind.owners])
+            for kind in requests.kinds_of(*asked)
         ]
-        degrees = history.item_degrees()
-        self._surprise = -np.log2(degrees / history.n_users)
 
-    def metric_of(self, breakdown: str) -> str:
-        """Recall if a segment has only some of a user's items, since the rest take up ranks."""
-        return self.metric if breakdown == "user_activity" else f"recall@{self.k}"
+    def _lasting(self, half: Interactions, side: str = "all_users") -> np.ndarray:
+        """Its ids' numbers in the whole log, or else numbers past those."""
+        own = getattr(half, side)
+        if self._data is None:
+            return np.arange(len(own), dtype=np.int32)
+        numbers = (whole := getattr(self._data, side)).translate(own)
+        return np.where(numbers < 0, len(whole) + np.arange(len(own)), numbers).astype(np.int32)
 
-    def measure(self, scorer: Signal | Pipeline, backend: Backend) -> Measures:
+    def measure_model(self, result: Result, served: Served, with_kinds: bool) -> None:
+        evaluator = self.evaluator
+        self._measure(result, lambda rows, seen: served.lists(evaluator.batch(rows), self.k, seen))
+        for kind in self.kinds if with_kinds else ():
+            result.add((REQUESTS, kind.name), self.fold, kind.owners, kind.scores(served))
+
+    def measure_lists(self, result: Result, lists: RankedLists) -> None:
+        given = GivenLists(lists, self.evaluator, self.k)
+        given.check(self.evaluator, f"the lists {result.label!r}")
+        result.list_counts.append(given.counts)
+        self._measure(result, lambda rows, _: given.of(rows))
+        new, given = self._new, GivenLists(lists, self._new, self.k)
+        for kind in self.kinds if given.counts.missing_users < new.n_users else ():
+            if kind.name == requests.NEWCOMER:
+                hits, wanted = new.hits(new.rows, given.of(new.rows)), new.n_relevant[new.rows]
+                values = requests.ndcg(hits, wanted, self.k)
+                result.add((REQUESTS, kind.name), self.fold, kind.owners, values)
+
+    def _measure(self, result: Result, lists: Callable[[np.ndarray, bool], np.ndarray]) -> None:
         evaluator, history = self.evaluator, self.evaluator.history
-        chunks: dict[str | tuple[str, str], list[np.ndarray]] = defaultdict(list)
-        exposure, seen_places, examples = np.zeros(history.n_items), 0, {}
-        for rows, top in evaluator.lists(scorer, backend, self.k):
-            hits, seen = evaluator.hits(rows, top), self._seen(rows, top)
-            for name, values in user_metrics(hits, evaluator.n_relevant[rows], [self.k]):
-                chunks[name].append(values)
-            for breakdown, parts in self.breakdowns.items():
-                for part in parts:
-                    n_relevant = part.n_relevant[rows]
-                    found = hits & part.holds(top, seen)
-                    if part.barred:
-                        fresh = evaluator.lists_of(
-                            rows, scorer, backend, Request(k=self.k, seen=False)
-                        )
-                        found = evaluator.hits(rows, fresh)
-                    some = n_relevant > 0
-                    metrics = dict(user_metrics(found[some], n_relevant[some], [self.k]))
-                    chunks[breakdown, part.label].append(metrics[self.metric_of(breakdown)])
-            exposure += np.bincount(top[top >= 0], minlength=history.n_items)
-            seen_places += int(seen.sum())
-            for at in np.flatnonzero(np.isin(rows, self.example_users)):
-                examples[int(rows[at])] = top[at][top[at] >= 0][:_EXAMPLE_LENGTH].tolist()
-
-        means = {key: estimate(np.concatenate(values)) for key, values in chunks.items()}
+        chunks: dict[Key, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+        exposure, seen_places, examples = np.zeros(evaluator.n_items + 1), 0, {}
+        for rows in evaluator.chunks(self.k):
+            top, seen = lists(rows, evaluator.repeats), history.take(rows)
+            is_seen = (top >= 0) & (seen.find(np.arange(len(rows))[:, None], top) >= 0)
+            # Given lists cannot be asked again with repeats barred.
+            can_bar = evaluator.repeats and result.role != "lists"
+            fresh = lists(rows, False) if can_bar else None
+            for key, some, values in self._values(rows, top, is_seen, fresh):
+                chunks[key].append((self._users[some], values))
+            exposure += np.bincount(top[top >= 0], minlength=len(exposure))
+            seen_places += int(is_seen.sum())
+            for at in np.flatnonzero(np.isin(rows, list(self.example_users.values()))):
+                examples[int(rows[at])] = top[at][top[at] >= 0][:EXAMPLE_LENGTH].tolist()
+        if self.fold not in result.samples[METRICS, f"ndcg@{self.k}"]:
+            result.examples = examples
+        for key, parts in chunks.items():
+            result.add(key, self.fold, *map(np.concatenate, zip(*parts, strict=True)))
+        # An item outside the training data is as novel as one with a single user.
+        degrees = np.ones(len(exposure))
+        degrees[: history.n_items] = history.item_degrees()
         places = max(float(exposure.sum()), 1)
-        return Measures(
-            metrics={key: value for key, value in means.items() if isinstance(key, str)},
-            per_user=np.concatenate(chunks[self.metric]),
-            coverage=float(np.mean(exposure > 0)),
-            novelty=float((exposure * self._surprise).sum() / places),
-            seen_share=seen_places / places,
-            segments={
-                breakdown: {part.label: means[breakdown, part.label] for part in parts}
-                for breakdown, parts in self.breakdowns.items()
-            },
-            examples=examples,
-        )
+        result.runs["coverage"].append(float(np.mean(exposure[: history.n_items] > 0)))
+        result.runs["novelty"].append(exposure @ np.log2(history.n_users / degrees) / places)
+        result.runs["seen_share"].append(seen_places / places)
 
-    def _seen(self, rows: np.ndarray, top: np.ndarray) -> np.ndarray:
-        if not self.evaluator.repeats:
-            return np.zeros(top.shape, bool)
-        own = self.evaluator.history.take(rows)
-        return own.find(np.arange(len(rows))[:, None], top) >= 0
+    def _values(
+        self, rows: np.ndarray, top: np.ndarray, is_seen: np.ndarray, fresh: np.ndarray | None
+    ) -> Iterator[tuple[Key, np.ndarray, np.ndarray]]:
+        """Each figure, the rows that it covers, and their values."""
+        evaluator, k, hits = self.evaluator, self.k, self.evaluator.hits(rows, top)
+        for name, values in user_metrics(hits, evaluator.n_relevant[rows], [k]):
+            yield (METRICS, name), rows, values
+        for breakdown, parts in self.breakdowns.items():
+            for part in parts:
+                found, some = hits & part.holds(top, is_seen), part.n_relevant[rows] > 0
+                if part.label == BARRED:
+                    if fresh is None:
+                        continue
+                    found = evaluator.hits(rows, fresh)
+                metrics = dict(user_metrics(found[some], part.n_relevant[rows[some]], [k]))
+                yield (breakdown, part.label), rows[some], metrics[metric_of(breakdown, k)]
+                if breakdown == ACTIVITY:
+                    yield (HITS, part.label), rows[some], metrics[f"hit_rate@{k}"]
+
+
+def metric_of(breakdown: str, k: int) -> str:
+    """Recall if a segment has only some of a user's items, since the rest take up ranks."""
+    return f"ndcg@{k}" if breakdown == ACTIVITY else f"recall@{k}"

@@ -1,33 +1,51 @@
-"""A comparison as one HTML page, with no script and nothing to fetch."""
+"""Comparisons as one HTML page, with no script and nothing to fetch."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 import graphcf
+from graphcf.data.events import format_time
+from graphcf.selection import tables, verdict
 from graphcf.selection.charts import Chart
-from graphcf.selection.comparison import Comparison, Result, p_text
+from graphcf.selection.measuring import EXAMPLE_LENGTH, Result, metric_of
+from graphcf.selection.segments import ACTIVITY, REPETITION
+from graphcf.selection.statistics import Estimate, estimate
 from graphcf.training.loop import METRIC
 
+if TYPE_CHECKING:
+    from graphcf.selection.comparison import Comparison
+
 _PANEL = 340, 210
-_WIDE = 1000, 340
 _SHORTEST_SECONDS = 0.01
-_MOST_ITEMS = 10
 
 Points = list[tuple[float, float]]
+
+
+class Bars(NamedTuple):
+    """A table with a row for each entrant, in which every bar has one scale."""
+
+    metric: str
+    columns: list[tuple[str, str]]
+    """Each one's name, and what it covers."""
+    rows: list[tuple[Result, list[Estimate | None]]]
+
+    @property
+    def top(self) -> float:
+        return max(each.high for _, cells in self.rows for each in cells if each)
 
 
 class Panel(NamedTuple):
     title: str
     chart: Chart
     lines: list[tuple[str, Points]]
-    """The line to emphasize comes last."""
-
-    @property
-    def validated(self) -> bool:
-        return METRIC in self.chart.y.title
+    """The best first."""
 
 
 class Item(NamedTuple):
@@ -39,10 +57,11 @@ class Item(NamedTuple):
 
 class Example(NamedTuple):
     user: Any
+    group: str
     columns: list[tuple[str, list[Item]]]
 
 
-def render(comparison: Comparison, title: str) -> str:
+def render(comparisons: Mapping[str, Comparison], title: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -50,34 +69,61 @@ def render(comparison: Comparison, title: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"p": p_text, "count": "{:,}".format, "fixed": "{:.4f}".format}
-    results, yardstick = comparison.results, comparison.yardstick
-    leading = [result.measures.metrics[yardstick.metric] for result in results]
-    seconds = [max(result.seconds, _SHORTEST_SECONDS) for result in results]
-    heights = [0, *(each.high for each in leading)]
-    timing = Chart.around(_WIDE, ("seconds to fit", seconds), (yardstick.metric, heights), True)
-    points = [(r.label, taken, r.score) for r, taken in zip(results, seconds, strict=True)]
+    environment.filters |= {"count": "{:,}".format, "fixed": "{:.4f}".format}
+    environment.filters |= {"p": verdict.p_text, "finding": verdict.finding, "decades": _decades}
+    parts = verdict.summary, tables.grid, breakdown, by_fold, panels, examples
     return environment.get_template("report.html").render(
-        comparison=comparison,
+        {part.__name__: part for part in parts},
+        comparisons=comparisons,
         title=title,
         version=graphcf.__version__,
-        timing=timing,
-        timing_labels=timing.labels(points),
-        panels=[panel for result in results for panel in _panels(result)],
-        examples=[_example(comparison, user) for user in yardstick.example_users],
     )
 
 
-def _panels(result: Result) -> list[Panel]:
-    """One panel for all the trials on validation, and one for the loss of each final run."""
-    runs = [(run, list(rows)) for run, rows in groupby(result.curve, lambda row: row["run"])]
-    trials = [(run, _points(rows, METRIC)) for run, rows in runs if METRIC in rows[0]]
-    trials.sort(key=lambda trial: max(score for _, score in trial[1]))
-    panels = [_panel(f"{result.label}: trials", f"validation {METRIC}", trials)] if trials else []
-    # A blend may keep none of the learned models that it tried.
-    for run, rows in [each for each in runs if each[0].startswith("training")] or runs[-1:]:
-        panels.append(_panel(f"{result.label}: {run}", "loss", [(run, _points(rows, "loss"))]))
-    return panels
+def breakdown(comparison: Comparison, name: str) -> Bars:
+    sizes, groups = comparison.best_baseline.samples, comparison.yardstick.groups
+    names = {group.label: group.name for group in groups.get(name, ())}
+    labels = [
+        label for label in names or comparison.best_baseline.section(name) if (name, label) in sizes
+    ]
+    columns = []
+    for label in labels:
+        users = f"{sum(len(each.users) for each in sizes[name, label].values()):,}"
+        about = f"{label}; {users} users" if name == ACTIVITY else f"taken by {users} users"
+        about = about if name in (ACTIVITY, REPETITION) else f"{label} in training; {about}"
+        columns.append((names.get(label, label), about))
+    rows = [(r, [r.estimates.get((name, label)) for label in labels]) for r in comparison.results]
+    return Bars(metric_of(name, comparison.yardstick.k), columns, rows)
+
+
+def by_fold(comparison: Comparison) -> Bars:
+    periods = zip(comparison.split.cuts, comparison.fold_counts, strict=True)
+    columns = [
+        (f"From {format_time(c or 0)[:10]}", f"{n.scored_users:,} users") for c, n in periods
+    ]
+    rows: Any = [
+        (result, [estimate({0: scores}) for scores in result.samples[comparison.key].values()])
+        for result in comparison.results
+    ]
+    return Bars(comparison.metric, columns, rows)
+
+
+def _decades(seconds: float) -> float:
+    """The length of a bar on a scale of powers of ten."""
+    return math.log10(max(seconds / _SHORTEST_SECONDS, 1)) + 0.05
+
+
+def panels(comparison: Comparison) -> Iterator[Panel]:
+    """One for a model's trials on validation, and one for the loss of each run that it kept."""
+    for result in comparison.results:
+        runs = [(run, list(rows)) for run, rows in groupby(result.curve, lambda row: row["run"])]
+        trials = [(run, _points(rows, METRIC)) for run, rows in runs if METRIC in rows[0]]
+        trials.sort(key=lambda trial: -max(score for _, score in trial[1]))
+        if trials:
+            yield _panel(f"{result.label}: trials", f"validation {METRIC}", trials)
+        for run, rows in runs:
+            if run.startswith("training"):
+                yield _panel(f"{result.label}: {run}", "loss", [(run, _points(rows, "loss"))])
 
 
 def _points(rows: list[dict[str, Any]], column: str) -> Points:
@@ -89,27 +135,36 @@ def _panel(title: str, measure: str, lines: list[tuple[str, Points]]) -> Panel:
     return Panel(title, Chart.around(_PANEL, ("epoch", [0, *epochs]), (measure, values)), lines)
 
 
-def _example(comparison: Comparison, user: int) -> Example:
-    train, evaluator = comparison.train, comparison.yardstick.evaluator
+def examples(comparison: Comparison) -> Iterator[Example]:
+    yardstick = comparison.yardstick
+    names = {group.label: group.name for group in yardstick.groups[ACTIVITY]}
+    for label, user in yardstick.example_users.items():
+        (user_id,) = yardstick.train.users.decode([user])
+        yield Example(user_id, names[label].lower(), _columns(comparison, user))
+
+
+def _columns(comparison: Comparison, user: int) -> list[tuple[str, list[Item]]]:
+    train, evaluator = comparison.yardstick.train, comparison.yardstick.evaluator
     own = train.pairs.take(np.array([user]))
-    history = own.indices if own.times is None else own.indices[np.argsort(-own.times)]
-    users, items = evaluator.truth()
-    wanted = items[users == user]
+    history = (own.indices if own.times is None else own.indices[np.argsort(-own.times)]).tolist()
+    users, items = evaluator.truth(with_new_items=True)
+    wanted = items[users == user].tolist()
+    shown = {r.label: r.examples[user] for r in (comparison.best_model, comparison.reference) if r}
+    hits = list(dict.fromkeys(item for top in shown.values() for item in top if item in wanted))
 
-    def listed(indices: Any, marked: bool = False) -> list[Item]:
-        some = np.asarray(indices, np.int32)[:_MOST_ITEMS]
-        names = train.catalog.names(some) if train.catalog else [""] * len(some)
-        hits, seen = ((np.isin(some, among) & marked).tolist() for among in (wanted, history))
-        return list(map(Item, train.items.decode(some), names, hits, seen))
+    def item_of(number: int, marked: bool) -> Item:
+        is_named = train.catalog is not None and number < len(train.all_items)
+        name = train.catalog.names(np.array([number]))[0] if train.catalog and is_named else ""
+        marks = (marked and number in among for among in (hits, history))
+        return Item(evaluator.item_id(number), name, *marks)
 
-    def heading(text: str, shown: int, total: int) -> str:
-        shown = min(shown, _MOST_ITEMS)
-        return text if shown == total else f"{text} ({shown} of {total:,})"
+    def column(title: str, numbers: list[int], most: int, marked: bool) -> tuple[str, list[Item]]:
+        part = f" ({most} of {len(numbers):,})" * (len(numbers) > most)
+        return title + part, [item_of(number, marked) for number in numbers[:most]]
 
-    shown = [each for each in (comparison.best_model, comparison.best_baseline) if each]
-    columns = [
-        (heading("Had before", len(history), len(history)), listed(history)),
-        *((result.label, listed(result.measures.examples[user], True)) for result in shown),
-        (heading("Test items", len(wanted), evaluator.n_relevant[user]), listed(wanted)),
+    taken = hits + [item for item in wanted if item not in hits]
+    return [
+        column("Had before", history, EXAMPLE_LENGTH, False),
+        *(column(label, top, EXAMPLE_LENGTH, True) for label, top in shown.items()),
+        column("Took in the test", taken, max(EXAMPLE_LENGTH, len(hits)), True),
     ]
-    return Example(train.users.decode([user])[0], columns)

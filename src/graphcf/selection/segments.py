@@ -6,8 +6,20 @@ import numpy as np
 
 from graphcf.evaluation.evaluator import Evaluator
 
-_ACTIVITY_GROUPS = 4
-_POPULARITY_GROUPS = 3
+ACTIVITY, POPULARITY, REPETITION = "user_activity", "item_popularity", "new_and_repeat"
+REPEATED, NEW, BARRED = "Repeat items", "New items", "New items, with repeats barred"
+
+_ACTIVITY_NAMES = "Light users", "Occasional users", "Regular users", "Heavy users"
+_POPULARITY_NAMES = "Rare items", "Common items", "Top items"
+
+
+class Group(NamedTuple):
+    """The users or items with `low` to `high` training pairs, in every fold."""
+
+    name: str
+    label: str
+    low: int
+    high: float
 
 
 class Segment(NamedTuple):
@@ -20,16 +32,6 @@ class Segment(NamedTuple):
     """Which items belong, if not all do."""
     seen: bool | None = None
     """Whether only pairs in the history belong, or only the others."""
-    barred: bool = False
-    """Whether it is measured on lists of its own, in which repeats are barred."""
-
-    @property
-    def users(self) -> int:
-        return int(np.count_nonzero(self.n_relevant))
-
-    @property
-    def pairs(self) -> int:
-        return int(self.n_relevant.sum())
 
     def holds(self, top: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """Which places of some lists are filled from this segment."""
@@ -39,50 +41,50 @@ class Segment(NamedTuple):
         return places if self.seen is None else places & (seen == self.seen)
 
 
-def by_activity(evaluator: Evaluator) -> list[Segment]:
-    """Up to four groups of about as many test users, by the length of their history."""
-    degrees = np.diff(evaluator.history.indptr)
-    return [
-        Segment(label, evaluator.n_relevant * members)
-        for label, members in _ranges(degrees, evaluator.n_relevant > 0, _ACTIVITY_GROUPS, "item")
-    ]
+def groups_of(evaluator: Evaluator) -> dict[str, list[Group]]:
+    """Groups of about as many test users, and groups of items with about as many training pairs."""
+    lengths, degrees = np.diff(evaluator.history.indptr), evaluator.history.item_degrees()
+    unseen = Group("Items new since training", "0 users", 0, 0)
+    return {
+        ACTIVITY: _groups(lengths, evaluator.n_relevant > 0, _ACTIVITY_NAMES, "item"),
+        POPULARITY: [unseen, *_groups(degrees, degrees, _POPULARITY_NAMES, "user")],
+    }
 
 
-def by_popularity(evaluator: Evaluator) -> list[Segment]:
-    """Up to three groups of items with about as many training pairs, by their number of users."""
-    history, (users, items) = evaluator.history, evaluator.truth()
-    degrees = history.item_degrees()
-    segments = [
-        Segment(label, np.bincount(users[members[items]], minlength=history.n_users), members)
-        for label, members in _ranges(degrees, degrees, _POPULARITY_GROUPS, "user")
-    ]
-    return [segment for segment in segments if segment.pairs]
+def segments_of(evaluator: Evaluator, groups: dict[str, list[Group]]) -> dict[str, list[Segment]]:
+    """Each breakdown's segments that have a test pair."""
+    history, (users, items) = evaluator.history, evaluator.truth(with_new_items=True)
+    lengths, wanted = np.diff(history.indptr), evaluator.n_relevant
+    degrees = np.pad(history.item_degrees(), (0, evaluator.n_items + 1 - history.n_items))
+    found: dict[str, list[Segment]] = {ACTIVITY: [], POPULARITY: [], REPETITION: []}
+    for _, label, low, high in groups[ACTIVITY]:
+        found[ACTIVITY].append(Segment(label, wanted * ((low <= lengths) & (lengths <= high))))
+    for _, label, low, high in groups[POPULARITY]:
+        members = (low <= degrees) & (degrees <= high)
+        own = np.bincount(users[members[items]], minlength=len(wanted))
+        found[POPULARITY].append(Segment(label, own, members))
+    if evaluator.repeats:
+        again = np.bincount(users[history.find(users, items) >= 0], minlength=len(wanted))
+        found[REPETITION] = [
+            Segment(REPEATED, again, seen=True),
+            Segment(NEW, wanted - again, seen=False),
+            Segment(BARRED, wanted - again),
+        ]
+    return {name: [s for s in parts if s.n_relevant.any()] for name, parts in found.items()}
 
 
-def by_repetition(evaluator: Evaluator) -> list[Segment]:
-    """Items that are new to the user, and those that they have had. Empty without `repeats`."""
-    if not evaluator.repeats:
-        return []
-    history, (users, items) = evaluator.history, evaluator.truth()
-    again = np.bincount(users[history.find(users, items) >= 0], minlength=history.n_users)
-    segments = (
-        Segment("Repeat items", again, seen=True),
-        Segment("New items", evaluator.n_relevant - again, seen=False),
-        Segment("New items, with repeats barred", evaluator.n_relevant - again, barred=True),
-    )
-    return [segment for segment in segments if segment.pairs]
-
-
-def _ranges(
-    degrees: np.ndarray, weights: np.ndarray, count: int, noun: str
-) -> list[tuple[str, np.ndarray]]:
-    """Labelled masks over ranges of degree with about equal weight. Equal degrees stay together."""
-    shares = np.arange(1, count) / count
+def _groups(
+    degrees: np.ndarray, weights: np.ndarray, names: tuple[str, ...], noun: str
+) -> list[Group]:
+    """Ranges of degree with about equal weight. Equal degrees stay together."""
+    shares = np.arange(1, len(names)) / len(names)
     edges = np.quantile(degrees, shares, weights=weights.astype(float), method="inverted_cdf")
-    group, ranges = np.searchsorted(edges, degrees), []
-    for each in np.unique(group[weights > 0]):
-        members = (group == each) & (weights > 0)
-        low, high = degrees[members].min(), degrees[members].max()
+    highs = np.unique(edges[edges < degrees[weights > 0].max()]).tolist()
+    if not highs:
+        return [Group(f"All {names[0].split()[1]}", f"1 or more {noun}s", 1, np.inf)]
+    groups = []
+    lows = [1, *(high + 1 for high in highs)]
+    for name, low, high in zip(names, lows, highs, strict=False):
         span = f"{low:,}" if low == high else f"{low:,}–{high:,}"
-        ranges.append((f"{span} {noun}{'s' * int(high > 1)}", members))
-    return ranges
+        groups.append(Group(name, f"{span} {noun}{'s' * (high > 1)}", low, high))
+    return [*groups, Group(names[-1], f"{lows[-1]:,} or more {noun}s", lows[-1], np.inf)]

@@ -1,0 +1,199 @@
+"""What a comparison's figures mean, in sentences: for the terminal, and for a product owner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from graphcf.core.text import counted
+from graphcf.selection.measuring import HITS, METRICS, Result
+from graphcf.selection.requests import NEWCOMER
+from graphcf.selection.segments import ACTIVITY, NEW, POPULARITY, REPETITION
+from graphcf.selection.statistics import Difference, corrected, run_means
+
+if TYPE_CHECKING:
+    from graphcf.selection.comparison import Comparison
+
+_FEW_USERS = 100
+_NOTABLE_SHARE = 0.1
+
+
+class Summary(NamedTuple):
+    """The first screen of the report."""
+
+    advice: str
+    reason: str
+    certainty: list[str]
+    weaknesses: list[str]
+
+
+def p_text(p_value: float, equals: str = "") -> str:
+    return "< 0.001" if p_value < 0.001 else f"{equals}{p_value:.3f}"
+
+
+def finding(test: Difference) -> str:
+    return ("No clear difference", "Better", "Worse")[test.sign]
+
+
+def findings(comparison: Comparison) -> list[str]:
+    reference, model = comparison.reference, comparison.best_model
+    if not comparison.score(comparison.results[0]):
+        return ["Nothing wins.", "No list holds any item of the test set."]
+    if model is None:
+        return [f"The best baseline is {reference.label}.", "No other model has a result."]
+    test, score = comparison.differences[model.label], comparison.score(model)
+    is_best = reference is comparison.best_baseline and not comparison.against
+    named = f"the baseline {reference.label}" if reference.baseline else reference.label
+    title = f"The {reference.role} {reference.label}" if reference.baseline else reference.label
+    headline = (
+        f"No model clearly beats {named}.",
+        f"{model.label} beats {f'the best baseline, {reference.label}' if is_best else named}.",
+        f"{title} wins: no model beats it.",
+    )[test.sign]
+    doubt = "unlikely to be chance" if test.sign else "which could be chance"
+    detail = (
+        f"{model.label} scores {score:.4f} on {comparison.metric} against {test.base:.4f}: "
+        f"{test.gain()}, {doubt} (p {p_text(test.p_value, '= ')})."
+    )
+    if score == test.base:
+        detail = f"{model.label} only equals its {comparison.metric} of {test.base:.4f}."
+    return [headline, detail, *_rule_costs(comparison), *_beaten_by_simple(comparison, model)]
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    counts, found = comparison.counts, []
+    if counts.scored_users < _FEW_USERS:
+        found.append(
+            f"The test set scores only {counts.scored_users} of the users, "
+            "so intervals and p-values are rough."
+        )
+    if (share := counts.seen_pairs / (counts.seen_pairs + counts.scored_pairs)) >= _NOTABLE_SHARE:
+        found.append(
+            f"{share:.0%} of the test pairs with a known user and item are repeats, and are left "
+            "out. To recommend and score those too, add --repeats."
+        )
+    for label, faults in comparison.list_counts.items():
+        if phrases := faults.phrases():
+            found.append(f"In the lists {label}, {'; '.join(phrases)}.")
+    return found
+
+
+def summary(comparison: Comparison) -> Summary:
+    model, other = comparison.best_model, comparison.reference
+    if model is None or not comparison.score(comparison.results[0]):
+        return Summary("There is nothing to decide.", " ".join(findings(comparison)), [], [])
+    test, k = comparison.differences[model.label], comparison.yardstick.k
+    advice = "Not proven: do not ship {} on this evidence.", "Ship {}.", "Do not ship {}."
+    score = f"{abs(test.estimate.mean) / test.base:.0%} " if test.base else ""
+    score += "higher" if test.estimate.mean > 0 else "lower"
+    rates = (each.estimates[METRICS, f"hit_rate@{k}"].mean for each in (model, other))
+    reason = (
+        f"Its lists score {score + ' than' if test.estimate.mean else 'the same as'} those of "
+        f"{other.label}{f' ({other.about})' if other.baseline else ''}"
+        f"{'' if test.sign else ', which is no clear difference'}. "
+        f"For {next(rates):.0%} of returning users, its top {k} held something that they went on "
+        f"to take, against {next(rates):.0%}."
+    )
+    costs = _rule_costs(comparison, model.without_rules or model.label)
+    reason = " ".join([reason, *_other_rivals(comparison, model), *costs])
+    weaknesses = [*_weak_users(comparison, model), *_weak_lists(comparison, model)]
+    return Summary(
+        advice[test.sign].format(model.label), reason, [*_certainty(comparison, model)], weaknesses
+    )
+
+
+def _other_rivals(comparison: Comparison, model: Result) -> Iterator[str]:
+    best, score = comparison.best_baseline, comparison.score(model)
+    simple = next((each for each in comparison.results if each.role == "simple baseline"), best)
+    if best not in (comparison.reference, model) and comparison.score(best) > score:
+        yield f"But the baseline {best.label} ({best.about}) scores higher still."
+    elif simple not in (comparison.reference, model):
+        gain = comparison.paired(model, comparison.key, simple).gain()
+        yield f"Beside the best simple list, {simple.about}, it is at {gain}."
+
+
+def _certainty(comparison: Comparison, model: Result) -> Iterator[str]:
+    test, counts = comparison.differences[model.label], comparison.counts
+    ends = f"{test.gain(test.estimate.low)} and {test.gain(test.estimate.high)}"
+    tried = ", when so many models are tried" * (len(comparison.differences) > 1)
+    odds = "under once" if test.p_value < 0.001 else f"about {1000 * test.p_value:,.0f} times"
+    yield (
+        f"The true difference is very likely between {ends}. Between equally good lists, luck "
+        f"alone gives one so large {odds} in 1,000 tests{tried}."
+    )
+    folds, seeds = len(comparison.fold_counts), len(comparison.seeds)
+    ours, theirs = (run_means(r.samples[comparison.key]) for r in (model, comparison.reference))
+    lead = f" It was ahead in {(ours.mean(1) > theirs.mean(1)).sum()} of the {folds} periods."
+    users = f"{counts.scored_users // folds:,} returning users{' a period' * (folds > 1)}"
+    yield (
+        f"That rests on {users}, {counted(folds, 'test period' if folds > 1 else 'test set')} "
+        f"and {counted(seeds, 'training run')}{' in each' * (folds > 1)}.{lead * (folds > 1)}"
+    )
+    yield "It is measured on past behaviour. Only a live test shows what lists change."
+
+
+def _weak_users(comparison: Comparison, model: Result) -> Iterator[str]:
+    other, counts, groups = comparison.reference, comparison.counts, comparison.yardstick.groups
+    if counts.unknown_users:
+        line = (
+            f"{counts.unknown_users:,} of the {counts.test_users:,} test users were new. They are "
+            "not in the figures above"
+        )
+        for kind in comparison.kinds:
+            for each, test in kind.models if kind.name == NEWCOMER else ():
+                if each.label == (model.without_rules or model.label):
+                    line += f", and get one common list: {test.gain()} beside {kind.baseline.label}"
+        yield f"{line}."
+    names = {g.label: f"{g.name} ({g.label})" for g in groups[ACTIVITY]}
+    if len(hits := model.section(HITS)) > 1:
+        label = min(hits, key=lambda label: hits[label].mean)
+        missed = (1 - each.estimates[HITS, label].mean for each in (model, other))
+        yield (
+            f"{names[label]} fare worst: {next(missed):.0%} get a list with nothing that they "
+            f"took, against {next(missed):.0%} with {other.label}."
+        )
+    keys = {names[label].lower(): (ACTIVITY, label) for label in hits}
+    keys |= {g.name.lower(): (POPULARITY, g.label) for g in groups[POPULARITY]}
+    keys["items that are new to the user"] = REPETITION, NEW
+    tests = corrected(
+        {n: comparison.paired(model, k) for n, k in keys.items() if k in model.samples}
+    )
+    if worse := [f"{name} ({test.gain()})" for name, test in tests.items() if test.sign < 0]:
+        yield f"It is clearly worse than {other.label} for {', '.join(worse)}."
+    for kind in comparison.kinds:
+        for each, test in kind.models:
+            if each is model and test.sign < 0 and kind.name != NEWCOMER:
+                yield f"{kind.title}: clearly worse than {kind.baseline.label} ({test.gain()})."
+
+
+def _weak_lists(comparison: Comparison, model: Result) -> Iterator[str]:
+    groups, found = comparison.yardstick.groups[POPULARITY][1:], model.section(POPULARITY)
+    if len(shares := [found[g.label].mean for g in groups if g.label in found]) == len(groups) > 1:
+        yield (
+            f"It finds {shares[0]:.1%} of the rare items that users took, and {shares[-1]:.1%} of "
+            "the top ones."
+        )
+    if comparison.yardstick.evaluator.repeats:
+        yield f"{model.mean('seen_share'):.0%} of a list is items that the user already had."
+
+
+def _rule_costs(comparison: Comparison, only: str | None = None) -> Iterator[str]:
+    for label, test in comparison.rule_costs.items():
+        if only not in (None, label):
+            continue
+        ends = f"{test.gain(test.estimate.low)} to {test.gain(test.estimate.high)}"
+        yield f"The rules change the score of {label} by {test.gain()} ({ends})."
+
+
+def _beaten_by_simple(comparison: Comparison, told: Result) -> Iterator[str]:
+    simple = next((each for each in comparison.results if each.role == "simple baseline"), None)
+    losers = [
+        result.label
+        for result in comparison.results
+        if simple
+        and not result.baseline
+        and comparison.score(result) < comparison.score(simple)
+        and (result is not told or simple is not comparison.reference)
+    ]
+    if simple and losers:
+        yield f"The simple baseline {simple.label} scores higher than {', '.join(losers)}."
