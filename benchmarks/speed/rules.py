@@ -21,7 +21,7 @@ from benchmarks.common import Row, parser, record
 from benchmarks.scale.planted import write_graph
 from graphcf.data.catalog import Catalog
 
-TURNS, SECONDS, BATCH, BLOCKED, NEW_ITEMS = 5, 0.06, 512, 50, 1000
+TURNS, CALLS, BATCH, BLOCKED, NEW_ITEMS = 21, 24, 512, 50, 1000
 VECTORS = {"dim": 64, "layers": 2, "batch_size": 45_000, "epochs": 6, "lr": 0.07, "stop_at": 1}
 CAP, BOOST = {"max_per": {"brand": 2}}, {"boost": {"brand=3": 0.5}}
 RULES: dict[str, dict[str, Any]] = {
@@ -62,16 +62,15 @@ def trained(name: str, tasks: Path, folder: Path) -> graphcf.Recommender:
     return model.with_data(replace(model.data, catalog=Catalog.from_columns([""] * size, cells)))
 
 
-def seconds(call: Callable[[], Any]) -> float:
-    calls, started = 0, time.process_time()
-    while (spent := time.process_time() - started) < SECONDS:
+def seconds(call: Callable[[], Any], calls: int) -> float:
+    started = time.process_time()
+    for _ in range(calls):
         call()
-        calls += 1
-    return spent / calls
+    return (time.process_time() - started) / calls
 
 
 def measure(plain: graphcf.Recommender, kind: str) -> Row:
-    """The best of some turns of processor time, without rules and as a multiple of that."""
+    """The median turn's processor time, without rules and as a multiple of that."""
     draws, data = np.random.default_rng(1), plain.data
     users = data.users.decode(draws.choice(len(data.users), BATCH))
     items = data.items.decode(draws.choice(data.pairs.indices, BATCH))
@@ -90,12 +89,14 @@ def measure(plain: graphcf.Recommender, kind: str) -> Row:
         name: asking(blocked if name in ("block", "all") else plain, rules)
         for name, rules in RULES.items()
     }
-    for call in calls.values():
-        for _ in range(1 if kind == "batch" else 100):
-            call()
-    times = np.min([[seconds(call) for call in calls.values()] for _ in range(TURNS)], 0)
-    ratios = dict(zip(RULES, (times[1:] / times[0]).round(2).tolist(), strict=True))
-    return {"ms": round(1000 * times[0], 3), **ratios}
+    count, turns = (1, 5) if kind == "batch" else (CALLS, TURNS)
+    times = np.array([[seconds(each, count) for each in calls.values()] for _ in range(turns + 2)])[
+        2:
+    ]
+    ratios = dict(
+        zip(RULES, np.median(times[:, 1:] / times[:, :1], 0).round(2).tolist(), strict=True)
+    )
+    return {"ms": round(1000 * np.median(times[:, 0]), 3), **ratios}
 
 
 def main() -> None:

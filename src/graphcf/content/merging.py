@@ -7,7 +7,9 @@ item is as likely to be taken. Ranks are logarithms here, so that boosts add to 
 from __future__ import annotations
 
 import numpy as np
+from numpy import ndarray
 
+from graphcf.core.hot_loops import compiled_when_hot
 from graphcf.scoring.base import Ranked
 
 FALL = 0.6
@@ -32,29 +34,34 @@ def merged(
 
     Proven items keep their scores. A new one's lies between those of its proven neighbours.
     """
-    (top, scores), width = proven, proven[0].shape[1]
-    rows, new_ranks = np.arange(len(top))[:, None], np.where(new < 0, _LAST, new_ranks)
-    all_ranks = np.hstack([ranks, new_ranks])
-    order = all_ranks.argsort(1, kind="stable")
-    items, own = np.hstack([top, new])[rows, order], all_ranks[rows, order]
-    is_proven = (order < width) & (items >= 0)
-    ahead = is_proven.cumsum(1)
-    # With a spare column, both "before the first" and "after the last" find an empty place.
-    ranks = np.hstack([ranks, np.full((len(top), 1), _LAST)])
-    scores = np.hstack([np.where(top < 0, 0, scores), np.zeros((len(top), 1), np.float32)])
-    before, high = ranks[rows, ahead - 1], scores[rows, ahead - 1]
-    after, low = ranks[rows, ahead], scores[rows, ahead]
-    is_first, is_last = ahead == 0, after == _LAST
-    edge, beyond = np.where(is_first, low, high), np.where(is_first, after, before) - own
-    outside = edge + _MARGIN * (abs(edge) + 1e-3) * beyond / (1 + abs(beyond))
-    alone = 0.5 - 0.5 * own / (5 + abs(own))
-    between = high + (low - high) * (own - before) / (after - before + 1e-9)
-    scores = np.where(is_first & is_last, alone, np.where(is_first | is_last, outside, between))
-    scores = np.where(is_proven, high, scores).astype(np.float32)
-    if new.min(where=new >= 0, initial=2**31 - 1) <= top.max(initial=-1):
-        is_first = np.zeros(items.shape, bool)
-        is_first.flat[np.unique(rows << 32 | items.view(np.uint32), return_index=True)[1]] = True
-        order = (~is_first).argsort(1, kind="stable")
-        items, scores = np.where(is_first, items, -1)[rows, order], scores[rows, order]
-    scores[items < 0] = -np.inf
-    return items[:, :k], scores[:, :k]
+    return _merged(*proven, ranks.astype(float), new, new_ranks.astype(float), k)
+
+
+@compiled_when_hot(lambda top, *rest: 10 * len(top) * rest[-1])
+def _merged(
+    top: ndarray, scores: ndarray, ranks: ndarray, new: ndarray, new_ranks: ndarray, k: int
+) -> tuple[ndarray, ndarray]:
+    shape = len(top), min(k, top.shape[1] + new.shape[1])
+    items, values = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
+    for row in range(len(top)):
+        n_proven, n_new = (top[row] >= 0).sum(), (new[row] >= 0).sum()
+        at, other, size, taken = 0, 0, 0, {np.int64(-1)}
+        while size < shape[1] and at + other < n_proven + n_new:
+            if other == n_new or (at < n_proven and ranks[row, at] <= new_ranks[row, other]):
+                item, score, at = np.int64(top[row, at]), float(scores[row, at]), at + 1
+            else:
+                item, rank, other = np.int64(new[row, other]), new_ranks[row, other], other + 1
+                if not n_proven:
+                    score = 0.5 - 0.5 * rank / (5 + abs(rank))
+                elif 0 < at < n_proven:
+                    share = (rank - ranks[row, at - 1]) / (
+                        ranks[row, at] - ranks[row, at - 1] + 1e-9
+                    )
+                    score = scores[row, at - 1] + (scores[row, at] - scores[row, at - 1]) * share
+                else:
+                    edge, beyond = scores[row, max(at - 1, 0)], ranks[row, max(at - 1, 0)] - rank
+                    score = edge + _MARGIN * (abs(edge) + 1e-3) * beyond / (1 + abs(beyond))
+            if item not in taken:
+                taken.add(item)
+                items[row, size], values[row, size], size = item, score, size + 1
+    return items, values

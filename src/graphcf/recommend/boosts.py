@@ -17,7 +17,7 @@ from graphcf.scoring.one_user import BARRED, inner_products
 from graphcf.scoring.users import ItemSet, Limits, UserBatch
 from graphcf.scoring.vectors import InnerProduct
 
-_SAMPLED_ITEMS = 1024
+_SAMPLED_ITEMS = 320
 _COVARIANCE_VALUES = 1 << 22
 _MARGIN = 60
 _MOST_SEARCHES = 4  # of the index; more would be no quicker than scoring every item
