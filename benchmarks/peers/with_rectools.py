@@ -18,7 +18,7 @@ def _dataset(rows):
 def _trainer(**_):
     from pytorch_lightning import Trainer
 
-    quiet = dict(enable_progress_bar=False, enable_model_summary=False, logger=False)
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
     return Trainer(accelerator="cpu", enable_checkpointing=False, **quiet)
 
 

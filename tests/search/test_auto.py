@@ -12,7 +12,9 @@ import graphcf
 from graphcf import Auto, ConfigError
 from graphcf.models import filter as filter_model
 from graphcf.scoring import UserBatch
+from graphcf.search import ranking
 from graphcf.search.blending import _logit
+from graphcf.search.budget import Budget
 from graphcf.search.search import Search
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.memory import LIMIT_VARIABLE
@@ -88,6 +90,20 @@ def test_loading_kernels_in_a_tiny_trial_does_not_pass_for_a_slow_machine(
     budget_clock.monotonic = lambda: now[0]
     monkeypatch.setattr(Search, "fit", slow_filter)
     assert same(Auto(budget=8).fit(shop()[0], threads=1), expected)
+
+
+def test_the_ranker_shrinks_to_the_time_that_is_left(monkeypatch):
+    data = shop()[0]
+    monkeypatch.setattr(ranking, "_FEWEST_HITS", 1)
+    planned, plans = ranking.planned, []
+    monkeypatch.setattr(ranking, "planned", lambda *a: plans.append(planned(*a)) or plans[-1])
+    monkeypatch.setattr(Budget, "work_in_time", lambda _: 0.9 * plans[0].cost)
+    with pytest.warns(UserWarning, match="The clock cut the plan short"):
+        model = Auto(budget=8).fit(data, threads=1)
+    assert plans[1].cost <= 0.9 * plans[0].cost and model.recipe["settings"]["ranker_share"] < 1
+    monkeypatch.setattr(Budget, "work_in_time", lambda _: np.inf)
+    again = Auto(**model.recipe["settings"]).fit(data, threads=1)
+    assert plans[2] == plans[1] and same(again, model)
 
 
 def test_a_refit_that_meets_its_deadline_records_where_it_stopped(monkeypatch):

@@ -13,7 +13,6 @@ from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
 from graphcf.models.auto_plan import Plan, build_part, part_settings
 from graphcf.models.model import MODELS, Model
-from graphcf.ranker.network import Network
 from graphcf.ranker.ranker import networks_from
 from graphcf.scoring import Signal
 from graphcf.search import ranking
@@ -67,6 +66,9 @@ class Auto(Model, SignalSettings):
         True,
         "Whether a ranker may reorder the blend's best items, by order, types of event, baskets "
         "and attributes. With `parts`, only if this is given",
+    )
+    ranker_share: float = setting(
+        1.0, "The part of its planned work that the ranker may do. The clock lowers it", gt=0, le=1
     )
 
     name = "auto"
@@ -129,35 +131,29 @@ class Auto(Model, SignalSettings):
 
     def _search(self, job: Job) -> tuple[Self, Trained]:
         plan, ready = Plan(job, self.budget, self.ranker), dict[int, Trained]()
-        model, held_out, tried = self, None, list[Trained]()
+        model, held_out, tried = self, None, list[Trained | None]()
         if self._is_complete():
             self._check_memory(job.train, job.device)
         elif job.valid is None and (recalled := job.loop.recall("choice")):
             with job.loop.unpacking():
                 model = self._with(parts=recalled[0]["parts"], **recalled[0]["signals"])
+            if self.ranker and (held_out := hold_out(job, self.repeats, plan.validation_users())):
+                tried = [plan.remembered_fit(part["model"], held_out) for part in model.parts]
         else:
             held_out = hold_out(job, self.repeats, plan.validation_users())
             model, ready, tried = self._chosen(job, plan, held_out)
             signals = model._signals()._asdict()
             job.loop.remember("choice", {"parts": model.parts, "signals": signals}, {})
-        second_stage = None
-        if self.ranker and (self._is_complete() or plan.budget.allows(0)):
-            if job.valid is not None:  # a ranker learns from its holdout, and `valid` only chooses
-                held_out, tried = None, []
-            try:
-                second_stage = model._fit_ranker(job._replace(valid=None), plan, held_out, tried)
-            except MemoryError:
-                job.progress.warn("Memory is short, so the ranker was left out.")
-        del held_out, tried
+        if job.valid is not None:  # a ranker learns from its holdout, and `valid` only chooses
+            held_out, tried = None, []
         job.progress.say("Training on all of the data.")
         budget = Budget() if self._is_complete() else plan.budget
-        model, trained = model._with(ranker=bool(second_stage))._fit_parts(job, budget, ready)
-        if second_stage:
-            features, own = ranking.built_features(
-                job, second_stage[0], "training the sequence model"
-            )
-            parameters = {**trained.parameters, **own}
-            trained = trained._replace(parameters=parameters, ranker=(features, *second_stage[1:]))
+        model, trained = model._with(ranker=False)._fit_parts(job, budget, ready)
+        try:
+            if self.ranker:
+                model, trained = model._with_ranker(job, plan, budget, trained, held_out, tried)
+        except MemoryError:
+            job.progress.warn("Memory is short, so the ranker was left out.")
         if plan.budget.cut_short:
             job.progress.warn(
                 f"The clock cut the plan short at the budget of {self.budget:g} s, so another run "
@@ -165,18 +161,31 @@ class Auto(Model, SignalSettings):
             )
         return model, trained
 
-    def _fit_ranker(
-        self, job: Job, plan: Plan, held_out: HeldOut | None, tried: list[Trained]
-    ) -> tuple[ranking.Layout, dict[str, Network], dict[str, Any]] | None:
-        """The ranker's layout, networks and verdicts. `tried` has the parts' fits to `held_out`."""
-        models = self._models(job.train)
+    def _with_ranker(
+        self,
+        job: Job,
+        plan: Plan,
+        clock: Budget,
+        trained: Trained,
+        held_out: HeldOut | None,
+        tried: list[Trained | None],
+    ) -> tuple[Self, Trained]:
+        """With a ranker, if one pays. `tried` has the parts' fits to `held_out`."""
+        models, job = self._models(job.train), job._replace(valid=None)
         held_out = held_out or hold_out(job, self.repeats, plan.validation_users())
         if held_out is None:
-            return None
+            return self, trained
         scoring = sum(m._scoring_cost(held_out) for m in models) / held_out.evaluator.n_users
-        if not (work := ranking.planned(job.train, self.repeats, plan.for_ranker, scoring)):
+        recalled, share = job.loop.recall("ranker"), self.ranker_share
+        with job.loop.unpacking():
+            share = float(recalled[0]["share"]) if recalled else share
+        work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, scoring)
+        if work and not recalled and work.cost > (in_time := clock.work_in_time()):
+            share, clock.cut_short = in_time / plan.for_ranker, True
+            work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, scoring)
+        if not work:
             job.progress.say("Left out for want of budget at this size: the ranker.")
-            return None
+            return self, trained
 
         def blend_of(cut: HeldOut) -> Signal:
             fits = []
@@ -188,14 +197,15 @@ class Auto(Model, SignalSettings):
                 if model._trial_cost(cut) < model._cost() < asking:
                     fits.append(model._fit(own))
                 else:
-                    fits.append(tried[at] if tried and cut is held_out else model._try(own, cut))
+                    done = tried[at] if tried and cut is held_out else None
+                    fits.append(done or model._try(own, cut))
             scorer, edges = self._assembled(cut.train, fits).scorer, self._edge_weights(cut.train)
             return scorer.with_fold_in(job.backend, cut.train.pairs, edges)
 
-        if recalled := job.loop.recall("ranker"):
+        if recalled:
             with job.loop.unpacking():
                 networks = networks_from(recalled[1], len(work.layout.names))
-                facts = recalled[0]
+                facts = recalled[0]["verdicts"]
         else:
             job.progress.say("Fitting the ranker.")
             cuts = with_earlier_cuts(job, held_out) if work.effort == 1 else [held_out]
@@ -203,14 +213,18 @@ class Auto(Model, SignalSettings):
             for line in ranking.described(work.layout, verdicts) if networks else ():
                 job.progress.say(line)
             facts = {kind: verdict._asdict() for kind, verdict in verdicts.items()}
-            job.loop.remember(
-                "ranker", facts, join_groups({k: n._asdict() for k, n in networks.items()})
-            )
-        return (work.layout, networks, facts) if networks else None
+            arrays = join_groups({kind: each._asdict() for kind, each in networks.items()})
+            job.loop.remember("ranker", {"verdicts": facts, "share": share}, arrays)
+        if not networks:
+            return self, trained
+        features, own = ranking.built_features(job, work.layout, "training the sequence model")
+        parameters, ranker = {**trained.parameters, **own}, (features, networks, facts)
+        model = self._with(ranker=True, ranker_share=share)
+        return model, trained._replace(parameters=parameters, ranker=ranker)
 
     def _chosen(
         self, job: Job, plan: Plan, held_out: HeldOut | None
-    ) -> tuple[Self, dict[int, Trained], list[Trained]]:
+    ) -> tuple[Self, dict[int, Trained], list[Trained | None]]:
         """The model with its parts and signals; the fits that are final; and all trials' fits."""
         if held_out is None:
             models = plan.default_parts()
@@ -241,7 +255,7 @@ class Auto(Model, SignalSettings):
             return (
                 self._of(models, choice.weights),
                 ready,
-                [t.trained for t in choice.trials if t.trained],
+                [trial.trained for trial in choice.trials],
             )
         if choice:
             job.progress.say(f"Chose {_described(baseline.model)}, because no model beat that.")

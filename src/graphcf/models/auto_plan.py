@@ -10,6 +10,7 @@ from graphcf.models.lightgcn import LightGCN
 from graphcf.models.model import MODELS, Model
 from graphcf.models.ultragcn import UltraGCN
 from graphcf.search.budget import Budget
+from graphcf.search.holdout import HeldOut
 from graphcf.search.ranking import says_more
 from graphcf.search.search import Search, Trial
 from graphcf.search.searchable import ranking_cost
@@ -91,7 +92,7 @@ class Plan:
         }
         for name, stage in stages.items():
             if recalled := self._job.loop.recall(name):
-                best = self._recalled(search, *recalled)
+                best = self._recalled(search, recalled[0])
             else:
                 try:
                     best = stage()
@@ -179,15 +180,20 @@ class Plan:
         trained = best.trained if best and best.model._has_steps else None
         self._job.loop.remember(name, facts, trained.to_arrays() if trained else {})
 
-    def _recalled(self, search: Search, facts: dict[str, Any], arrays: Any) -> Trial[Model] | None:
+    def _recalled(self, search: Search, facts: dict[str, Any]) -> Trial[Model] | None:
         with self._job.loop.unpacking():
             self.budget.left, self.budget.cut_short = float(facts["left"]), facts["cut_short"]
             if "part" not in facts:
                 return None
             model, score = build_part(facts["part"])._for(self._job.train), float(facts["score"])
-            if model._has_steps:
-                return Trial(model, score, Trained.from_arrays(arrays, search.held_out.train.pairs))
-        return Trial(model, score, search.fit(model, Run()))
+        trained = self.remembered_fit(model.name, search.held_out)
+        return Trial(model, score, trained or search.fit(model, Run()))
+
+    def remembered_fit(self, name: str, held_out: HeldOut) -> Trained | None:
+        """A learned model's best trial, if a checkpoint has it."""
+        arrays = (self._job.loop.recall(name) or ({}, {}))[1]
+        with self._job.loop.unpacking():
+            return Trained.from_arrays(arrays, held_out.train.pairs) if arrays else None
 
 
 def build_part(part: Any) -> Model:

@@ -71,3 +71,7 @@ class Budget:
         """A trial is worth nothing unless there is time to do the same again on all the data."""
         now = time.monotonic()
         return now + (self.deadline(self._owed) - now) / 2
+
+    def work_in_time(self) -> float:
+        """How much more can be done by the deadline, if nothing is owed."""
+        return (self.deadline() - time.monotonic()) / self._pace if self._pace else math.inf

@@ -28,7 +28,7 @@ _CASES = {RETURNING: 20_000, HISTORY: 5000, CART: 4000, SIMILAR: 2000}
 _EFFORTS = 1.0, 0.5, 0.25, 0.1
 _FEWEST_HITS = 40
 _CASE_COST, _EVENT_COST = 4e5, 3000.0
-_FITTING_COST, _MOST_FITTED = 1e6, 8000  # of the networks for a case, and for at most so many
+_FITTING_COST, _MOST_FITTED = 5e5, 8000  # of the networks for a case, and for at most so many
 _TITLES = {RETURNING: "Known users", HISTORY: "Histories", CART: "Carts", SIMILAR: "Similar items"}
 
 
@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     """The share of the usual number of cases."""
     lists: float
     """About how many that takes from the blend."""
+    cost: float
 
 
 def says_more(data: Interactions) -> bool:
@@ -56,7 +57,7 @@ def planned(
     n_events = len(data) if data.log is None else len(data.log)
     fixed = 2 * _EVENT_COST * min(n_events, 3e6 + n_events / 8)
     cases = sum(
-        min(count, n_events / 10)
+        min(count, len(data.users) if kind == RETURNING else n_events / 10)
         for kind, count in _CASES.items()
         if kind != RETURNING or repeats or says_more(data)
     )
@@ -65,8 +66,8 @@ def planned(
     fitting = min(cases, _MOST_FITTED) * _FITTING_COST
     for sequence in True, False:
         for effort in _EFFORTS[: 2 if sequence else None]:
-            if fixed + sequence * learned + effort * (asking + fitting) <= most_cost:
-                return Plan(layout_for(data, sequence), effort, 2 * effort * cases)
+            if (cost := fixed + sequence * learned + effort * (asking + fitting)) <= most_cost:
+                return Plan(layout_for(data, sequence), effort, 2 * effort * cases, cost)
     return None
 
 
