@@ -16,6 +16,8 @@ from graphcf.training.job import Job
 from graphcf.training.loop import METRIC, Outcome, Run, Trained
 
 _WEIGHING_COST = 50_000.0  # of a blend's weights, for each validation user
+# Of half-lives that validation cannot tell apart, a short one makes lists hang on the last day.
+_TREND_SLACK = 0.02
 
 M = TypeVar("M", bound=Searchable)
 
@@ -56,7 +58,7 @@ class Search:
         self.open_signals = [name for name in names if name not in owner.given]
         self.weighs_signals = signals is not None and held_out.has_signals
         if signals and held_out.days and "trend_half_life" not in owner.given:
-            signals = signals._signals(trend_half_life=self.trend_half_life())
+            signals = signals._signals(trend_half_life=self.trend_half_life(_TREND_SLACK))
         self.signals = signals or SignalSettings(repeats=owner.repeats)
         """Before any is weighed."""
 
@@ -135,13 +137,16 @@ class Search:
         scored = [(each, self._score(scorers, each)) for each in (start, weights)]
         return max(scored, key=lambda each: each[1])
 
-    def trend_half_life(self) -> float:
-        """The half-life in days with which recent popularity does best: how fast trends pass."""
-        held_out = self.held_out
-        return max(
-            (rounded(held_out.days / parts) for parts in (30, 10, 3, 100, 300)),
-            key=lambda days: held_out.score(popularity(held_out.train, days), self.job.backend),
-        )
+    def trend_half_life(self, slack: float = 0) -> float:
+        """The half-life in days with which recent popularity does best: how fast trends pass.
+
+        With `slack`, the longest whose score is within that share of the best.
+        """
+        held_out, scores = self.held_out, {}
+        for days in (rounded(held_out.days / parts) for parts in (30, 10, 3, 100, 300)):
+            scores[days] = held_out.score(popularity(held_out.train, days), self.job.backend)
+        best = max(scores, key=scores.__getitem__)
+        return max([best, *(days for days in scores if scores[days] > (1 - slack) * scores[best])])
 
     def has_room_for(self, model: Searchable) -> bool:
         return self.budget.allows(self.trial_cost(model) + self.finishing_cost(model))
