@@ -16,6 +16,8 @@ from graphcf.graph.graph import EVERY_ROW, Sides
 from graphcf.ranker import features
 from graphcf.ranker.building import Graphs, layout_for
 from graphcf.ranker.network import Network, fit_network
+from graphcf.scoring.base import Normalized
+from graphcf.scoring.history_table import HistoryTable
 from graphcf.scoring.users import UserBatch, fresh_events
 from graphcf.search.sequence import sequence_trainer
 from graphcf.training.job import Job
@@ -135,10 +137,12 @@ def test_every_feature_is_its_plain_definition(hot, seed, monkeypatch):
     made = Graphs(BACKEND, data).features(layout, tuple(tables))
     origins = np.array([FRESH, CART, CART, FRESH], np.uint8)
     fresh = fresh_events(data, np.array([0, 3, 3, 4]), np.array([1, 2, 3, 1], "i4"), origins)
-    histories = UserBatch(data, np.array([2, 3, -1], np.int32), fresh).histories
+    users = UserBatch(data, np.array([2, 3, -1], np.int32), fresh)
+    histories, table = users.histories, HistoryTable(made.graphs["onward"], "recent")
     candidates, scores = rng.integers(ITEMS, size=(3, 6), dtype="i4"), rng.random((3, 6), "f4")
     candidates[0, -1] = -1
-    ours = made.of(histories, candidates, scores)
+    ours = made.of(histories, candidates, scores, table)
+    added = Normalized(table).scores_at(BACKEND, users, candidates.clip(0))
     assert not ours[0, -1].any()
     links = {name: dense(graph) for name, graph in made.graphs.items()} | {"own": np.eye(ITEMS)}
     links["attributes"] = links["attributes"] @ links["attributes"].T
@@ -168,7 +172,7 @@ def test_every_feature_is_its_plain_definition(hot, seed, monkeypatch):
             elif source == "item":
                 expected = made.statistics[items, layout.statistics.index(name)]
             else:
-                expected = scores[user, : len(items)]
+                expected = (added if name == "table" else scores - added)[user, : len(items)]
             np.testing.assert_allclose(ours[user, : len(items), at], expected, 1e-4, 1e-4)
 
 

@@ -33,8 +33,8 @@ def explained(
     left_out = np.append(-1, user.pairs.indices[latest])
     copies = history.spans(*(np.full(len(left_out), end) for end in history.indptr))
     copies = copies.select(copies.items != left_out[copies.users()])
-    scores = (first_score - np.append(0, first_values[latest])) * ranker.scale
-    features = ranker.features.of(copies, np.full((len(scores), 1), item, "i4"), scores[:, None])
+    scores = (first_score - np.append(0, first_values[latest]))[:, None].astype(np.float32)
+    features = ranker.features_of(kind, copies, (np.full(scores.shape, item, np.int32), scores))
     names, own = ranker.features.layout.names, features[:1]
     total = network.scores(own).item()
 

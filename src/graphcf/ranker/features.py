@@ -15,6 +15,7 @@ from graphcf.backends.protocol import Sparse
 from graphcf.core.tensorfile import check_array, join_groups, pick_group
 from graphcf.data.histories import Histories
 from graphcf.ranker import kernels
+from graphcf.scoring.history_table import HistoryTable
 from graphcf.scoring.readings import Readings
 from graphcf.scoring.table import check_table
 
@@ -43,7 +44,8 @@ class Layout(NamedTuple):
     def names(self) -> list[tuple[str, str]]:
         """Each feature's source, and its reading or statistic."""
         return [
-            ("candidates", "score"),
+            ("candidates", "blend"),
+            ("candidates", "table"),
             *((graph, reading) for graph, names in self.graphs.items() for reading in names),
             *(("item", name) for name in self.statistics),
             *(("history", name) for name in [*self.readings, "baskets"]),
@@ -62,16 +64,17 @@ class Features:
     now: int
     type_names: tuple[str, ...]
 
-    def of(self, histories: Histories, candidates: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Users × candidates × features. `scores` are what made them candidates."""
+    def of(
+        self,
+        histories: Histories,
+        candidates: np.ndarray,
+        scores: np.ndarray,
+        table: HistoryTable | None = None,
+    ) -> np.ndarray:
+        """Users × candidates × features. `scores` made them candidates, and include `table`."""
         out = np.zeros((*candidates.shape, self.width), np.float32)
-        asked = (
-            histories.indptr,
-            histories.items,
-            candidates,
-            self._readings.weights(histories),
-            out,
-        )
+        weights = self._readings.weights(histories)
+        asked = histories.indptr, histories.items, candidates, weights, out
         if len(getattr(own := _OF_THREAD, "scratch", ())) < self._columns:
             own.scratch = np.zeros(self._columns, np.float32)
         for path in self._paths:
@@ -79,6 +82,10 @@ class Features:
         steps = _NO_STEPS if histories.steps is None else histories.steps
         sequence = self.sequence or (_NO_VECTORS, _NO_VECTORS)
         kernels.complete(*asked, scores, steps, self._shrunk_by, self.statistics, *sequence)
+        if table:
+            kernels.split_score(
+                *table.queries(histories), candidates, out, own.scratch, *table.table
+            )
         return out
 
     @cached_property
@@ -92,7 +99,7 @@ class Features:
     @cached_property
     def _paths(self) -> list[tuple[Any, ...]]:
         """The arguments of `add_paths` that are each graph's own."""
-        size, readings, first, paths = len(self.statistics), self.layout.readings, 1, []
+        size, readings, first, paths = len(self.statistics), self.layout.readings, 2, []
         identity = Sparse(np.arange(size + 1), np.arange(size, dtype="i4"), np.ones(size, "f4"))
         for name, own in self.layout.graphs.items():
             left = identity if name == OWN else self.graphs[name]

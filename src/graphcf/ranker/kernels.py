@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray, uint32, uint64
 
+from graphcf.backends.rows import SMALLEST_SPREAD
 from graphcf.core.hot_loops import compiled_when_hot
 
 
@@ -59,6 +60,42 @@ def add_paths(
                 out[user, places[key], uint32(first + at)] += values[key] * scratch[keys[key]]
 
 
+@compiled_when_hot(lambda indptr, items, *_: 300 * len(items))
+def split_score(
+    indptr: ndarray, items: ndarray, weights: ndarray, candidates: ndarray, out: ndarray,
+    scratch: ndarray, table_indptr: ndarray, table_indices: ndarray, table_values: ndarray,
+) -> None:  # fmt: skip
+    """Move the candidates' scores by a `Normalized` table from out[..., 0] to out[..., 1].
+
+    It touches only the table's entries. `scratch` has a number for each item.
+    """
+    for user in range(len(candidates)):
+        events, squares = range(indptr[user], indptr[user + 1]), np.float32(0)
+        for item in candidates[user]:
+            scratch[max(item, 0)] = 0
+        for event in events:
+            item = items[event]
+            for term in range(uint64(table_indptr[item]), uint64(table_indptr[item + 1])):
+                scratch[uint32(table_indices[term])] = 0
+        for event in events:
+            weight, item = weights[event], items[event]
+            for term in range(uint64(table_indptr[item]), uint64(table_indptr[item + 1])):
+                scratch[uint32(table_indices[term])] += weight * table_values[term]
+        for place in range(candidates.shape[1]):
+            item = candidates[user, place]
+            out[user, place, 1] = scratch[item] if item >= 0 else 0
+        for event in events:
+            item = items[event]
+            for term in range(uint64(table_indptr[item]), uint64(table_indptr[item + 1])):
+                column = uint32(table_indices[term])
+                squares += scratch[column] * scratch[column]
+                scratch[column] = 0
+        spread = max(np.sqrt(squares / (len(table_indptr) - 1)), SMALLEST_SPREAD)
+        for place in range(candidates.shape[1]):
+            out[user, place, 1] = np.sqrt(out[user, place, 1] / spread)
+            out[user, place, 0] -= out[user, place, 1]
+
+
 @compiled_when_hot(lambda indptr, items, candidates, *_: 200 * candidates.size + 10 * len(items))
 def complete(
     indptr: ndarray, items: ndarray, candidates: ndarray, weights: ndarray, out: ndarray,
@@ -98,11 +135,11 @@ def complete(
                 continue
             row[0] = scores[user, place]
             for at in range(paths):
-                row[1 + at] = np.sqrt(row[1 + at] * factors[at])
+                row[2 + at] = np.sqrt(row[2 + at] * factors[at])
             for at in range(own):
-                row[uint32(1 + paths + at)] = statistics[item, at]
+                row[uint32(2 + paths + at)] = statistics[item, at]
             for at in range(readings + 1):
-                row[uint32(1 + paths + own + at)] = history[at]
+                row[uint32(2 + paths + own + at)] = history[at]
             if length:
                 product = np.float32(0)
                 for at in range(len(query)):

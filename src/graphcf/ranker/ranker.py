@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
 from graphcf.backends.protocol import RankingBackend
 from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.core.threads import in_parallel
+from graphcf.data.histories import Histories
 from graphcf.ranker.features import OWN, Features
 from graphcf.ranker.network import Network
 from graphcf.scoring import Blend, Repeats, Signal, UserBatch, Weighted
@@ -40,26 +42,31 @@ class Ranker:
         scorer, self.scale = scorer.without_fold_in_steps().standardized()
         graphs, layout = features.graphs, features.layout
 
-        def candidates(*tables: tuple[str, str]) -> Signal:
-            terms = [Normalized(HistoryTable(graphs[name], reading)) for name, reading in tables]
-            # Without repeats, the scorer knows nothing of the items that a user has only viewed.
-            lift = [Repeats(_OWN_ITEM_LIFT, 1.0)] * any(map(_is_type, layout.graphs[OWN]))
-            extras = [Weighted(each, 1 / self.scale) for each in (*terms, *lift)]
+        # Without repeats, the scorer knows nothing of the items that a user has only viewed.
+        lift = [Repeats(_OWN_ITEM_LIFT, 1.0)] * any(map(_is_type, layout.graphs[OWN]))
+
+        @cache
+        def source(table: HistoryTable | None) -> Signal:
+            terms = [Normalized(table), *lift] if table else lift
+            extras = [Weighted(each, 1 / self.scale) for each in terms]
             return Blend([*extras, Weighted(scorer)]) if extras else scorer
 
-        onward = ("onward", "recent") if "onward" in graphs else ("together", "fresh")
-        with_cart = ("baskets", "cart") if "baskets" in graphs else onward
-        known = candidates(onward) if "onward" in graphs else candidates()
-        self.sources = dict.fromkeys(KINDS, candidates(onward)) | {
+        known = HistoryTable(graphs["onward"], "recent") if "onward" in graphs else None
+        onward = known or HistoryTable(graphs["together"], "fresh")
+        cart = HistoryTable(graphs["baskets"], "cart") if "baskets" in graphs else onward
+        self._tables = {
             RETURNING: known,
             FRESH: known,
-            CART: candidates(with_cart),
+            HISTORY: onward,
+            SIMILAR: onward,
+            CART: cart,
         }
+        self.sources = {kind: source(table) for kind, table in self._tables.items()}
         """The scorer, with the cheap signals that bring up what it would miss."""
 
-    def features_of(self, users: UserBatch, candidates: Ranked) -> np.ndarray:
+    def features_of(self, kind: str, histories: Histories, candidates: Ranked) -> np.ndarray:
         top, scores = candidates
-        return self.features.of(users.histories, top, scores * np.float32(self.scale))
+        return self.features.of(histories, top, scores * np.float32(self.scale), self._tables[kind])
 
     def reordered(
         self,
@@ -86,7 +93,7 @@ class Ranker:
 
         def scored(some: slice) -> np.ndarray:
             part = head[some], plain[some]
-            return network.scores(self.features_of(users[some], part))
+            return network.scores(self.features_of(kind, users[some].histories, part))
 
         if len(users) <= _USERS_AT_ONCE:
             new = scored(slice(0, len(users)))

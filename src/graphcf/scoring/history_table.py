@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from graphcf.backends.protocol import RankingBackend, Sparse
+from graphcf.data.histories import Histories
 from graphcf.scoring.base import Shares, Signal, SparseScores
 from graphcf.scoring.readings import Readings
 from graphcf.scoring.table import spread, strengths
@@ -23,24 +24,24 @@ class HistoryTable(Signal):
     description = "what comes next"
 
     def __init__(self, table: Sparse, reading: str) -> None:
-        self._table, self._reading = table, Readings([reading])
+        self.table, self._reading = table, Readings([reading])
 
     def add_scores(
         self, backend: RankingBackend, users: UserBatch, weight: float, out: np.ndarray
     ) -> None:
-        backend.add_spread(self._queries(users, weight), self._table, out)
+        backend.add_spread(self.queries(users.histories, weight), self.table, out)
 
     def sparse_scores(self, user: UserBatch) -> SparseScores:
-        return spread(self._table, *self._queries(user, 1.0)[1:])
+        return spread(self.table, *self.queries(user.histories)[1:])
 
     def explain(self, user: UserBatch, item: int) -> Shares:
-        queries = self._queries(user, 1.0)
-        terms = queries.values * strengths(self._table, queries.indices, item)
+        queries = self.queries(user.histories)
+        terms = queries.values * strengths(self.table, queries.indices, item)
         places = user.pairs.indices.searchsorted(queries.indices)
         return Shares(np.bincount(places, terms, len(user.pairs)), "", True)
 
-    def _queries(self, users: UserBatch, scale: float) -> Sparse:
-        histories = users.histories
+    def queries(self, histories: Histories, scale: float = 1.0) -> Sparse:
+        """Users × items, with an entry for each event that has not faded."""
         (kept,) = ((weights := self._reading.weights(histories).ravel()) > _FADED).nonzero()
         values = weights[kept] if scale == 1 else weights[kept] * np.float32(scale)
         return Sparse(kept.searchsorted(histories.indptr), histories.items[kept], values)

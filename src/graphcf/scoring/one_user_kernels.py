@@ -4,9 +4,9 @@ import numpy as np
 from numpy import ndarray, uint32
 
 from graphcf.backends.cpu.dense import dot
-from graphcf.backends.cpu.selection import _sort_queue, _thin
+from graphcf.backends.cpu.jit import reading_kernel
+from graphcf.backends.cpu.selection import sort_queue, thin
 from graphcf.backends.rows import SMALLEST_SPREAD
-from graphcf.core.compiling import compiled_for_reading as reading_kernel
 
 
 @reading_kernel
@@ -57,7 +57,7 @@ def top(
             part = out[start : start + strands]
             for at in range(len(part)):
                 scores[at] = part[at] if part[at] > scores[at] else scores[at]
-        least = _thin(ids[:strands], scores[:strands], k)
+        least = thin(ids[:strands], scores[:strands], k)
         floor = max(floor, np.float32(least - 2 * error - 1e-6 * abs(least)))
     found = 0
     for at in range(size):
@@ -68,7 +68,7 @@ def top(
         if len(items):
             scores[at] = dot(items, ids[at], queries, 0) + (extra[ids[at]] if len(extra) else 0)
     if found > k:
-        _thin(ids[:found], scores[:found], k)
+        thin(ids[:found], scores[:found], k)
     best, values = np.empty((1, min(found, k)), np.int32), np.empty((1, min(found, k)), np.float32)
-    _sort_queue(ids, scores, best[0], values[0], min(found, k))
+    sort_queue(ids, scores, best[0], values[0], min(found, k))
     return best, values

@@ -176,6 +176,6 @@ def _examples(
         ((truth.find(rows, each) >= 0) & (each >= 0)) / ideal for each in (top, plain)
     )
     (kept,) = (worth.sum(1) + plain_worth.sum(1)).nonzero()
-    features = ranker.features_of(users[kept], (top[kept], scores[kept]))
+    features = ranker.features_of(kind, users[kept].histories, (top[kept], scores[kept]))
     blend_scores = plain_worth[kept] @ DISCOUNTS[: plain.shape[1]]
     return Examples(features, top[kept] >= 0, worth[kept], blend_scores, cases.owners[kept])

@@ -83,12 +83,16 @@ def chosen_network(
         gains = np.bincount(examples.owners, own - scores[choice])
         if gains.sum() > (name in sizes) * 0.5 * np.sqrt(np.square(gains).sum()):
             choice = name
-    network = folds[choice][0] if choice == baseline else None
     total, penalty = scores[choice].sum(), np.zeros(width, np.float32)
+    if sizes and baseline and choice != baseline and kind in _GAIN_KEPT:
+        least = np.interp(_GAIN_KEPT[kind], (0, 1), (scores[baseline].sum(), total))
+        # The blend takes no penalty, so a network that is nearly as good stands in for it.
+        best = choice if choice in sizes else max(sizes, key=lambda name: scores[name].sum())
+        if (own_total := scores[best].sum()) >= least:
+            choice = best
+            penalty, total = _largest_penalty(judge, folds[best], layout, least, own_total)
+    network = folds[choice][0] if choice == baseline else None
     if choice in sizes:
-        if baseline and kind in _GAIN_KEPT:
-            least = np.interp(_GAIN_KEPT[kind], (0, 1), (scores[baseline].sum(), total))
-            penalty, total = _largest_penalty(judge, folds[choice], layout, least, total)
         network = _penalized(judge.fitted(sizes[choice], judge.has_hit), penalty)
     totals = total, scores["blend"].sum(), scores[baseline].sum() if baseline else 0
     score, blend, plain = (round(float(t / n_cases / judge.is_judged.mean()), 4) for t in totals)

@@ -1,4 +1,4 @@
-"""The three kinds of compiled function in this folder."""
+"""The kinds of compiled function in this folder."""
 
 import zlib
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 
-from graphcf.core.compiling import OPTIONS, compiled
+from graphcf.core.compiling import OPTIONS, compiled, compiled_for_reading
 
 # Numba checks only a kernel's own file, so a changed helper would leave stale machine code behind.
 _SOURCE_STAMP = zlib.crc32(
@@ -19,6 +19,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls: compiled on first use, and cached on disk where possible."""
     function.__qualname__ += f"_{_SOURCE_STAMP:08x}"
     return compiled(function)
+
+
+def reading_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that takes mapped and fresh arrays alike. See `compiled_for_reading`."""
+    function.__qualname__ += f"_{_SOURCE_STAMP:08x}"
+    return compiled_for_reading(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

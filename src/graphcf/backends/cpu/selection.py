@@ -88,7 +88,7 @@ def _offer(
                 queues[lane, uint64(filled[lane])], queued[lane, uint64(filled[lane])] = item, score
                 filled[lane] += 1
                 if filled[lane] == 2 * k:
-                    floors[0, lane], filled[lane] = _thin(queues[lane], queued[lane], k), k
+                    floors[0, lane], filled[lane] = thin(queues[lane], queued[lane], k), k
 
 
 @subroutine
@@ -100,13 +100,13 @@ def _close_lanes(ids: ndarray, scores: ndarray, first: int, lanes: tuple[ndarray
             _sort_best_first(ids, scores, first + lane)
             continue
         if filled[lane] > k:
-            _thin(queues[lane, : filled[lane]], queued[lane, : filled[lane]], k)
+            thin(queues[lane, : filled[lane]], queued[lane, : filled[lane]], k)
         size, row = min(k, filled[lane]), first + lane
-        _sort_queue(queues[lane], queued[lane], ids[row], scores[row], size)
+        sort_queue(queues[lane], queued[lane], ids[row], scores[row], size)
 
 
 @subroutine
-def _sort_queue(queue: ndarray, queued: ndarray, ids: ndarray, scores: ndarray, size: int) -> None:
+def sort_queue(queue: ndarray, queued: ndarray, ids: ndarray, scores: ndarray, size: int) -> None:
     """Best first into `ids` and `scores`: a radix sort, which leaves ties in their order."""
     ends = np.empty(256, np.int64)
     for at in range(size):
@@ -200,17 +200,17 @@ def largest_in_columns(
                 queues[lane, at], sizes[lane, at] = row, abs(table[row, first + lane])
                 filled[lane] += 1
                 if filled[lane] == 2 * k:
-                    floors[0, lane], filled[lane] = _thin(queues[lane], sizes[lane], k), k
+                    floors[0, lane], filled[lane] = thin(queues[lane], sizes[lane], k), k
         for lane in range(count):
             if filled[lane] > k:
-                _thin(queues[lane, : filled[lane]], sizes[lane, : filled[lane]], k)
+                thin(queues[lane, : filled[lane]], sizes[lane, : filled[lane]], k)
             for place in range(min(k, filled[lane])):
                 ids[first + lane, place] = queues[lane, place]
                 values[first + lane, place] = table[queues[lane, place], first + lane]
 
 
 @subroutine
-def _thin(ids: ndarray, sizes: ndarray, k: int) -> np.float32:
+def thin(ids: ndarray, sizes: ndarray, k: int) -> np.float32:
     """Move the k largest to the front, in their order, and return the least of them."""
     # A search bit by bit, from the sign down, has no branch to mispredict.
     found, least = np.int32(-(1 << 31)), np.float32(-np.inf)

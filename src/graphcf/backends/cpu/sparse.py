@@ -122,11 +122,21 @@ def add_spread(
     table_indices: ndarray, table_values: ndarray, out: ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
     """`start` and `stop` count groups of COLUMN_GROUP columns of `out`."""
+    sums = np.zeros(len(out), np.float32)
     for column in range(start * COLUMN_GROUP, min(stop * COLUMN_GROUP, indptr.size - 1)):
+        terms = 0
+        for entry in range(indptr[column], indptr[column + 1]):
+            terms += table_indptr[indices[entry] + 1] - table_indptr[indices[entry]]
+        # A column takes a cache line for each item, so many terms are first summed beside it.
+        is_dense = terms > 2 * len(out)
+        target = sums if is_dense else out[:, column]
         for entry in range(indptr[column], indptr[column + 1]):
             source, weight = indices[entry], values[entry]
             for at in range(uint64(table_indptr[source]), uint64(table_indptr[source + 1])):
-                out[uint64(table_indices[at]), uint64(column)] += weight * table_values[at]
+                target[uint64(table_indices[at])] += weight * table_values[at]
+        for item in range(len(out) if is_dense else 0):
+            out[item, uint64(column)] += sums[item]
+            sums[item] = 0
 
 
 @kernel
