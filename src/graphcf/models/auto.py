@@ -18,7 +18,7 @@ from graphcf.scoring import Signal
 from graphcf.search import ranking
 from graphcf.search.blending import Weights
 from graphcf.search.budget import Budget
-from graphcf.search.holdout import HeldOut, hold_out, with_earlier_cuts
+from graphcf.search.holdout import HeldOut, cuts_in_time, hold_out
 from graphcf.search.search import Search, Trial, listed
 from graphcf.search.signals import SignalSettings, blended
 from graphcf.training.job import Job
@@ -193,7 +193,7 @@ class Auto(Model, SignalSettings):
                 run = Run(f"{model.name} for the ranker, on {len(cut.train):,} pairs")
                 own = job._replace(train=cut.train, run=run)
                 # A trial may stand in for a model that is dear to fit, and be dearer to ask.
-                asking = work.lists * model._scoring_cost(cut) / cut.evaluator.n_users
+                asking = work.lists * model._scoring_cost(cut) / max(cut.evaluator.n_users, 1)
                 if model._trial_cost(cut) < model._cost() < asking:
                     fits.append(model._fit(own))
                 else:
@@ -208,7 +208,7 @@ class Auto(Model, SignalSettings):
                 facts = recalled[0]["verdicts"]
         else:
             job.progress.say("Fitting the ranker.")
-            cuts = with_earlier_cuts(job, held_out) if work.effort == 1 else [held_out]
+            cuts = cuts_in_time(job, held_out, several=work.effort == 1)
             networks, verdicts = ranking.fitted_networks(job, work, cuts, blend_of)
             for line in ranking.described(work.layout, verdicts) if networks else ():
                 job.progress.say(line)

@@ -17,7 +17,7 @@ HELD_OUT_SHARE = 0.1
 FEWEST_USERS = 20  # a choice made on fewer is noise
 _MOST_STRAY_SHARE = 0.35  # dropping more would leave trials a different log
 _ENOUGH_USERS = 300
-_EARLIER_CUTS = 0.2, 0.3, 0.4
+_CUTS = HELD_OUT_SHARE, 0.2, 0.3, 0.4
 _MOST_PAIRS_FOR_CUTS = 300_000
 _MOST_SCORES = 400_000_000  # users × items in one validation
 
@@ -66,21 +66,22 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
     return None
 
 
-def with_earlier_cuts(job: Job, held_out: HeldOut) -> list[HeldOut]:
-    """More cuts in time, for a small log where one leaves too few returning users."""
-    cuts, repeats = [held_out], held_out.evaluator.repeats
-    is_cheap = len(job.train) <= _MOST_PAIRS_FOR_CUTS
-    if not (held_out.days and is_cheap and held_out.evaluator.n_users < _ENOUGH_USERS):
-        return cuts
-    data = _without_strays(job.train)
-    for share in _EARLIER_CUTS:
-        with suppress(DataError):
-            train, test = data.split("time", test_share=share)
-            if days := span_in_days(train):
-                cuts.append(HeldOut(train, test, Evaluator(train, test, None, repeats), days))
+def cuts_in_time(job: Job, held_out: HeldOut, several: bool) -> list[HeldOut]:
+    """What a ranker learns from: `held_out`, and more cuts if that has few returning users.
+
+    A log with times is cut by them even where nobody returns: a visit is still a history.
+    """
+    cuts, repeats = [held_out] * bool(held_out.days), held_out.evaluator.repeats
+    several &= len(job.train) <= _MOST_PAIRS_FOR_CUTS
+    for share in _CUTS[len(cuts) : None if several else 1] if span_in_days(job.train) else ():
         if sum(cut.evaluator.n_users for cut in cuts) >= _ENOUGH_USERS:
             break
-    return cuts
+        with suppress(DataError):
+            train, test = _without_strays(job.train).split("time", test_share=share)
+            if days := span_in_days(train):
+                evaluator = Evaluator(train, test, _ENOUGH_USERS, repeats, may_be_empty=True)
+                cuts.append(HeldOut(train, test, evaluator, days))
+    return cuts or [held_out]
 
 
 def _without_strays(data: Interactions) -> Interactions:
