@@ -83,7 +83,7 @@ def test_the_next_item_follows_the_last_one_and_not_the_first():
     assert model.similar_items("e50", 1)["id"] == ["e51"]
     reasons = model.explain(None, "e201", history=["e10", "e200"])
     assert reasons[0].id == "e200"
-    assert any(each.text == "Often chosen soon before or after e200" for each in reasons.reasons)
+    assert any(each.kind == "order" and each.items == ["e200"] for each in reasons.reasons)
 
 
 def test_purchases_are_predicted_and_a_viewed_item_stays_eligible():
