@@ -13,8 +13,12 @@ DAY = 86_400
 
 
 def events(logs: Path, dataset: str) -> pl.DataFrame:
+    return table_of(logs / dataset / LOGS[dataset])
+
+
+def table_of(path: Path) -> pl.DataFrame:
     """`user`, `item` and any `time` in seconds, of the rows that `read` keeps, oldest first."""
-    data = graphcf.read(logs / dataset / LOGS[dataset])
+    data = graphcf.read(path)
     log = data.events()
     ids = {"user": data.all_users.decode(log.users), "item": data.all_items.decode(log.items)}
     table = pl.DataFrame(ids).cast(pl.String)

@@ -1,6 +1,6 @@
 """Score the default model on each kind of request, beside plain baselines written here.
 
-    python -m benchmarks.accuracy.requests LOGS [--cuts 6] [--only online-retail]
+    python -m benchmarks.accuracy.requests SPLITS LOGS [--cuts 6] [--only online-retail]
 
 Cases and baselines share no code with the package's own validation.
 """
@@ -14,10 +14,11 @@ from scipy import sparse
 
 import graphcf
 from benchmarks.accuracy.best_lists import LOGS
-from benchmarks.accuracy.cuts import DAY, cuts, events
+from benchmarks.accuracy.cuts import DAY, cuts, events, table_of
 from benchmarks.common import parser, record
 from benchmarks.tables import report
 
+DATASETS = *LOGS, "gowalla"
 K, MOST_CASES = 10, 2000
 DISCOUNTS = 1 / np.log2(np.arange(2, K + 2))
 
@@ -140,12 +141,16 @@ def score(
 
 
 def main() -> None:
-    arguments = parser(__doc__, "logs")
+    arguments = parser(__doc__, "splits", "logs")
     arguments.add_argument("--cuts", type=int, default=6)
-    arguments.add_argument("--only", action="append", choices=LOGS)
+    arguments.add_argument("--only", action="append", choices=DATASETS)
     args = arguments.parse_args()
-    for dataset in args.only or LOGS:
-        for cut, (train, test) in enumerate(cuts(events(args.logs, dataset), args.cuts)):
+    for dataset in args.only or DATASETS:
+        if dataset in LOGS:
+            halves = cuts(events(args.logs, dataset), args.cuts)
+        else:  # the published split
+            halves = [[table_of(args.splits / dataset / f"{n}.txt") for n in ("train", "test")]]
+        for cut, (train, test) in enumerate(halves):
             model = graphcf.Auto().fit(graphcf.read(train), threads=args.threads)
             for kind, row in score(model, train, test):
                 key = {"dataset": dataset, "kind": kind, "cut": cut}
