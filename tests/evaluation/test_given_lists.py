@@ -38,6 +38,9 @@ SPELLINGS = {
     "score.tsv": lambda: SCORED.to_csv(sep="\t", index=False),
     "order.csv": lambda: FRAME[["item", "user"]].to_csv(index=False),
     "german.csv": lambda: SCORED.to_csv(sep=";", decimal=",", index=False).encode("utf-16"),
+    "thousands.csv": lambda: (SCORED.assign(score=SCORED["score"] * 999)).to_csv(
+        float_format="{:,.1f}".format, index=False
+    ),
     "floats.csv": lambda: SHUFFLED.astype(float).to_csv(index=False),
     "names.csv": lambda: SCORED.set_axis(["CustomerID", "StockCode", "pred"], axis=1).to_csv(),
     "foreign.csv": lambda: SCORED.set_axis(["kunde", "ware", "als_score"], axis=1).to_csv(),
@@ -133,7 +136,7 @@ def test_every_fault_is_counted_and_none_helps():
     frame = pd.DataFrame([*rows, ("bob", None)], columns=["user", "item"])
     with pytest.warns(UserWarning, match="users without a list, who score 0: 1; short lists: 1"):
         metrics = graphcf.evaluate(frame, test, 3, train=train)
-    assert list(asdict(metrics.lists).values()) == [3, 1, 1, 1, 1, 1, 1, 1]
+    assert list(asdict(metrics.lists).values()) == [3, 1, 1, 1, 1, 1, 1, 1, 1]
     # Ann's new item z is a hit in second place, Bob's first, and Cy has no list.
     assert metrics["mrr@3"] == pytest.approx((1 / 2 + 1 + 0) / 3)
     assert metrics["recall@3"] == pytest.approx((1 / 2 + 1 + 0) / 3)
@@ -144,7 +147,7 @@ def test_every_fault_is_counted_and_none_helps():
     [
         ({"user": [0, 1], "item": ["a", "b"]}, "No user in the lists"),
         ({"user": ["ann"], "item": [3]}, "No item in the lists"),
-        ({"user": ["ann"], "item": ["a"], "rank": ["first"]}, "first in the column 'rank'"),
+        ({"user": ["ann"], "item": ["a"], "rank": ["first"]}, "'first' in the column of ranks"),
         ({"x": ["ann"], "y": ["a"], "z": ["b"]}, "Name them user and item"),
         ({"user": ["ann"], "item": [""]}, "The lists are empty"),
     ],

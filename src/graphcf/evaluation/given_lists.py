@@ -26,6 +26,8 @@ class ListCounts:
     """Those with some items, but fewer than k. The empty places are misses."""
     unknown_items: int
     """In neither the training data nor the test set. They are misses."""
+    later_items: int
+    """In the test set alone. They can be hits, but lists that know them may know more."""
     repeated_items: int
     """The same item again in one list. It keeps its best place, and later items move up."""
     seen_items: int
@@ -41,6 +43,7 @@ class ListCounts:
             "users without a list, who score 0": self.missing_users,
             "short lists": self.short_lists,
             "unknown items, counted as misses": self.unknown_items,
+            "items new in the test, a sign of lists made after it began": self.later_items,
             "repeated items, counted once": self.repeated_items,
             "items that the user already had, counted as misses": self.seen_items,
             "lists of users with nothing to score": self.unscored_users,
@@ -69,6 +72,7 @@ class GivenLists:
             missing_users=len(owners) - int(np.count_nonzero(sizes)),
             short_lists=int(np.count_nonzero((sizes > 0) & (sizes < k))),
             unknown_items=len(items) - int(self._known_items),
+            later_items=int(self._known_items - (items < len(evaluator.train.all_items)).sum()),
             repeated_items=int(lists.repeated[owners[found]].sum()),
             seen_items=int(evaluator.is_left_out(evaluator.rows[rows], items).sum()),
             unscored_users=len(lists.users) - len(found),

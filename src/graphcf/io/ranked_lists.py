@@ -12,7 +12,8 @@ from graphcf.core.errors import DataError
 from graphcf.data.ids import IdMap
 from graphcf.data.report import ReadReport
 from graphcf.data.texts import Texts
-from graphcf.io.columns.ids import EMPTY_MARKS, EMPTY_WORDS, clean_ids, unescape
+from graphcf.io.columns.ids import clean_ids, unescape
+from graphcf.io.columns.numbers import parse_numbers
 from graphcf.io.columns.roles import IDS, NUMBER, VOCABULARY, matching, plain
 from graphcf.io.options import ReadOptions
 from graphcf.io.sources import nesting
@@ -90,8 +91,27 @@ def _read(
                 "ORDER BY listed.rowid"
             )
             sides.append(([text for (text,) in texts], np.asarray(numbers.fetchnumpy()["n"])))
-        places = connection.sql("SELECT place FROM listed ORDER BY rowid").fetchnumpy()["place"]
-    return _assembled(sides[0], sides[1], np.asarray(places), phrases[0])
+        places = _places(connection, tables[0])
+    return _assembled(sides[0], sides[1], places, phrases[0])
+
+
+def _places(connection: DuckDBPyConnection, table: Table) -> np.ndarray:
+    """For each entry, a number by which the best comes first. NaN if it has none."""
+    query = "SELECT coalesce(number, 'nan') AS n, falling, unusual FROM listed ORDER BY rowid"
+    numbers, falling, unusual = connection.sql(query).fetchnumpy().values()
+    numbers, is_unusual = np.array(numbers), ~np.ma.getmaskarray(unusual)
+    if is_unusual.any():
+        texts, places = np.unique(np.asarray(unusual[is_unusual], str), return_inverse=True)
+        has_fractions = bool((np.modf(numbers[~is_unusual])[0] > 0).any())
+        try:
+            values, _ = parse_numbers(
+                texts.tolist(), "rank or score", None, table.separator, has_fractions
+            )
+        except DataError as error:
+            cause = str(error).partition(". ")[0].replace("'rank or score'", "of ranks or scores")
+            raise DataError(f"In {table.label}, {cause}. Write it as a plain number.") from None
+        numbers[is_unusual] = values[places]
+    return np.where(falling, -numbers, numbers)
 
 
 def _assembled(
@@ -132,15 +152,12 @@ def _select(
     if order is not None and (values := _list_sql(table, [order]) if listed else f"c{order}"):
         place = f"unnest({values})" if listed else values
         told = f"{'highest' if falling else 'lowest'} {table.name(order)} first"
-    number = "TRY_CAST(replace(place::VARCHAR, ',', '.') AS DOUBLE)"
-    empty = ", ".join(map(literal, ("", *EMPTY_MARKS, *EMPTY_WORDS)))
-    problem = literal(f" in the column {table.name(order or 0)!r} is not a number. Correct it.")
     # Files that were joined end to end repeat their header.
     is_row = f"who IS DISTINCT FROM {literal(table.name(user))}" if table.header else "true"
-    sql = f"""SELECT coalesce(who, '') AS who, coalesce(what, '') AS what, CASE
-        WHEN coalesce(trim(place::VARCHAR), '') IN ({empty}) THEN 'inf'::DOUBLE
-        WHEN {number} IS NULL THEN error(left(place::VARCHAR, 40) || {problem})
-        ELSE {"-" * falling}{number} END AS place
+    # With three decimals, a point may be one between thousands.
+    sql = f"""SELECT coalesce(who, '') AS who, coalesce(what, '') AS what, {falling} AS falling,
+        TRY_CAST(place AS DOUBLE) AS number, CASE WHEN number IS NULL OR (typeof(place) = 'VARCHAR'
+        AND place::VARCHAR LIKE '%.___') THEN place::VARCHAR END AS unusual
         FROM (SELECT {table.id_sql(user)} AS who, {what} AS what, {place} AS place FROM {table.sql})
         WHERE {is_row}"""
     names = " to ".join(dict.fromkeys(table.name(each) for each in (items[0], items[-1])))

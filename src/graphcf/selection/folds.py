@@ -13,7 +13,7 @@ from graphcf.data.interactions import Interactions
 from graphcf.data.outliers import Period
 from graphcf.data.splits import Moment, cut_off, to_microseconds
 
-MOST_RUNS = 100
+MAX_RUNS = 100
 _TEST_SHARE = 0.2
 _MOST_TESTED = 0.5  # of the events, over all folds: the first one must have enough to learn from
 
@@ -32,8 +32,8 @@ def check_split(test: object, at: object, folds: Any, seeds: Any) -> None:
     if test is not None and folds is not None:
         raise ConfigError("Both a test set and folds were given. Drop one.")
     for name, count in ("folds", 1 if folds is None else folds), ("seeds", seeds):
-        if not (isinstance(count, Integral) and 1 <= int(count) <= MOST_RUNS):
-            raise ConfigError(f"{name} is {count!r}; give a whole number from 1 to {MOST_RUNS}.")
+        if not (isinstance(count, Integral) and 1 <= int(count) <= MAX_RUNS):
+            raise ConfigError(f"{name} is {count!r}; give a whole number from 1 to {MAX_RUNS}.")
 
 
 def one_split(

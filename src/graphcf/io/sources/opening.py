@@ -104,7 +104,7 @@ class Sources:
             what = self._empty[0] if self._empty else "The list of sources"
             if self.is_log:
                 raise empty_log(what)
-            raise DataError(f"{what} is empty. A catalogue needs a row for each item.")
+            raise DataError(f"{what} is empty. It needs a row for each item.")
         if self.tables and self.adjacency:
             raise DataError(
                 f"{self.adjacency[0].label} holds adjacency lists and {self.tables[0].label} is a "
