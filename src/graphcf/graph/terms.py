@@ -147,7 +147,7 @@ def _anchors(vectors: np.ndarray, name: str) -> _Field:
         cosines = np.take_along_axis(cosines, best, 1)
         terms[some], values[some] = best[:, 1:], cosines[:, 1:] - cosines[:, :1] + 1e-3
     values /= np.linalg.norm(values, axis=1, keepdims=True)
-    return _Field(items.repeat(k), terms.ravel(), values.ravel(), [f"a like {name}"] * count)
+    return _Field(items.repeat(k), terms.ravel(), values.ravel(), [f"a similar {name}"] * count)
 
 
 def _units(vectors: np.ndarray) -> np.ndarray:
