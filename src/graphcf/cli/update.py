@@ -95,7 +95,7 @@ def command(
             click.echo(printable(str(error)), err=True)
         started = time.perf_counter()
         options: Any = {"seed": seed, "threads": threads, "device": opened, "progress": True}
-        removals = {
+        removals: Any = {
             "block": items,
             "unblock": unblock,
             "forget_user": users,

@@ -144,7 +144,7 @@ def held_out_cases(data: Interactions, repeats: bool) -> Iterator[Case]:
         )
     )
     is_known, demand = np.diff(past.indptr) > 0, later.item_degrees() * (past.item_degrees() > 0)
-    if not (count := min(_ITEMS, np.count_nonzero(demand))):
+    if not (count := min(_ITEMS, int(np.count_nonzero(demand)))):
         return
     evidence = Evidence(past)
     for item in draws.choice(len(demand), count, replace=False, p=demand / demand.sum()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -61,7 +62,7 @@ class Boosts:
             variances = moments.variances(backend, queries)
             if not others and len(users) == 1:  # so quick a request would feel the loop below
                 added = (deviations := _deviations(variances)) * self.amounts[:, None]
-                asked = product.item_vectors, queries, added, *limits.for_kernel()
+                asked: Any = product.item_vectors, queries, added, *limits.for_kernel()
                 return top_with_product(backend, *asked), deviations
         for some, scores in Blend(others).blocks(backend, users):
             if others:

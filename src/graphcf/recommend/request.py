@@ -204,7 +204,8 @@ def _caps(given: Any) -> dict[str, int] | None:
 def _boosts(given: Any) -> dict[str, float] | None:
     boosts: dict[str, float] = {}
     for entry, rule, amount in _numbered(given, ":", float):
-        if not isinstance(amount, Real) or not abs(amount) <= MAX_BOOST:
+        is_number = isinstance(amount, Real)
+        if not (is_number and abs(amount) <= MAX_BOOST):
             raise ConfigError(
                 f"{entry!r:.60} is not a boost. Give a condition and a number from -{MAX_BOOST} "
                 f'to {MAX_BOOST}, as in brand=Acme:0.5 or {{"brand=Acme": 0.5}}.'
