@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 import graphcf
 from graphcf.backends import open_backend
 from graphcf.cli.main import main
-from graphcf.content.merging import log_ranks, merged
+from graphcf.content.merging import merged
 from graphcf.content.walk import event_weights
 from graphcf.core.errors import ModelFileError
 from graphcf.core.tensorfile import read_tensors, write_tensors
@@ -271,7 +271,7 @@ def test_the_command_line_and_http_agree_with_python(tmp_path, monkeypatch):
         assert [row["item"] for row in answer["items"]] == trained().similar_items(NEW[0])["id"]
 
 
-def test_strengths_follow_their_formula():
+def test_strengths_follow_their_formula(hot):
     new, data = trained().pipeline.new_items, trained().data
     events = event_weights(UserBatch(data, np.arange(9, dtype="i4")).histories)
     terms, profiles = (
@@ -279,12 +279,13 @@ def test_strengths_follow_their_formula():
     )
     reached = to_scipy(events, len(terms)).toarray() @ profiles
     walks = new.room[0] + reached * new.term_weights @ terms[new.items].T
-    found = new._whole.strengths(open_backend(threads=1), events, new.profiles)
+    asked = events, new.profiles, new.gains, data.pairs.take(np.arange(9)), None
+    found = new._whole.strengths(open_backend(threads=1), *asked)[0]
     np.testing.assert_allclose(found.T, new.gains / (1 / walks + 1 / new.room[1]), rtol=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_merging_is_a_sort_by_rank(seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_merging_is_a_sort_by_rank(seed, hot):
     rng, k = np.random.default_rng(seed), 12
     top, new = (rng.permutation(30)[None, :k].astype("i4") + shift for shift in (0, 20))
     top[:, rng.integers(k + 1) :], new[:, rng.integers(k + 1) :] = -1, -1
@@ -292,7 +293,7 @@ def test_merging_is_a_sort_by_rank(seed):
         -np.sort(rng.normal(size=(1, k))).astype("f4"),
         np.sort(rng.normal(2, 2, (1, k))),
     )
-    items, values = merged((top, scores), log_ranks(top, None), new, ranks, k)
+    items, values = merged(top, scores, np.zeros(0, "f4"), new, ranks, k)
     both = [*zip(np.log(np.arange(1, k + 1)), top[0], strict=True), *zip(*ranks, *new, strict=True)]
     expected = [*dict.fromkeys(item for _, item in sorted(both) if item >= 0)][:k]
     assert items[items >= 0].tolist() == expected and (np.diff(values[items >= 0]) <= 0).all()

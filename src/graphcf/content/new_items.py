@@ -12,15 +12,15 @@ import numpy as np
 
 from graphcf.backends.protocol import RankingBackend, Sparse
 from graphcf.backends.rows import block_width
-from graphcf.content.merging import FALL, log_ranks, merged
-from graphcf.content.walk import Pool, Product, event_weights, rows_of
+from graphcf.content.merging import FALL, merged, placed
+from graphcf.content.walk import Pool, event_weights, rows_of, transposed
 from graphcf.core.tensorfile import check_array, join_groups, pick_group
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
 from graphcf.data.texts import Texts
 from graphcf.graph.terms import Terms
 from graphcf.scoring.base import Ranked, Shares, concatenated
-from graphcf.scoring.one_user import BARRED, best_of
+from graphcf.scoring.one_user import BARRED, OneUserRanker, best_of
 from graphcf.scoring.table import check_table
 from graphcf.scoring.users import ItemSet, UserBatch
 
@@ -28,6 +28,7 @@ _FRONT = 8192  # so many of the likeliest new items compete for a list that prov
 _STAND_INS, _SHORT_HISTORY = 3, 2
 _NEIGHBOURS, _ITEMS_KEPT = 50, 4096
 _MOST_REASONS = 3
+_NO_LIFT, _ROWS = np.zeros(0, np.float32), np.arange(64, dtype=np.int32)
 _MATRICES = "terms", "profiles"
 _AVOIDED: WeakKeyDictionary[Interactions, Pairs] = WeakKeyDictionary()
 
@@ -70,56 +71,36 @@ class NewItems:
         lift: np.ndarray | None,
     ) -> Ranked:
         """Lists of k, with new items where they belong. `allowed` and `lift` cover all items."""
-        top, mask = proven[0], allowed.mask if allowed else None
-        is_full = top.shape[1] >= k and top[:, -1].min() >= 0
-        pool = self._front if is_full and lift is None else self._whole
-        if not is_full:
-            padding = (0, 0), (0, max(0, k - top.shape[1]))
-            proven = np.pad(top, padding, constant_values=-1), np.pad(proven[1], padding)
-        size = block_width(max(len(pool.items), len(self.term_weights)))
-        excluded = pool.places_of(excluded)
-        new, new_ranks = concatenated(
-            self._best(backend, pool, users[some], excluded, some, k, mask, lift)
-            for some in (slice(at, min(at + size, len(users))) for at in range(0, len(users), size))
-        )
-        if is_full and lift is None and (not new.size or new_ranks[:, 0].min() >= np.log(k)):
-            return proven
-        return merged(proven, log_ranks(proven[0], lift), new, new_ranks, k)
-
-    def _best(
-        self,
-        backend: RankingBackend,
-        pool: Pool,
-        users: UserBatch,
-        excluded: Pairs,
-        some: slice,
-        k: int,
-        mask: np.ndarray | None,
-        lift: np.ndarray | None,
-    ) -> Ranked:
-        """Each user's best k of the pool, and their log ranks."""
-        offset, slope, share = self.room[2:].tolist()
-        scores = pool.strengths(backend, event_weights(users.histories), self.profiles)
-        eligible, k = None if mask is None else mask[pool.items], min(k, len(pool.items))
-        if mask is not None and eligible is not None and eligible.any():
-            # A filter moves the proven items up, so new ones must move with them. How much of
-            # a user's taste it leaves is told by the new items.
-            proven = max(np.count_nonzero(mask[: len(self.popularity)]), 1) / len(self.popularity)
-            odds = proven * len(eligible) / np.count_nonzero(eligible)
-            left = np.einsum("i,iu->u", eligible.astype(np.float32), scores) / scores.sum(0)
-            offset, share = offset + np.log((left * odds).clip(1e-6, 1))[:, None], share / odds
+        top, mask, odds = proven[0], allowed.mask if allowed else None, 1.0
+        pool = self._front
+        is_cut = len(self.items) > _FRONT
+        if is_cut and (lift is not None or top.shape[1] < k or top[:, -1].min() < 0):
+            pool = self._whole
+        if allowed:
+            odds = self._odds(allowed, pool)
+        gains, lifts = pool.gains, _NO_LIFT if lift is None else lift
         if lift is not None:
-            np.log(scores, out=scores)
-            scores += (lift[pool.items] / (FALL * slope))[:, None]
-        rows = np.arange(some.start, some.stop, dtype=np.int32)
-        barred = excluded.indptr, excluded.indices, rows, eligible
-        places, best = backend.top_in_columns(scores, k, *barred)
-        items = np.where(places < 0, places, pool.items[places])
-        earliest = np.log(np.arange(0.75, places.shape[1]) / share)
-        if lift is None:
-            return items, np.maximum(offset - slope * np.log(np.maximum(best, 1e-30)), earliest)
-        ranks = np.maximum(offset - slope * best, earliest - lift[items] / FALL)
-        return items, np.maximum.accumulate(ranks, 1)
+            gains = gains * np.exp((lift[pool.items] / (FALL * self.room[3])).clip(-30, 30))
+
+        def part(some: slice) -> Ranked:
+            events = event_weights(users[some].histories)
+            own = Pairs(excluded.indptr[some.start : some.stop + 1], excluded.indices, 0)
+            strengths, left = pool.strengths(backend, events, self.profiles, gains, own, mask)
+            nobody = np.zeros(len(left) + 1, np.int64), excluded.indices[:0], _ROWS[: len(left)]
+            best = backend.top_in_columns(strengths, min(k, len(gains)), *nobody)
+            new = placed(*best, pool.items, left, odds, self.room, lifts)
+            return merged(top[some], proven[1][some], lifts, *new, k)
+
+        if (count := len(users.rows)) == 1:
+            return part(slice(0, 1))
+        size = min(block_width(len(gains)), len(_ROWS))
+        return concatenated(part(slice(at, min(at + size, count))) for at in range(0, count, size))
+
+    def _odds(self, allowed: ItemSet, pool: Pool) -> float:
+        """The share of the proven items that are allowed, over that of the pool's."""
+        proven = np.count_nonzero(allowed.mask[: len(self.popularity)]) / len(self.popularity)
+        new = np.count_nonzero(allowed.mask.take(pool.items)) / len(pool.items)
+        return max(proven, 1e-7) / max(new, 1e-7)
 
     def excluded(self, users: UserBatch, repeats: bool) -> Pairs:
         """`users.excluded`, with the new items that the log says they avoid."""
@@ -172,18 +153,21 @@ class NewItems:
 
     def cosines(self, item: int) -> np.ndarray:
         """Of its terms with those of every other item."""
-        query = np.zeros((len(self.term_weights), 1), np.float32)
-        own = rows_of(self._tf_idf.matrix, np.array([item]))
-        query[own.indices, 0] = own.values
-        cosines = (self._tf_idf @ query)[:, 0] * np.float32(0.999)
+        (by_item, by_term), backend = self._tf_idf, OneUserRanker()
+        start, stop = by_item.indptr[item : item + 2]
+        own = by_item.indices[start:stop], by_item.values[start:stop] * np.float32(0.999)
+        out = backend.zeros(len(by_item.indptr) - 1, 1)
+        backend.add_spread(Sparse(np.array([0, stop - start]), *own), by_term, out)
+        cosines = out[:, 0]
         cosines[: len(self.popularity)] += 1e-3 * self.popularity
         cosines[item] = BARRED
         return np.minimum(cosines, 1, out=cosines)
 
     @cached_property
-    def _tf_idf(self) -> Product:
+    def _tf_idf(self) -> tuple[Sparse, Sparse]:
         weights = (self.field_weights**0.25)[self.term_fields]
-        return Product(Terms(self.terms, [], self.term_fields).tf_idf(weights), len(weights))
+        by_item = Terms(self.terms, [], self.term_fields).tf_idf(weights)
+        return by_item, transposed(by_item, len(weights))
 
     # Requests that name new items.
 

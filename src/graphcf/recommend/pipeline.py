@@ -218,7 +218,7 @@ def _part_below(rule: Any, size: int) -> Any:
 def _all_lifts(size: int, lift: np.ndarray | None, boosts: Boosts | None) -> np.ndarray | None:
     if lift is None:
         return boosts.amounts if boosts else None
-    return np.pad(lift, (0, size - len(lift))) + (boosts.amounts if boosts else 0)
+    return np.pad(lift, (0, size - len(lift))) + (boosts.amounts if boosts else np.float32(0))
 
 
 def _candidates(

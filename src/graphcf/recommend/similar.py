@@ -9,6 +9,7 @@ import numpy as np
 
 from graphcf.backends.protocol import RankingBackend
 from graphcf.data.histories import FRESH
+from graphcf.data.pairs import Pairs
 from graphcf.ranker.ranker import SIMILAR
 from graphcf.recommend.eligibility import Rules
 from graphcf.recommend.pipeline import Pipeline
@@ -62,7 +63,8 @@ class SimilarItems:
             if not (new and adds_new):
                 return lists
             users, lift = self._asking(item), boosts.amounts if boosts else None
-            return new.added_to(lists, self._backend, users, users.pairs, count, items, lift)
+            assert users.barred is not None
+            return new.added_to(lists, self._backend, users, users.barred, count, items, lift)
 
         top, values = self._capped(best, k, rules)
         values = np.minimum.accumulate(values)
@@ -81,9 +83,8 @@ class SimilarItems:
         """A stranger who has had the item, and must not get it back."""
         data, items = self._pipeline.data, np.array([item], np.int32)
         fresh = fresh_events(data, np.arange(2), items, np.array([FRESH], np.uint8))
-        users = UserBatch(data, np.array([-1], np.int32), fresh)
-        users.barred = users.pairs
-        return users
+        barred = Pairs(fresh.indptr, items, len(data.items))
+        return UserBatch(data, np.array([-1], np.int32), fresh, barred)
 
     @cached_property
     def _similarity(self) -> Correlation | Cosine:

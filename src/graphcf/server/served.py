@@ -55,7 +55,7 @@ def _warm(model: Recommender) -> None:
     model.recommend(user, cart=basket)
     warm_caps()
     last = model.pipeline.items.decode([len(model.pipeline.items) - 1])  # a new item, if any is
-    model.rank(user, basket + last)
+    model.rank(user, basket + last, history=last)
     for users in ([user], [user, ANONYMOUS]):
         for history in (None, dict.fromkeys(users, basket)):
             for popularity in (0.0, 1.0):
