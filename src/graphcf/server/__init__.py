@@ -2,7 +2,7 @@
 
 from graphcf.core.errors import require
 
-for _module in ("fastapi", "uvicorn", "httptools", "prometheus_client"):
+for _module in ("fastapi", "uvicorn", "prometheus_client"):
     require(_module, "serve")
 
 from graphcf.server.app import create_app  # noqa: E402

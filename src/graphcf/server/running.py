@@ -25,11 +25,10 @@ import uvicorn
 from graphcf.core.errors import ConfigError, GraphCFError
 from graphcf.core.scratch import lock_file, scratch_folder
 from graphcf.recommend.recommender import Recommender
-from graphcf.server import reloading
+from graphcf.server import limits, reloading
 from graphcf.server.access import Access, is_loopback
 from graphcf.server.app import access_log, assemble, create_app
 from graphcf.server.metrics import WIDTH, Metrics
-from graphcf.server.protocol import GuardedProtocol
 from graphcf.server.reloading import POLL_SECONDS, LiveModel, Watcher, log
 
 _SPAWN = multiprocessing.get_context("spawn")  # a fork would inherit the locks of BLAS's threads
@@ -113,7 +112,10 @@ def run(app: Any, listener: socket.socket) -> None:
     """Until a signal, which uvicorn raises again once the open requests are answered."""
     config = uvicorn.Config(
         app,
-        http=GuardedProtocol,
+        # httptools is faster, but it keeps a header that never ends, and drops the body of a
+        # request that offers HTTP/2, as Java's client does.
+        http="h11",
+        h11_max_incomplete_event_size=limits.HEAD_BYTES,
         log_config=None,
         log_level="error",  # any client could fill the log with its warnings
         access_log=False,  # it would print the ids in a query
