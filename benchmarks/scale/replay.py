@@ -126,7 +126,7 @@ def replay(shop: Shop, path: Path, days: list[Path], threads: list[object]) -> I
 def main() -> None:
     options = parser(__doc__, "logs")
     options.add_argument("--repeats", action="store_true")
-    options.add_argument("--keep", type=Path, help="a folder for the models")
+    options.add_argument("--keep", type=Path, help="a folder for the models; trained ones stay")
     arguments = options.parse_args()
     files = sorted((arguments.logs / "online-retail").glob("*.csv*"))
     past, test = (
@@ -141,13 +141,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         paths = {name: folder / name for name in ("stale", "updated", "afresh")}
-        run("train", *past[: -len(days)], "--out", paths["stale"], *training)
+        for name, log in ("stale", past[: -len(days)]), ("afresh", past):
+            if not paths[name].exists():
+                run("train", *log, "--out", paths[name], *training)
         paths["updated"].write_bytes(paths["stale"].read_bytes())
         with serving(paths["updated"]) as shop:
             rows = list(replay(shop, paths["updated"], days, threads))
         with serving(paths["updated"]) as restarted:
             restarted_megabytes = restarted.settled_megabytes()
-        run("train", *past, "--out", paths["afresh"], *training)
         later = graphcf.read(test)
         scores = {
             f"{name} {NDCG}": round(graphcf.evaluate(graphcf.load(path), later, 10)[NDCG], 4)
