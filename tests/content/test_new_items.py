@@ -14,8 +14,8 @@ from fastapi.testclient import TestClient
 import graphcf
 from graphcf.backends import open_backend
 from graphcf.cli.main import main
+from graphcf.content.affinity import event_weights
 from graphcf.content.merging import merged
-from graphcf.content.walk import event_weights
 from graphcf.core.errors import ModelFileError
 from graphcf.core.tensorfile import read_tensors, write_tensors
 from graphcf.graph.item_graphs import attribute_matrix, to_scipy
@@ -194,7 +194,7 @@ def test_a_disliked_new_item_is_not_offered_to_that_user():
     assert NEW[6] not in model.recommend(history=history, k=99, allow=NEW)["item"]
 
 
-def test_dead_stock_gets_no_room_but_an_arrival_does():
+def test_dead_stock_gets_no_place_but_an_arrival_does():
     data = graphcf.read(log(), catalog=catalog(20_000))
     model, dead = graphcf.Filter(**FILTER).fit(data), catalog(20_000).item[PROVEN:]
     assert share_of_new(model, dead) < 0.002
@@ -204,7 +204,7 @@ def test_dead_stock_gets_no_room_but_an_arrival_does():
     assert share_of_new(later, arrivals) > 0.02 and share_of_new(later, dead) < 0.002
 
 
-def test_a_log_in_which_nothing_is_launched_leaves_little_room():
+def test_a_log_in_which_nothing_is_launched_leaves_few_places():
     steady = graphcf.Filter(**FILTER).fit(graphcf.read(log(False), catalog=catalog()))
     launching = graphcf.Filter(**FILTER).fit(graphcf.read(log(), catalog=catalog()))
     assert share_of_new(steady) < 0.002 and share_of_new(launching) > 0.03
@@ -271,17 +271,18 @@ def test_the_command_line_and_http_agree_with_python(tmp_path, monkeypatch):
         assert [row["item"] for row in answer["items"]] == trained().similar_items(NEW[0])["id"]
 
 
-def test_strengths_follow_their_formula(hot):
+def test_content_scores_follow_their_formula(hot):
     new, data = trained().pipeline.new_items, trained().data
     events = event_weights(UserBatch(data, np.arange(9, dtype="i4")).histories)
     terms, profiles = (
         to_scipy(m, len(new.term_weights)).toarray() for m in (new.terms, new.profiles)
     )
     reached = to_scipy(events, len(terms)).toarray() @ profiles
-    walks = new.room[0] + reached * new.term_weights @ terms[new.items].T
-    asked = events, new.profiles, new.gains, data.pairs.take(np.arange(9)), None
-    found = new._whole.strengths(open_backend(threads=1), *asked)[0]
-    np.testing.assert_allclose(found.T, new.gains / (1 / walks + 1 / new.room[1]), rtol=1e-5)
+    floor, ceiling, *_ = new.calibration
+    affinities = floor + reached * new.term_weights @ terms[new.items].T
+    asked = events, new.priors, data.pairs.take(np.arange(9)), None
+    found = new._all.scores(open_backend(threads=1), *asked)[0]
+    np.testing.assert_allclose(found.T, new.priors / (1 / affinities + 1 / ceiling), rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(8))

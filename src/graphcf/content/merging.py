@@ -11,31 +11,32 @@ from numpy import ndarray
 
 from graphcf.core.hot_loops import compiled_when_hot
 
-FALL = 0.6
-"""The proven item at rank r is taken in proportion to r^−FALL."""
+RANK_DECAY = 0.6
+"""The proven item at rank r is taken in proportion to r^−RANK_DECAY."""
 
 _MARGIN = 0.1  # how far a score may go beyond the proven ones, as a share of the nearest
 
 
 @compiled_when_hot(lambda places, *_: 5 * places.size)
-def placed(
-    places: ndarray, strengths: ndarray, items: ndarray, left: ndarray, odds: float,
-    room: ndarray, lift: ndarray,
+def log_ranks(
+    places: ndarray, scores: ndarray, items: ndarray, kept: ndarray, odds: float, lift: ndarray,
+    intercept: float, slope: float, max_share: float,
 ) -> tuple[ndarray, ndarray]:  # fmt: skip
-    """The items and log ranks of the best `places` of a pool. `lift` may be empty.
+    """The `items` at each user's best `places`, and their log ranks. `lift` may be empty.
 
     A filter moves the proven items up, so new ones must move with them. It leaves the share
-    `left` of a user's strengths, and a proven item `odds` times as often as a new one.
+    `kept` of a user's content scores, and a proven item `odds` times as often as a new one.
     """
-    offset, slope, share = room[2], room[3], room[4] / odds
+    share = max_share / odds
     new, ranks = np.full(places.shape, -1, np.int32), np.full(places.shape, np.inf)
     for row in range(len(places)):
-        rank, start = -np.inf, offset + np.log(min(max(left[row] * odds, 1e-6), 1.0))
+        rank, start = -np.inf, intercept + np.log(min(max(kept[row] * odds, 1e-6), 1.0))
         for at in range(places.shape[1]):
-            if places[row, at] >= 0 and strengths[row, at] > 0:
+            if places[row, at] >= 0 and scores[row, at] > 0:
                 item = items[places[row, at]]
-                earliest = np.log((at + 0.75) / share) - (lift[item] / FALL if len(lift) else 0)
-                rank = max(rank, earliest, start - slope * np.log(strengths[row, at]))
+                boost = lift[item] / RANK_DECAY if len(lift) else 0
+                earliest = np.log((at + 0.75) / share) - boost
+                rank = max(rank, earliest, start - slope * np.log(scores[row, at]))
                 new[row, at], ranks[row, at] = item, rank
     return new, ranks
 
@@ -54,8 +55,8 @@ def merged(
     for row in range(len(top)):
         n_proven, n_new, rank = (top[row] >= 0).sum(), (new[row] >= 0).sum(), -np.inf
         for at in range(n_proven):
-            rank = max(rank, np.log(at + 1) - (lift[top[row, at]] / FALL if len(lift) else 0))
-            ranks[at] = rank
+            boost = lift[top[row, at]] / RANK_DECAY if len(lift) else 0
+            ranks[at] = rank = max(rank, np.log(at + 1) - boost)
         at, other, size, taken = 0, 0, 0, {np.int64(-1)}
         while size < k and at + other < n_proven + n_new:
             if other == n_new or (at < n_proven and ranks[at] <= new_ranks[row, other]):

@@ -12,8 +12,8 @@ import numpy as np
 
 from graphcf.backends.protocol import RankingBackend, Sparse
 from graphcf.backends.rows import block_width
-from graphcf.content.merging import FALL, merged, placed
-from graphcf.content.walk import Pool, event_weights, rows_of, transposed
+from graphcf.content.affinity import Calibration, ContentScorer, event_weights, rows_of, transposed
+from graphcf.content.merging import RANK_DECAY, log_ranks, merged
 from graphcf.core.tensorfile import check_array, join_groups, pick_group
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
@@ -22,9 +22,9 @@ from graphcf.graph.terms import Terms
 from graphcf.scoring.base import Ranked, Shares, concatenated
 from graphcf.scoring.one_user import BARRED, OneUserRanker, best_of
 from graphcf.scoring.table import check_table
-from graphcf.scoring.users import ItemSet, UserBatch
+from graphcf.scoring.users import ItemSet, Limits, UserBatch
 
-_FRONT = 8192  # so many of the likeliest new items compete for a list that proven ones can fill
+_SHORTLIST = 8192  # of the likeliest new items: those for a list that proven items can fill
 _STAND_INS, _SHORT_HISTORY = 3, 2
 _NEIGHBOURS, _ITEMS_KEPT = 50, 4096
 _MOST_REASONS = 3
@@ -35,11 +35,12 @@ _AVOIDED: WeakKeyDictionary[Interactions, Pairs] = WeakKeyDictionary()
 
 @dataclass(eq=False)
 class NewItems:
-    """Items are numbered as in `all_items`. `walk` has the formula for an item's strength."""
+    """Items are numbered as in `all_items`. `affinity` has the formula for their scores."""
 
     items: np.ndarray
     """In rising order: proven items with too few users to stand alone, and those with none."""
-    gains: np.ndarray
+    priors: np.ndarray
+    """How well each is expected to sell, to anybody."""
     is_arrival: np.ndarray
     """Which of them came with an update, and so are not dead stock."""
     terms: Sparse
@@ -54,9 +55,7 @@ class NewItems:
     label_offsets: np.ndarray
     popularity: np.ndarray
     """From 0 to 1 for each proven item. It settles ties."""
-    room: np.ndarray
-    """The floor and the ceiling; a and b, such that an item has the log rank a − b · ln strength;
-    and the greatest share of a list that new items take."""
+    calibration: Calibration
 
     # Lists.
 
@@ -65,41 +64,40 @@ class NewItems:
         proven: Ranked,
         backend: RankingBackend,
         users: UserBatch,
-        excluded: Pairs,
-        k: int,
-        allowed: ItemSet | None,
+        limits: Limits,
         lift: np.ndarray | None,
     ) -> Ranked:
-        """Lists of k, with new items where they belong. `allowed` and `lift` cover all items."""
-        top, mask, odds = proven[0], allowed.mask if allowed else None, 1.0
-        pool = self._front
-        is_cut = len(self.items) > _FRONT
+        """The lists with new items where they belong. `limits` and `lift` cover all items."""
+        (top, scores), (k, excluded, allowed), scorer = proven, limits, self._shortlist
+        is_cut = len(self.items) > _SHORTLIST
         if is_cut and (lift is not None or top.shape[1] < k or top[:, -1].min() < 0):
-            pool = self._whole
-        if allowed:
-            odds = self._odds(allowed, pool)
-        gains, lifts = pool.gains, _NO_LIFT if lift is None else lift
-        if lift is not None:
-            gains = gains * np.exp((lift[pool.items] / (FALL * self.room[3])).clip(-30, 30))
+            scorer = self._all
+        mask, odds = (allowed.mask, self._odds(allowed, scorer)) if allowed else (None, 1.0)
+        _, _, intercept, slope, max_share = self.calibration
+        items, priors = scorer.items, scorer.priors
+        if lift is None:
+            lift = _NO_LIFT
+        else:
+            priors = priors * np.exp((lift[items] / (RANK_DECAY * slope)).clip(-30, 30))
 
-        def part(some: slice) -> Ranked:
+        def block(some: slice) -> Ranked:
             events = event_weights(users[some].histories)
             own = Pairs(excluded.indptr[some.start : some.stop + 1], excluded.indices, 0)
-            strengths, left = pool.strengths(backend, events, self.profiles, gains, own, mask)
-            nobody = np.zeros(len(left) + 1, np.int64), excluded.indices[:0], _ROWS[: len(left)]
-            best = backend.top_in_columns(strengths, min(k, len(gains)), *nobody)
-            new = placed(*best, pool.items, left, odds, self.room, lifts)
-            return merged(top[some], proven[1][some], lifts, *new, k)
+            content, kept = scorer.scores(backend, events, priors, own, mask)
+            nothing = np.zeros(len(kept) + 1, np.int64), excluded.indices[:0], _ROWS[: len(kept)]
+            best = backend.top_in_columns(content, min(k, len(items)), *nothing)
+            new = log_ranks(*best, items, kept, odds, lift, intercept, slope, max_share)
+            return merged(top[some], scores[some], lift, *new, k)
 
         if (count := len(users.rows)) == 1:
-            return part(slice(0, 1))
-        size = min(block_width(len(gains)), len(_ROWS))
-        return concatenated(part(slice(at, min(at + size, count))) for at in range(0, count, size))
+            return block(slice(0, 1))
+        size = min(block_width(len(items)), len(_ROWS))
+        return concatenated(block(slice(at, min(at + size, count))) for at in range(0, count, size))
 
-    def _odds(self, allowed: ItemSet, pool: Pool) -> float:
-        """The share of the proven items that are allowed, over that of the pool's."""
+    def _odds(self, allowed: ItemSet, scorer: ContentScorer) -> float:
+        """The share of the proven items that are allowed, over that of the scorer's."""
         proven = np.count_nonzero(allowed.mask[: len(self.popularity)]) / len(self.popularity)
-        new = np.count_nonzero(allowed.mask.take(pool.items)) / len(pool.items)
+        new = np.count_nonzero(allowed.mask.take(scorer.items)) / len(scorer.items)
         return max(proven, 1e-7) / max(new, 1e-7)
 
     def excluded(self, users: UserBatch, repeats: bool) -> Pairs:
@@ -113,18 +111,18 @@ class NewItems:
         return excluded
 
     @cached_property
-    def _whole(self) -> Pool:
-        return self._pool(slice(None))
+    def _all(self) -> ContentScorer:
+        return self._scorer(slice(None))
 
     @cached_property
-    def _front(self) -> Pool:
-        if len(self.items) <= _FRONT:
-            return self._whole
-        return self._pool(np.sort(best_of(self.gains, _FRONT)))
+    def _shortlist(self) -> ContentScorer:
+        if len(self.items) <= _SHORTLIST:
+            return self._all
+        return self._scorer(np.sort(best_of(self.priors, _SHORTLIST)))
 
-    def _pool(self, some: Any) -> Pool:
-        bounds = self.room[:2]
-        return Pool(self.items[some], self.gains[some], self.terms, self.term_weights, bounds)
+    def _scorer(self, some: slice | np.ndarray) -> ContentScorer:
+        shared = self.terms, self.profiles, self.term_weights, self.calibration
+        return ContentScorer(self.items[some], self.priors[some], *shared)
 
     # One item's neighbours.
 
@@ -206,18 +204,19 @@ class NewItems:
         return np.array([places[item] for item in known.pairs.indices.tolist()], int)
 
     def explain(self, user: UserBatch, item: int) -> tuple[Shares, list[str]]:
-        """The share of the item's strength that each of the user's pairs gives, and its terms."""
+        """The share of the item's affinity that each of the user's pairs gives, and its terms."""
         events, own = event_weights(user.histories), rows_of(self.terms, np.array([item]))
-        worth = np.zeros(len(self.term_weights))
-        worth[own.indices] = own.values * self.term_weights[own.indices]
+        weights = np.zeros(len(self.term_weights))
+        weights[own.indices] = own.values * self.term_weights[own.indices]
         reached = rows_of(self.profiles, events.indices)
-        parts = reached.values * worth[reached.indices] * events.values.repeat(reached.row_sizes)
+        parts = reached.values * weights[reached.indices] * events.values.repeat(reached.row_sizes)
         places = user.pairs.indices.searchsorted(events.indices).repeat(reached.row_sizes)
-        values = np.bincount(places, parts, len(user.pairs)) / (parts.sum() + self.room[0])
-        by_term = np.bincount(reached.indices, parts, len(worth))
+        affinity = self.calibration.floor + parts.sum()
+        values = np.bincount(places, parts, len(user.pairs)) / affinity
+        by_term = np.bincount(reached.indices, parts, len(weights))
         best = best_of(np.where(by_term > 0, by_term, BARRED), len(own.indices) + 1)
         labels = Texts.joined(self.labels, self.label_offsets).select(best).decode()
-        method = "Each item's score is its share of the evidence."
+        method = "Each item's score is its share of the match in content."
         return Shares(values, method, False), [*dict.fromkeys(labels)][:_MOST_REASONS]
 
     # Storage.
@@ -225,17 +224,19 @@ class NewItems:
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}
         matrices = {name: arrays.pop(name)._asdict() for name in _MATRICES}
+        arrays["calibration"] = np.array(self.calibration, np.float32)
         return arrays | join_groups(matrices)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], data: Interactions) -> NewItems:
         """Raises ValueError, KeyError or TypeError for arrays that it cannot have written."""
         parts: Any = {name: Sparse(**pick_group(arrays, name)) for name in _MATRICES}
+        parts["calibration"] = fit = Calibration(*arrays["calibration"].tolist())
         new = cls(**{e.name: arrays[e.name] for e in fields(cls) if e.name not in parts}, **parts)
         size, n_terms, items = len(data.all_items), new.term_weights.size, new.items
-        for matrix in parts.values():
+        for matrix in new.terms, new.profiles:
             check_table(matrix, size, n_terms)
-        shapes = {"gains": items.size, "term_weights": n_terms, "room": 5}
+        shapes = {"priors": items.size, "term_weights": n_terms, "calibration": len(fit)}
         shapes |= {"popularity": len(data.items), "field_weights": new.field_weights.size}
         for name, length in shapes.items():
             check_array(f"new items' {name}", arrays[name], (length,))
@@ -247,7 +248,7 @@ class NewItems:
             and (new.term_fields.shape, new.label_offsets.shape) == ((n_terms,), (n_terms + 1,))
             and (np.diff(items, prepend=-1, append=size) > 0).all()
             and ((new.term_fields >= 0) & (new.term_fields < len(new.field_weights))).all()
-            and min(*new.room[[0, 1, 3, 4]], new.gains.min()) > 0
+            and min(fit.floor, fit.ceiling, fit.slope, fit.max_share, new.priors.min()) > 0
             and new.field_weights.min(initial=1) > 0
         ):
             raise ValueError("its new items do not fit")

@@ -143,68 +143,118 @@ class Pipeline:
         self, kind: str, backend: RankingBackend, request: Request, users: UserBatch, rules: Rules
     ) -> Ranked:
         """The lists of users who all make one kind of request."""
-        (scorer, known), ranker = self.scorer_for(users, kind), self.ranker_for(kind)
-        (allowed, boosts, caps), lift, avoided = rules, None, None
-        new, depth = self.new_items, (k := self.length(request, allowed))
-        if request.popularity and scorer.follows_taste:
-            lift = request.popularity * np.log(np.maximum(self.degrees, 1), dtype=np.float32)
-            scorer = _PopularityBoost(scorer, lift)
-        excluded_for = new.excluded if new else UserBatch.excluded
-        excluded = excluded_for(users, self.repeats if request.seen is None else request.seen)
-        if request.candidates is not None:  # they are all ranked, avoided ones too
-            bare = UserBatch(users.data, users.rows, None, users.barred)
-            excluded, avoided = _apart(excluded, excluded_for(bare, True))
+        stages = _Stages(self, kind, request, users, rules)
+        ranker, caps = stages.ranker, rules.caps
+        depth = k = self.length(request, rules.allowed)
         if caps:  # one past the ranker's candidates shows how its list goes on
             depth = max(caps.depth(k), DEPTH + 1 if ranker else 0)
-        limits = Limits(max(depth, DEPTH) if ranker else depth, excluded, allowed)
+        limits = Limits(max(depth, DEPTH) if ranker else depth, stages.excluded, rules.allowed)
+
+        candidates, added = stages.candidates(backend, stages.known, limits)
+        lists = proven = (
+            stages.reordered(backend, candidates, added, depth) if ranker else candidates
+        )
+        if self.new_items:
+            lists = stages.with_new_items(backend, users, lists, limits._replace(k=depth))
+        if stages.avoided is not None:
+            lists = _avoided_last(lists, stages.avoided)
+        return stages.capped(lists, k, depth, candidates, proven) if caps else lists
+
+
+class _Stages:
+    """The steps from users of one kind of request to their lists, and what those steps share."""
+
+    popularity: np.ndarray | None = None
+    """What the request's `popularity` adds to each proven item."""
+    avoided: Pairs | None = None
+    """With the caller's own candidates: those that go last, where a list would exclude them."""
+
+    def __init__(
+        self, pipeline: Pipeline, kind: str, request: Request, users: UserBatch, rules: Rules
+    ) -> None:
+        self.kind, self.users, self.rules, self.pipeline = kind, users, rules, pipeline
+        self.scorer, self.known = pipeline.scorer_for(users, kind)
+        self.ranker, new = pipeline.ranker_for(kind), pipeline.new_items
         # The index is calibrated on the model's own scores.
-        is_exact = request.exact or kind == POPULAR or lift is not None or avoided is not None
-        find = _proven_candidates if new else _candidates
-        stage = scorer, None if is_exact else self.search, boosts
-        candidates, added = find(*stage, backend, known, limits)
-        lists = candidates
-        if ranker:
-            top, scores = ranker.reordered(backend, kind, known, candidates, lift, added)
-            lists = top[:, :depth], scores[:, :depth]
-        proven = lists
-        if new:
-            amounts = _all_lifts(len(self.items), lift, boosts)
-            lists = new.added_to(lists, backend, users, excluded, depth, allowed, amounts)
-        if avoided is not None:
-            lists = _avoided_last(lists, avoided)
-        if not caps:
-            return lists
+        is_exact = request.exact or kind == POPULAR
+        if request.popularity and self.scorer.follows_taste:
+            logs = np.log(np.maximum(pipeline.degrees, 1), dtype=np.float32)
+            self.popularity, is_exact = request.popularity * logs, True
+            self.scorer = _PopularityBoost(self.scorer, self.popularity)
+        excluded = new.excluded if new else UserBatch.excluded
+        self.excluded = excluded(users, pipeline.repeats if request.seen is None else request.seen)
+        if request.candidates is not None:
+            bare, is_exact = UserBatch(users.data, users.rows, None, users.barred), True
+            self.excluded, self.avoided = _apart(self.excluded, excluded(bare, True))
+        self.search = None if is_exact else pipeline.search
+
+    def candidates(
+        self, backend: RankingBackend, users: UserBatch, limits: Limits
+    ) -> tuple[Ranked, np.ndarray | None]:
+        """The best proven items by one signal, and what boosts added to their scores."""
+        scorer, search, boosts = self.scorer, self.search, self.rules.boosts
+        if self.pipeline.new_items:  # the rules cover those too, but no signal knows them
+            size = users.data.pairs.n_items
+            limits, boosts = _limits_below(limits, size), boosts and _part_below(boosts, size)
+            if limits.allowed and not limits.allowed.count:
+                shape = len(users), 0
+                return (np.zeros(shape, np.int32), np.zeros(shape, np.float32)), None
+        if search:  # a few items are quicker without
+            search = None if limits.allowed and limits.allowed.is_narrow else search.of(scorer)
+        if boosts:
+            return boosts.top_k(scorer, search, backend, users, limits)
+        if search:
+            return search.top_k(backend, users, limits)[0], None
+        return scorer.top_k(backend, users, limits), None
+
+    def reordered(
+        self, backend: RankingBackend, candidates: Ranked, added: np.ndarray | None, k: int
+    ) -> Ranked:
+        assert self.ranker is not None
+        asked = backend, self.kind, self.known, candidates, self.popularity, added
+        top, scores = self.ranker.reordered(*asked)
+        return top[:, :k], scores[:, :k]
+
+    def with_new_items(
+        self, backend: RankingBackend, users: UserBatch, lists: Ranked, limits: Limits
+    ) -> Ranked:
+        new, boosts = self.pipeline.new_items, self.rules.boosts
+        assert new is not None
+        lift = boosts.amounts if boosts else None
+        if self.popularity is not None:
+            padded = np.pad(self.popularity, (0, len(self.pipeline.items) - len(self.popularity)))
+            lift = padded if lift is None else padded + lift
+        return new.added_to(lists, backend, users, limits, lift)
+
+    def capped(
+        self, lists: Ranked, k: int, depth: int, candidates: Ranked, proven: Ranked
+    ) -> Ranked:
+        """`proven` is what the ranker made of the `candidates`. Further items follow on from it."""
+        (allowed, _, caps), new, alone = self.rules, self.pipeline.new_items, self.pipeline.one_user
+        assert caps is not None
 
         def further(row: int, items: ItemSet, count: int) -> Ranked:
-            one, alone = slice(row, row + 1), self.one_user
-            own = excluded if len(users) == 1 else excluded.take(np.array([row]))
-            top, scores = find(*stage, alone, known[one], Limits(count, own, items))[0]
+            one = slice(row, row + 1)
+            own = self.excluded if len(self.users) == 1 else self.excluded.take(np.array([row]))
+            limits = Limits(count, own, items)
+            top, scores = self.candidates(alone, self.known[one], limits)[0]
             if proven[0].size and proven[0][row, -1] >= 0:
                 scores = scores + (proven[1][row, -1] - candidates[1][row, -1])
             if new:
-                return new.added_to((top, scores), alone, users[one], own, count, items, amounts)
+                return self.with_new_items(alone, self.users[one], (top, scores), limits)
             return top, scores
 
         top, scores = caps.applied(lists, k, depth, allowed, further)
         return top, np.minimum.accumulate(scores, 1) if new else scores
 
 
-def _proven_candidates(
-    scorer: Signal,
-    search: IndexSearch | None,
-    boosts: Boosts | None,
-    backend: RankingBackend,
-    users: UserBatch,
-    limits: Limits,
-) -> tuple[Ranked, np.ndarray | None]:
-    """`_candidates` under rules that cover new items too, which no signal knows."""
-    (k, excluded, allowed), size = limits, users.data.pairs.n_items
-    if allowed and not (allowed := _part_below(allowed, size)).count:
-        return (np.zeros((len(users), 0), np.int32), np.zeros((len(users), 0), np.float32)), None
+def _limits_below(limits: Limits, size: int) -> Limits:
+    """For the first `size` items alone."""
+    k, excluded, allowed = limits
     if excluded.indices.max(initial=0) >= size:
-        excluded = Pairs.from_keys(excluded.keys()[excluded.indices < size], len(users), size)
-    limits = Limits(min(k, size), excluded, allowed)
-    return _candidates(scorer, search, boosts and _part_below(boosts, size), backend, users, limits)
+        keys = excluded.keys()[excluded.indices < size]
+        excluded = Pairs.from_keys(keys, excluded.n_users, size)
+    return Limits(min(k, size), excluded, allowed and _part_below(allowed, size))
 
 
 def _part_below(rule: Any, size: int) -> Any:
@@ -215,30 +265,6 @@ def _part_below(rule: Any, size: int) -> Any:
     return part
 
 
-def _all_lifts(size: int, lift: np.ndarray | None, boosts: Boosts | None) -> np.ndarray | None:
-    if lift is None:
-        return boosts.amounts if boosts else None
-    return np.pad(lift, (0, size - len(lift))) + (boosts.amounts if boosts else np.float32(0))
-
-
-def _candidates(
-    scorer: Signal,
-    search: IndexSearch | None,
-    boosts: Boosts | None,
-    backend: RankingBackend,
-    users: UserBatch,
-    limits: Limits,
-) -> tuple[Ranked, np.ndarray | None]:
-    """The best items by one signal, and what boosts added to their scores."""
-    if search:  # a few items are quicker without
-        search = None if limits.allowed and limits.allowed.is_narrow else search.of(scorer)
-    if boosts:
-        return boosts.top_k(scorer, search, backend, users, limits)
-    if search:
-        return search.top_k(backend, users, limits)[0], None
-    return scorer.top_k(backend, users, limits), None
-
-
 class _PopularityBoost(Signal):
     """Adds a number for each item, in standard deviations of each user's scores."""
 
@@ -246,14 +272,14 @@ class _PopularityBoost(Signal):
 
     def __init__(self, scorer: Signal, lift: np.ndarray) -> None:
         self._scorer = scorer if scorer.product else scorer.standardized().signal
-        self._tilt = lift[:, None]
+        self._lift = lift[:, None]
 
     def write_scores(
         self, backend: RankingBackend, users: UserBatch, weight: float, out: np.ndarray
     ) -> None:
         self._scorer.write_scores(backend, users, weight, out)
         spread = out.std(0, keepdims=True, dtype=np.float64).astype(np.float32)
-        backend.add_product(self._tilt, spread, out)
+        backend.add_product(self._lift, spread, out)
 
 
 def _apart(excluded: Pairs, avoided: Pairs) -> tuple[Pairs, Pairs]:

@@ -17,7 +17,7 @@ from graphcf.recommend.request import Request
 from graphcf.scoring.base import Ranked
 from graphcf.scoring.one_user import BARRED, best_of
 from graphcf.scoring.similarity import Closest, Correlation, Cosine, similarity_of
-from graphcf.scoring.users import ItemSet, UserBatch, fresh_events
+from graphcf.scoring.users import ItemSet, Limits, UserBatch, fresh_events
 
 _SCALE = 6  # of the ranker's scores, which are logarithms of odds
 
@@ -64,7 +64,9 @@ class SimilarItems:
                 return lists
             users, lift = self._asking(item), boosts.amounts if boosts else None
             assert users.barred is not None
-            return new.added_to(lists, self._backend, users, users.barred, count, items, lift)
+            return new.added_to(
+                lists, self._backend, users, Limits(count, users.barred, items), lift
+            )
 
         top, values = self._capped(best, k, rules)
         values = np.minimum.accumulate(values)

@@ -8,9 +8,9 @@ import numpy as np
 
 from graphcf.backends import Backend
 from graphcf.backends.blas import one_blas_thread
-from graphcf.content.building import Evidence
-from graphcf.content.merging import FALL
+from graphcf.content.merging import RANK_DECAY
 from graphcf.content.new_items import NewItems
+from graphcf.content.term_statistics import TermStatistics
 from graphcf.core.text import counted
 from graphcf.data.histories import Histories
 from graphcf.data.interactions import Interactions
@@ -19,14 +19,14 @@ from graphcf.data.texts import Texts
 from graphcf.graph.terms import terms_of
 from graphcf.ranker.ranker import RETURNING
 from graphcf.recommend.recommender import Recommender
-from graphcf.search.room import validated
+from graphcf.search.calibration import Validation, validated
 from graphcf.training.progress import Progress
 
 _MOST_EVENTS = 1_000_000
 _PROVEN_USERS = 5  # with fewer, an item that was new is still scored as one too
 _YOUNG_SHARE = 0.03  # of the events: the last ones, among which a young item has its first
-_BESIDE_BASELINE = 1e-3  # of a list: a count of what is popular must stay just that
-_DISLIKED = 0.1  # the worth of an item whose only events are against it
+_BESIDE_BASELINE = 2**-10  # of a list: a count of what is popular must stay just that
+_DISLIKED = 0.1  # the weight of an item whose only events are against it
 
 
 def with_new_items(
@@ -50,43 +50,53 @@ def with_new_items(
     terms, histories = terms_of(data.catalog, size, texts=True), _sampled(data.histories)
     ndcg = model.recipe.get("requests", {}).get(RETURNING, {}).get("score")
     with one_blas_thread():
-        lesson = validated(backend, data, histories, terms, model.repeats, ndcg)
-        evidence = Evidence(backend, histories, terms)
-        gains = np.exp(lesson.promise_weight * evidence.promise()[items])
-    is_arrival, is_idle = is_arrival[items], items >= len(degrees)
-    # Many arrivals share the demand that the validation's few had.
-    alive = min(1, (lesson.tried + 1) / max(np.count_nonzero(is_arrival), 1))
-    chances = np.where(is_arrival, max(alive, lesson.alive), np.where(is_idle, lesson.alive, 1))
-    if data.log is not None and data.log.avoided is not None:
-        chances[is_idle & ~is_arrival & present(data.log.items, size)[items]] *= _DISLIKED
-    gains *= chances ** (1 / (FALL * lesson.slope))
+        learned = validated(backend, data, histories, terms, model.repeats, ndcg)
+        statistics = TermStatistics(backend, histories, terms)
+        priors = np.exp(learned.prior_power * statistics.log_priors()[items])
+    is_arrival, calibration = is_arrival[items], learned.calibration
+    priors *= _chances_of_sale(data, items, is_arrival, learned) ** (
+        1 / (RANK_DECAY * calibration.slope)
+    )
     if not (model.scorer.follows_taste or model.pipeline.ranker):
-        lesson = lesson._replace(share=_BESIDE_BASELINE)
+        calibration = calibration._replace(max_share=_BESIDE_BASELINE)
     labels = Texts.of(terms.labels)
     new_items = NewItems(
-        items,
-        gains.clip(1e-20).astype(np.float32),
-        is_arrival,
-        terms.matrix,
-        evidence.profiles(),
-        (evidence.scales * lesson.field_weights[terms.fields]).astype(np.float32),
-        terms.fields,
-        lesson.field_weights.astype(np.float32),
-        labels.text,
-        np.append(0, labels.ends),
-        (np.log1p(degrees) / np.log1p(degrees.max())).astype(np.float32),
-        np.array(
-            [lesson.floor, lesson.ceiling, lesson.offset, lesson.slope, lesson.share], np.float32
-        ),
+        items=items,
+        priors=priors.clip(1e-20).astype(np.float32),
+        is_arrival=is_arrival,
+        terms=terms.matrix,
+        profiles=statistics.profiles(),
+        term_weights=(statistics.term_weights * learned.field_weights[terms.fields]).astype("f4"),
+        term_fields=terms.fields,
+        field_weights=learned.field_weights.astype(np.float32),
+        labels=labels.text,
+        label_offsets=np.append(0, labels.ends),
+        popularity=(np.log1p(degrees) / np.log1p(degrees.max())).astype(np.float32),
+        calibration=calibration,
     )
     if idle := size - len(degrees):
-        how = "first seen late in the log" if lesson.timed else "hidden from the log"
+        how = "first seen late in the log" if learned.is_by_time else "hidden from the log"
         progress.say(
-            f"The catalogue's terms rank {counted(idle, 'item')} that nobody has taken. Their room "
-            f"in lists was learned on {counted(lesson.tried, 'item')} {how}."
+            f"The catalogue has {counted(idle, 'item')} without events, ranked by content. Their "
+            f"place in lists was learned on {counted(learned.n_items, 'item')} {how}."
         )
     pipeline = replace(model.pipeline, new_items=new_items)
     return Recommender(pipeline, model.parameters, model.recipe)
+
+
+def _chances_of_sale(
+    data: Interactions, items: np.ndarray, is_arrival: np.ndarray, learned: Validation
+) -> np.ndarray:
+    """How likely each item is to be on sale, and not dead stock."""
+    is_idle = items >= len(data.items)
+    # Many arrivals share the demand that the validation's few had.
+    arrivals = min(1, (learned.n_items + 1) / max(np.count_nonzero(is_arrival), 1))
+    chances = np.where(is_idle, learned.for_sale, 1)
+    chances[is_arrival] = max(arrivals, learned.for_sale)
+    if data.log is not None and data.log.avoided is not None:
+        has_events = present(data.log.items, len(data.all_items))[items]
+        chances[is_idle & ~is_arrival & has_events] *= _DISLIKED
+    return chances
 
 
 def _from_earlier(data: Interactions, before: Recommender | None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,13 +1,15 @@
-"""Scores by a walk: from a history's items and their neighbours, to terms, to the items with them.
+"""Content scores: how well an item's terms match a user's profile.
 
-    walk(u, j) = floor + Σ_t profile(u)_t · weight_t · terms[j, t]
-    strength(u, j) = gain_j / (1 / walk(u, j) + 1 / ceiling)
+    affinity(u, j) = floor + Σ_t profile(u)_t · weight_t · terms[j, t]
+    score(u, j) = prior_j / (1 / affinity(u, j) + 1 / ceiling)
 
-A term's weight falls with its number of items, among whom a walk divides. The ceiling keeps one
-rare word from making an item a certainty.
+A profile has the terms of the history's items and of their neighbours. A term's weight falls with
+its number of items. The ceiling keeps one rare word from making an item a certainty.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray, uint32
@@ -20,6 +22,18 @@ from graphcf.data.pairs import Pairs, entries_of
 _MOST_EVENTS = 50
 _FRESH_WEIGHT = 3
 _NO_STEPS, _NO_ORIGINS, _NO_MASK = (np.zeros(0, kind) for kind in (np.int32, np.uint8, bool))
+
+
+class Calibration(NamedTuple):
+    """What turns affinities into places in a list. It is learned on validation."""
+
+    floor: float
+    ceiling: float
+    intercept: float
+    slope: float
+    """An item belongs at the log rank intercept − slope · ln score."""
+    max_share: float
+    """The most of a list that new items take."""
 
 
 def event_weights(histories: Histories) -> Sparse:
@@ -63,72 +77,74 @@ def transposed(matrix: Sparse, columns: int) -> Sparse:
     return Sparse(indptr, rows[order], matrix.values[order])
 
 
-class Pool:
-    """Some items, in rising order, ready to be scored."""
+class ContentScorer:
+    """Scores some `items`, which are in rising order."""
 
     def __init__(
-        self, items: ndarray, gains: ndarray, terms: Sparse, weights: ndarray, bounds: ndarray
+        self,
+        items: ndarray,
+        priors: ndarray,
+        terms: Sparse,
+        profiles: Sparse,
+        term_weights: ndarray,
+        calibration: Calibration,
     ) -> None:
         own = rows_of(terms, items)
-        self.items, self.gains, self._bounds = items, gains, bounds
-        self._having = transposed(own.with_values(own.values * weights[own.indices]), len(weights))
+        weighted = own.with_values(own.values * term_weights[own.indices])
+        self.items, self.priors = items, priors
+        bounds = np.float32(calibration.floor), np.float32(calibration.ceiling)
+        self._model = *profiles, *transposed(weighted, len(term_weights)), items, *bounds
 
-    def strengths(
+    def scores(
         self,
         backend: RankingBackend,
         events: Sparse,
-        profiles: Sparse,
-        gains: ndarray,
+        priors: ndarray,
         excluded: Pairs,
         mask: ndarray | None,
     ) -> tuple[ndarray, ndarray]:
-        """Items × users, with 0 for what is barred; and each user's share that `mask` leaves.
-
-        `profiles` has the terms that a walk from each item reaches.
-        """
+        """Items × users, with 0 for what is barred; and the share of each sum that `mask` keeps."""
         out = backend.zeros(len(self.items), len(events.indptr) - 1)
         barred = excluded.indptr, excluded.indices, _NO_MASK if mask is None else mask
-        own = self.items, gains, self._bounds
-        return out, _strengths(out, *events, *profiles, *self._having, *own, *barred)
+        return out, _scores(out, *events, *self._model, priors, *barred)
 
 
 @compiled_when_hot(lambda out, _, items, *rest: 10 * out.size + 100 * len(items))
-def _strengths(
+def _scores(
     out: ndarray, indptr: ndarray, events: ndarray, weights: ndarray,
     profile_indptr: ndarray, terms: ndarray, shares: ndarray,
     term_indptr: ndarray, places: ndarray, values: ndarray,
-    items: ndarray, gains: ndarray, bounds: ndarray,
+    items: ndarray, floor: float, ceiling: float, priors: ndarray,
     barred_indptr: ndarray, barred: ndarray, mask: ndarray,
 ) -> ndarray:  # fmt: skip
-    reached, met = np.zeros(len(term_indptr), np.float32), np.empty(len(term_indptr), np.int32)
-    walks, left = np.empty(len(items), np.float32), np.ones(out.shape[1])
-    floor, ceiling = bounds[0], bounds[1]
+    profile, used = np.zeros(len(term_indptr), np.float32), np.empty(len(term_indptr), np.int32)
+    scores, kept = np.empty(len(items), np.float32), np.ones(out.shape[1])
     for user in range(out.shape[1]):
         count = 0
         for at in range(indptr[user], indptr[user + 1]):
             for entry in range(profile_indptr[events[at]], profile_indptr[events[at] + 1]):
                 term = uint32(terms[entry])
-                met[count] = term
-                count = min(count + int(reached[term] == 0), len(met) - 1)
-                reached[term] += weights[at] * shares[entry]
-        walks[:] = floor
-        for term in met[:count]:
-            start, stop, weight = term_indptr[term], term_indptr[term + 1], reached[term]
-            own, steps = places[start:stop], values[start:stop]
-            reached[term] = 0
+                used[count] = term  # it stays only if it is new, which spares a branch
+                count = min(count + int(profile[term] == 0), len(used) - 1)
+                profile[term] += weights[at] * shares[entry]
+        scores[:] = floor
+        for term in used[:count]:
+            start, stop, weight = term_indptr[term], term_indptr[term + 1], profile[term]
+            own, own_values = places[start:stop], values[start:stop]
+            profile[term] = 0
             for entry in range(len(own)):
-                walks[uint32(own[entry])] += weight * steps[entry]
+                scores[uint32(own[entry])] += weight * own_values[entry]
         for at in range(len(items)):
-            walks[at] *= gains[at] * ceiling / (walks[at] + ceiling)
+            scores[at] *= priors[at] * ceiling / (scores[at] + ceiling)
         if len(mask):
-            total = walks.sum()
+            total = scores.sum()
             for at in range(len(items)):
-                walks[at] *= mask[uint32(items[at])]
-            left[user] = walks.sum() / total
+                scores[at] *= mask[uint32(items[at])]
+            kept[user] = scores.sum() / total
         for item in barred[barred_indptr[user] : barred_indptr[user + 1]]:
             if items[0] <= item <= items[-1]:
                 place = np.searchsorted(items, item)
-                walks[place] *= items[place] != item
+                scores[place] *= items[place] != item
         for at in range(len(items)):
-            out[at, user] = walks[at]
-    return left
+            out[at, user] = scores[at]
+    return kept

@@ -1,4 +1,4 @@
-"""What a log says of a catalogue's terms: where a walk from each item leads, and what sells."""
+"""What a log says of a catalogue's terms: the items' profiles, and which terms sell."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from graphcf.graph.item_graphs import cooccurrence, from_scipy, to_scipy
 from graphcf.graph.terms import Terms
 
 _NEIGHBOURS = 40
-_STAY = 0.25  # the weight of an item's own terms, where its neighbours' have up to 1
+_OWN_WEIGHT = 0.25  # the weight of an item's own terms, where its neighbours' have up to 1
 _LEAST_SHARE = 0.01  # of a profile; it bounds the entries of one
 _SUPPORT = 3  # items added to each term's, so that a rare one is no sure thing
 _TRUSTED = 10  # items, for what they sold to say something of their term
-_MOST_FITTED, _L2, _EFFORT = 100_000, 30.0, {"maxiter": 25}
+_MOST_FITTED, _L2, _OPTIONS = 100_000, 30.0, {"maxiter": 25}
 _ROWS_AT_ONCE = 20_000
 _MEMORY = 0.1  # the half-life of an event, as a share of the log's events
 
 
-class Evidence:
+class TermStatistics:
     """From some histories, whose items are numbered as the rows of `terms`."""
 
     def __init__(self, backend: Backend, histories: Histories, terms: Terms) -> None:
@@ -44,12 +44,14 @@ class Evidence:
         """Items × the terms that they and their neighbours have, but for the faintest."""
         import scipy.sparse
 
-        blocks, scales = [], np.sqrt(self.scales)
+        blocks, term_weights = [], np.sqrt(self.term_weights)
         for start in range(0, self._size, _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
-            block = (self.neighbours[some] @ self._matrix + _STAY * self._matrix[some]).tocsr()
-            least = (_LEAST_SHARE * (block @ scales)).repeat(np.diff(block.indptr))
-            block.data[block.data * scales[block.indices] < least] = 0
+            block = (
+                self.neighbours[some] @ self._matrix + _OWN_WEIGHT * self._matrix[some]
+            ).tocsr()
+            least = (_LEAST_SHARE * (block @ term_weights)).repeat(np.diff(block.indptr))
+            block.data[block.data * term_weights[block.indices] < least] = 0
             block.eliminate_zeros()
             blocks.append(block)
         return from_scipy(scipy.sparse.vstack(blocks))
@@ -65,8 +67,8 @@ class Evidence:
         return np.bincount(items, weights, self._size)
 
     @cached_property
-    def scales(self) -> np.ndarray:
-        """What a walk's step from each term to one item weighs, beside a step to any item.
+    def term_weights(self) -> np.ndarray:
+        """Each term's inverse frequency, lowered for a rare term of items in high demand.
 
         That a few best-sellers have a term does not make the next item with it one too.
         """
@@ -75,7 +77,7 @@ class Evidence:
         trust = np.maximum(lifts, 1) ** (-_TRUSTED / (counts + _TRUSTED))
         return self._size / (counts + _SUPPORT) * trust
 
-    def promise(self) -> np.ndarray:
+    def log_priors(self) -> np.ndarray:
         """Each item's log demand above the usual, by a Poisson regression on its common terms."""
         from scipy.optimize import minimize
 
@@ -95,5 +97,5 @@ class Evidence:
             value = _L2 / 2 * weights @ weights - wanted @ np.log(rates + 1e-300)
             return value, (rates - wanted) @ known + _L2 * weights
 
-        fit = minimize(loss, np.zeros(len(common)), jac=True, method="L-BFGS-B", options=_EFFORT)
+        fit = minimize(loss, np.zeros(len(common)), jac=True, method="L-BFGS-B", options=_OPTIONS)
         return ((logs := terms @ fit.x) - logs[proven].mean()).clip(-3, 3)
