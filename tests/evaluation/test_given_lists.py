@@ -25,6 +25,9 @@ SHUFFLED = FRAME.sample(frac=1, random_state=0)
 SCORED, RANKED = SHUFFLED.drop(columns="rank"), SHUFFLED.drop(columns="score")
 NESTED = pd.DataFrame({"user_id": LISTS.keys(), "recommendations": LISTS.values()})
 WIDE = pd.DataFrame.from_dict(LISTS, "index")
+RUN = {str(u): dict(zip(f["item"], f["score"], strict=True)) for u, f in SHUFFLED.groupby("user")}
+PAIRS = {user: [(item, 1 / item) for item in items] for user, items in LISTS.items()}
+LOG = interactions({"ann": "ab"})
 TREC = {"recall": "recall", "ndcg": "ndcg_cut", "precision": "P", "map": "map_cut"}
 
 
@@ -59,6 +62,17 @@ SPELLINGS = {
         ["customer_id,prediction", *(f"{u},{' '.join(map(str, i))}" for u, i in LISTS.items())]
     ),
     "rows.jsonl": lambda: SCORED.to_json(orient="records", lines=True),
+    "ranx.json": lambda: json.dumps(RUN),
+    "records.json": lambda: json.dumps(
+        {u: [{"score": s, "item": i} for i, s in scores.items()] for u, scores in RUN.items()}
+    ),
+    "tuples.csv": lambda: NESTED.assign(recommendations=PAIRS.values()).to_csv(),
+    "mahout.txt": lambda: lines(
+        f"{u}\t[{','.join(f'{i}:{s}' for i, s in pairs)}]" for u, pairs in PAIRS.items()
+    ),
+    "merged.csv": lambda: FRAME.assign(user=FRAME["user"].where(FRAME["rank"] == 1)).to_csv(),
+    "slot.csv": lambda: SCORED.assign(slot="home", position=1, order=range(48)).to_csv(),
+    "rang.csv": lambda: RANKED.rename(columns={"rank": "Rang"}).assign(price=9.5).to_csv(),
     "keyed.json": lambda: json.dumps(LISTS),
     "personalize.jsonl": lambda: lines(
         json.dumps({"input": {"userId": u}, "output": {"recommendedItems": i}, "error": None})
@@ -74,7 +88,7 @@ SPELLINGS = {
 
 
 def plain(source):
-    lists = read_lists(source, {})
+    lists = read_lists(source, LOG)
     rows = np.split(np.array(lists.items.decode(lists.indices), int), lists.indptr[1:-1])
     return dict(zip(map(int, all_ids(lists.users)), map(list, rows), strict=True))
 
@@ -87,8 +101,15 @@ def test_files_as_other_tools_write_them(tmp_path, name):
 
 
 def test_frames_and_mappings():
-    for source in SCORED, pl.from_pandas(RANKED), NESTED, LISTS, SHUFFLED.astype(str):
+    frames = SCORED, pl.from_pandas(RANKED).lazy(), NESTED, WIDE, SHUFFLED.astype(str)
+    for source in *frames, FRAME.groupby("user")["item"].agg(list), LISTS, RUN, PAIRS:
         assert plain(source) == LISTS
+
+
+def test_ids_that_lost_their_leading_zeros_are_the_logs():
+    test = interactions({"007": ["0110912"], "8": ["012"], "9": ["12"]})
+    frame = pd.DataFrame({"user": [7, 8, 9], "item": [110912, 12, 12]})
+    assert graphcf.evaluate(frame, test, 1)["recall@1"] == pytest.approx(2 / 3)
 
 
 def test_implicits_lists_get_trec_evals_figures():
@@ -148,6 +169,8 @@ def test_every_fault_is_counted_and_none_helps():
         ({"user": [0, 1], "item": ["a", "b"]}, "No user in the lists"),
         ({"user": ["ann"], "item": [3]}, "No item in the lists"),
         ({"user": ["ann"], "item": ["a"], "rank": ["first"]}, "'first' in the column of ranks"),
+        ({"user": ["ann"], "item": ["a"], "y_hat": [0.3]}, "Name it score or distance"),
+        ({"user": "ann", "item": [*"abcd"], "rank": [1, 2, 1, 2]}, "several items at one rank"),
         ({"x": ["ann"], "y": ["a"], "z": ["b"]}, "Name them user and item"),
         ({"user": ["ann"], "item": [""]}, "The lists are empty"),
     ],

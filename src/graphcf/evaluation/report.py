@@ -91,19 +91,19 @@ def evaluate(
 
 
 def ranked_lists(source: Any, data: Interactions) -> RankedLists:
-    """Read lists, whose columns may be named as those of `data` were."""
     from graphcf.io.ranked_lists import read_lists
 
     if isinstance(source, Recommendations):
         rows, source = source, {}
         for user, item in zip(rows["user"], rows["item"], strict=True):
             source.setdefault(user, []).append(item)
-    if not isinstance(source, str | PathLike | Mapping) and not hasattr(source, "columns"):
+    is_frame = any(hasattr(type(source), name) for name in ("columns", "to_frame"))
+    if not (is_frame or isinstance(source, str | PathLike | Mapping)):
         raise DataError(
             f"A {type(source).__name__} is not a trained model, or lists. Give what fit returns, "
             "or a frame with a user, an item and any rank or score."
         )
-    return read_lists(source, data.report.columns)
+    return read_lists(source, data)
 
 
 def _of_lists(
