@@ -44,7 +44,7 @@ def test_whatever_the_future_holds_the_first_folds_models_are_the_same(monkeypat
     crawl = log(3, 3000, 60, 120).assign(user=0, item=1000 + np.arange(3000))
     undated = log(4, 40, 60, 120).assign(time=None)
     futures = [log(1, 600, 60, 120, users=30)], [log(2, 2000, 60, 120), crawl, undated]
-    models, fit, fits = ["filter", graphcf.MF(dim=4, epochs=2)], Model.fit, []
+    models, fit, fits = ["filter", graphcf.MF(dim=4, epochs=2), "rp3beta"], Model.fit, []
     monkeypatch.setattr(Model, "fit", lambda *a, **k: fits[-1].append(fit(*a, **k)) or fits[-1][-1])
     for future in futures:
         fits.append([])
@@ -59,6 +59,14 @@ def test_whatever_the_future_holds_the_first_folds_models_are_the_same(monkeypat
             np.testing.assert_allclose(array, arrays(theirs)[name], atol=1e-5)
         assert all_ids(theirs.data.users) == all_ids(expected.users)
         assert np.array_equal(theirs.data.pairs.keys(), expected.pairs.keys())
+
+
+@pytest.mark.parametrize("folds", [None, 1])
+def test_which_items_of_a_catalogue_a_model_knows_does_not_depend_on_their_future(folds):
+    catalog = pd.DataFrame({"item": range(70), "brand": "Acme"})
+    data = graphcf.read(pd.concat([PAST, log(1, 300, 60, 90).assign(item=65)]), catalog=catalog)
+    result = graphcf.compare(data, "popular", folds=folds, at=CUT, als=False)
+    assert len(result.last_fold.train.all_items) == 70
 
 
 def test_each_fold_has_its_own_lists_and_counts_equally(cli):

@@ -109,6 +109,8 @@ def test_a_report_whose_folder_has_gone_is_saved_elsewhere(cli, monkeypatch, tmp
     ("line", "message"),
     [
         (f"{COMPARE} --out orders.csv", "also an input"),
+        (f"{COMPARE} --out r.pdf", "prints as a PDF"),
+        (f"{COMPARE} --out r.html --test a.csv --test b.csv", "given twice"),
         (f"{COMPARE} --out nowhere/r.html", "does not exist"),
         (f"{COMPARE} --out r.html --model nope", "Unknown model"),
         (f"{COMPARE} --out r.html --test orders.csv --at 2024-06-01", "Drop one"),

@@ -127,6 +127,16 @@ def test_tuned_baselines_join_where_they_fit(monkeypatch):
         assert reason in str(result)
 
 
+def test_a_named_item_table_that_cannot_fit_is_refused_before_any_training(fits, monkeypatch):
+    monkeypatch.setattr(graphcf.EASE, "_cost", lambda *_: 100e9)
+    with pytest.raises(graphcf.ConfigError, match=r"ease cannot run.* --budget about 10 times"):
+        compare(blocks()[0], "auto", baselines="ease", budget=20)
+    monkeypatch.setattr(graphcf.EASE, "_memory", lambda *_: 1e18)
+    with pytest.raises(graphcf.ConfigError, match=r"ease cannot run. It needs more memory"):
+        compare(blocks()[0], "auto", against="ease")
+    assert not fits
+
+
 def test_the_searches_share_the_budget(monkeypatch):
     given, search = defaultdict(list), Model.fit
 
@@ -315,7 +325,7 @@ def test_other_kinds_of_request_equal_a_plain_count(shop, fits):
             scores.append(ndcg(top, wanted))
         assert figure(kind) == pytest.approx(fmean(scores), abs=1e-3)
 
-    (audiences,) = (each for each in result.yardstick.kinds if each.name == "audience")
+    (audiences,) = (each for each in result.last_fold.kinds if each.name == "audience")
     scores = []
     for item in test.all_items.decode(audiences.owners):
         takers = {u for u, items in sets(test).items() if item in items - had.get(u, items)}

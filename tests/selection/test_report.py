@@ -11,7 +11,8 @@ from toy_models import all_ids, interactions
 
 import graphcf
 from graphcf.selection import report
-from graphcf.selection.charts import round_ticks
+from graphcf.selection.report import round_ticks
+from graphcf.selection.verdict import summary
 
 MARKUP = '"><script>alert(1)</script>'
 LONG = "a_long_name_with_no_place_to_break_" * 2
@@ -57,7 +58,7 @@ def test_the_page_holds_the_figures_and_needs_nothing_else(result, tmp_path):
             assert " ".join(f"{v.mean:.4f}" for v in each.section(name).values()) in page.text
         assert f"{each.mean('coverage'):.1%} {each.mean('novelty'):.2f}" in page.text
     for items in result.best_model.examples.values():
-        names = result.yardstick.train.catalog.names(items)
+        names = result.last_fold.train.catalog.names(items)
         assert re.search("[ ✓↻]+".join(map(re.escape, names)), page.text)
     assert re.search("mf: trials .* the starting settings: 0.* mf: training", page.text)
     assert "users without a list, who score 0" in page.text
@@ -77,7 +78,7 @@ def test_every_ticked_item_is_among_the_test_items_and_those_come_first(result):
 
 def test_a_trial_that_auto_dropped_is_not_shown_as_its_training(result, monkeypatch):
     monkeypatch.setattr(result.results[0], "curve", [{"run": "lightgcn", "epoch": 1, "loss": 2}])
-    assert not [p for p in report.panels(result) if p.title.startswith(result.results[0].label)]
+    assert not [p for p in report.charts(result) if p.title.startswith(result.results[0].label)]
 
 
 def test_users_text_stays_text(tmp_path):
@@ -102,6 +103,16 @@ def test_hits_are_marked(tmp_path):
     assert [li["title"] for li in page.every("li") if li.get("class") == "hit"] == ["g1i1"] * 2
     assert "Not proven: do not ship filter" in page.text
     assert "1 of the 2 test users were new" in page.text
+    assert "Not sure: equally good lists would differ this much often" in page.text
+
+
+def test_the_first_screen_says_if_the_lists_to_beat_lack_many_users():
+    train, test = blocks()
+    lists = {"current": {"u17": ["g1i1"]}}
+    result = graphcf.compare(train, "filter", test=test, lists=lists, against="current", als=False)
+    advice, _, certainty, _ = summary(result)
+    assert (advice, certainty[0][:9]) == ("Ship filter.", "Very sure")
+    assert f"current has no list for {1 - 1 / len(test.users):.0%} of them" in " ".join(certainty)
 
 
 @pytest.mark.parametrize("values", [[0, 0], [0.3, 0.3], [-33210, -26001], [0, 0.381], [1e-7, 3e-7]])
@@ -173,7 +184,6 @@ def test_in_a_browser_nothing_is_cut_off_and_the_first_screen_decides(
 
 def test_on_paper_every_setting_is_printed_and_no_heading_ends_a_page(page, result):
     pypdfium2 = pytest.importorskip("pypdfium2")
-
     page.emulate_media(media="print")
     sheets = [
         s.get_textpage().get_text_bounded() for s in pypdfium2.PdfDocument(page.pdf(format="A4"))

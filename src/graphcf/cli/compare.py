@@ -18,7 +18,7 @@ from graphcf.cli.options import FILE, seed_option, threads_option
 from graphcf.core.errors import ConfigError, OutputError, TrainingError
 
 if TYPE_CHECKING:
-    from graphcf.selection.comparison import Comparison, Comparisons
+    from graphcf.selection.results import Comparison, Comparisons
 
 
 def _several(flag: str, name: str, metavar: str, text: str, **options: Any) -> Any:
@@ -105,8 +105,9 @@ def command(
     from graphcf.models import MODELS, create
     from graphcf.recommend.request import Request
     from graphcf.selection.comparing import compare
-    from graphcf.selection.entrants import entries
+    from graphcf.selection.entrants import checked_choices
     from graphcf.selection.folds import check_split
+    from graphcf.selection.tables import checked_suffix
 
     # Whatever can be refused is refused before the data is read.
     sources = _data_sets(data)
@@ -119,7 +120,7 @@ def command(
     options |= {"lists": _labelled(lists), "baselines": baselines or None, "als": not no_als}
     models = chosen | {label: create(config=Path(path)) for label, path in recipes.items()}
     own = (options[name] for name in ("lists", "baselines", "als", "against", "repeats", "budget"))
-    models = entries(models, *own).models
+    models = checked_choices(models, *own).models
     Request(k=options["k"], max_per=options["max_per"], boost=options["boost"])
     check_split(tests or None, options["at"], options["folds"], options["seeds"])
     inputs = [*(each for files in sources.values() for each in files), *recipes.values()]
@@ -127,6 +128,7 @@ def command(
     inputs += [each for each in chosen.values() if Path(each).is_file()]
     inputs += [re.sub("{(fold|data)}", "*", each) for each in options["lists"].values()]
     for out in outs:
+        checked_suffix(out)
         check_output(out, input_files(inputs))
 
     if options["folds"]:  # the core is found in each fold's own past
@@ -145,7 +147,7 @@ def command(
         raise TrainingError(f"The report lacks {', '.join(result.failures)}, which failed.")
 
 
-def _parted(argument: str) -> tuple[str, str]:
+def _name_and_source(argument: str) -> tuple[str, str]:
     """NAME=FILE as both, or "" and a source, which may itself hold "=": date=2024/part.csv."""
     name, _, source = argument.partition("=")
     is_named = source and name and not re.search(r"[/\\:*]", name)
@@ -157,7 +159,7 @@ def _labelled(arguments: Iterable[str], taken: Iterable[str] = ()) -> dict[str, 
     """By each one's NAME, or else its file's name, or its whole path if that is taken."""
     found: dict[str, str] = {}
     for argument in dict.fromkeys(arguments):
-        name, source = _parted(argument)
+        name, source = _name_and_source(argument)
         label = name or (source if Path(source).name in (*found, *taken) else Path(source).name)
         if label in (*found, *taken):
             raise ConfigError(f"The name {label!r} is given twice. Give each as NAME=FILE.")
@@ -167,7 +169,7 @@ def _labelled(arguments: Iterable[str], taken: Iterable[str] = ()) -> dict[str, 
 
 def _data_sets(arguments: Iterable[str]) -> dict[str, list[str]]:
     sources: dict[str, list[str]] = {}
-    for name, source in map(_parted, arguments):
+    for name, source in map(_name_and_source, arguments):
         sources.setdefault(name, []).append(source)
     if "" in sources and len(sources) > 1:
         raise ConfigError("Only some of DATA have a name. Write each as NAME=FILE, or none.")
@@ -176,11 +178,14 @@ def _data_sets(arguments: Iterable[str]) -> dict[str, list[str]]:
 
 def _of_data_sets(flag: str, arguments: Iterable[str], names: Iterable[str]) -> dict[str, str]:
     known = list(names)
-    found = dict((known[0], a) if known == [""] else _parted(a) for a in arguments)
-    if len(known) == 1 and "" in found:
-        return {known[0]: found[""]}
-    if found.keys() - set(known):
-        raise ConfigError(f"Write {flag} as NAME=FILE, with a NAME among {', '.join(known)}.")
+    found: dict[str, str] = {}
+    for argument in arguments:
+        name, source = ("", argument) if known == [""] else _name_and_source(argument)
+        name = name or (known[0] if len(known) == 1 else "")
+        if name not in known:
+            raise ConfigError(f"Write {flag} as NAME=FILE, with a NAME among {', '.join(known)}.")
+        if found.setdefault(name, source) != source:
+            raise ConfigError(f"{flag} is given twice. For several files, give a quoted pattern.")
     return found
 
 

@@ -18,15 +18,15 @@ from graphcf.recommend.eligibility import Eligibility
 from graphcf.recommend.recommender import Recommender
 from graphcf.recommend.request import Request
 from graphcf.selection import entrants
-from graphcf.selection.comparison import Comparison, Comparisons, correct_together
-from graphcf.selection.entrants import Choices, Entries, Finished, takes_budget
-from graphcf.selection.folds import Folds, backtest, check_split, one_split
-from graphcf.selection.measuring import METRICS, REQUESTS, Result, Yardstick
-from graphcf.selection.serving import Served, check_trained
+from graphcf.selection.entrants import Choices, Chosen, Given, takes_budget
+from graphcf.selection.folds import Split, backtest, check_split, one_split
+from graphcf.selection.measuring import METRICS, REQUESTS, Fold, Result
+from graphcf.selection.results import Comparison, Comparisons, correct_together
+from graphcf.selection.serving import ModelAnswers, check_trained
 from graphcf.training.job import check_inputs
 from graphcf.training.progress import Progress
 
-_LEAST_SHARE = 0.25  # of its due, for a baseline whose forerunners overran
+_MIN_SHARE = 0.25  # of its even share, which a baseline keeps if earlier ones overran
 
 
 class _Options(NamedTuple):
@@ -91,12 +91,12 @@ def compare(  # type: ignore[misc]
     check_split(test, at, folds, seeds)
     rules = {"filters": filters or None, "max_per": max_per or None, "boost": boost or None}
     request, rules = Request(k=k, **rules), {n: rule for n, rule in rules.items() if rule}
-    asked = entrants.entries(models, lists, baselines, als, against, repeats, budget)
+    asked = entrants.checked_choices(models, lists, baselines, als, against, repeats, budget)
     runs = range(int(seed), int(seed) + seeds)
     options = _Options(
         request.k, repeats, runs, against, rules, open_backend(threads=threads), progress
     )
-    contests = []
+    experiments = []
     for name, log in logs.items():
         Eligibility(log.all_items, log.catalog, ()).rules(request)  # for its checks
         if folds:
@@ -104,8 +104,10 @@ def compare(  # type: ignore[misc]
         else:
             log = log.core(min_degree) if min_degree else log
             split = one_split(log, tests.get(name), at, repeats, runs[0])
-        contests.append(_Contest(name, log, split, asked, budget and budget / len(logs), options))
-    done = {each.name: each.run() for each in contests}
+        experiments.append(
+            _Experiment(name, log, split, asked, budget and budget / len(logs), options)
+        )
+    done = {each.name: each.run() for each in experiments}
     correct_together(done.values())
     return Comparisons(done) if isinstance(data, Mapping) else done[""]
 
@@ -122,7 +124,7 @@ def _by_name(data: Any, test: Any, seed: int) -> tuple[dict[str, Any], dict[str,
     return {str(n): log for n, log in data.items()}, {str(n): log for n, log in tests.items()}
 
 
-class _Allowance:
+class _SharedBudget:
     """Shares a budget out. The chosen models have half of it if tuned baselines want some too."""
 
     def __init__(self, seconds: float, models: Iterable[object], runs: int) -> None:
@@ -136,7 +138,7 @@ class _Allowance:
         """A baseline also has what those before it left. Auto's plan must not follow the clock."""
         seconds = self.due[tuned := isinstance(model, TunedBaseline)]
         if tuned:
-            seconds = max(self._left / self._fits, _LEAST_SHARE * seconds)
+            seconds = max(self._left / self._fits, _MIN_SHARE * seconds)
         return model._given_only(model.given | {"budget": seconds})
 
     def charge(self, model: Model, seconds: float) -> None:
@@ -144,24 +146,30 @@ class _Allowance:
             self._left, self._fits = self._left - seconds, self._fits - 1
 
 
-class _Contest:
+class _Experiment:
     """The comparison on one data set. Whatever can be refused is refused before it runs."""
 
     def __init__(
         self,
         name: str,
         data: Interactions,
-        split: Folds,
-        asked: Entries,
+        split: Split,
+        asked: Chosen,
         budget: float | None,
         options: _Options,
     ) -> None:
         self.name, self._data, self._split, self._options = name, data, split, options
         cuts, runs = split.cuts, len(split.cuts) * len(options.seeds)
-        self._last = last = self._yardstick(len(cuts) - 1, None)
-        each = budget and budget / 2 / runs / max(len(asked.tuned), 1)
-        self._entrants, self._notes = entrants.line_up(
-            asked, data, last.train, name, cuts, options.repeats, each, options.backend
+        self._last = last = self._fold(len(cuts) - 1, None)
+        self._entrants, self._notes = entrants.all_entrants(
+            asked,
+            data,
+            last.train,
+            name,
+            cuts,
+            options.repeats,
+            budget and budget / runs,
+            options.backend,
         )
         if options.against is not None and options.against not in self._entrants:
             raise ConfigError(f"against is {options.against!r}, which needs times. Choose another.")
@@ -169,10 +177,12 @@ class _Contest:
             for cut, one in zip(cuts, () if isinstance(entrant, Model) else entrant, strict=False):
                 if isinstance(one, Recommender):
                     check_trained(label, one, last.train, last.test, cut)
-        self._allowance = None
+                elif cut == cuts[-1]:
+                    last.checked_lists(label, one)
+        self._budget = None
         if budget:
-            self._allowance = _Allowance(budget, self._entrants.values(), runs)
-            if due := self._allowance.due.get(True):
+            self._budget = _SharedBudget(budget, self._entrants.values(), runs)
+            if due := self._budget.due.get(True):
                 self._notes.append(
                     f"The budget left each tuned baseline about {due:.3g} s a fit. With more, they "
                     "may score higher."
@@ -181,28 +191,28 @@ class _Contest:
         self._failures: dict[str, str] = {}
         self._shown = Progress(options.progress)
 
-    def _yardstick(self, fold: int, groups: Any) -> Yardstick:
+    def _fold(self, number: int, groups: Any) -> Fold:
         k, repeats, seeds, *_, backend, _ = self._options
-        halves, whole = self._split.halves(fold), self._data if self._split.cuts[1:] else None
-        return Yardstick(fold, whole, halves, k, repeats, seeds[0], backend, groups)
+        halves, whole = self._split.halves(number), self._data if self._split.cuts[1:] else None
+        return Fold(number, whole, halves, k, repeats, seeds[0], backend, groups)
 
     def run(self) -> Comparison:
         split, last, options = self._split, self._last, self._options
         self._shown.say("\n".join([f"{self.name} {split.description}".lstrip(), *self._notes]))
-        counts, rivals = [], dict[str, Result]()
-        for fold in range(len(split.cuts)):
-            yardstick = last if fold == last.fold else self._yardstick(fold, last.groups)
-            place = f"\nFold {fold + 1} of {len(split.cuts)}. " * (len(split.cuts) > 1)
-            self._shown.say(f"{place}Scoring {yardstick.evaluator.n_users:,} users.")
-            for number, (label, entrant) in enumerate(self._entrants.items(), 1):
+        counts, request_baselines = [], dict[str, Result]()
+        for number in range(len(split.cuts)):
+            fold = last if number == last.number else self._fold(number, last.groups)
+            place = f"\nFold {number + 1} of {len(split.cuts)}. " * (len(split.cuts) > 1)
+            self._shown.say(f"{place}Scoring {fold.evaluator.n_users:,} users.")
+            for turn, (label, entrant) in enumerate(self._entrants.items(), 1):
                 if label not in self._failures:
-                    self._shown.say(f"\n[{number}/{len(self._entrants)}] {label}")
-                    self._enter(label, entrant, yardstick)
-            counts.append(yardstick.evaluator.counts)
-            for kind in vars(yardstick).get("kinds", ()):  # only if a model has asked for them
+                    self._shown.say(f"\n[{turn}/{len(self._entrants)}] {label}")
+                    self._enter(label, entrant, fold)
+            counts.append(fold.evaluator.counts)
+            for kind in vars(fold).get("kinds", ()):  # only if a model has asked for them
                 for name, values in kind.baselines.items():
-                    rival = rivals.setdefault(name, Result(name, "simple baseline"))
-                    rival.add((REQUESTS, kind.name), fold, kind.owners, values)
+                    result = request_baselines.setdefault(name, Result(name, "simple baseline"))
+                    result.add((REQUESTS, kind.name), number, kind.owners, values)
         results = [
             each
             for each in self._results.values()
@@ -218,31 +228,31 @@ class _Contest:
             options.seeds,
             options.backend.threads,
             results,
-            list(rivals.values()),
+            list(request_baselines.values()),
             against,
             self._failures,
             self._notes,
         )
 
-    def _enter(self, label: str, entrant: Model | Finished, yardstick: Yardstick) -> None:
+    def _enter(self, label: str, entrant: Model | Given, fold: Fold) -> None:
         if not isinstance(entrant, Model):
-            if isinstance(one := entrant[yardstick.fold], Recommender):
-                if yardstick is not self._last:  # a model without times shows only in its pairs
-                    cut = self._split.cuts[yardstick.fold]
-                    check_trained(label, one, yardstick.train, yardstick.test, cut)
+            if isinstance(one := entrant[fold.number], Recommender):
+                if fold is not self._last:  # a model without times shows only in its pairs
+                    cut = self._split.cuts[fold.number]
+                    check_trained(label, one, fold.train, fold.test, cut)
                 result = self._result(label, "model", "a model that was trained earlier")
                 result.recipe = one.recipe
-                self._measure(result, one, yardstick)
+                self._measure(result, one, fold)
             else:
                 result = self._result(label, "lists", "lists that were given")
-                yardstick.measure_lists(result, one)
+                fold.measure_lists(result, one)
                 self._shown.say(f"Read as {one.understood}.")
             return
         role = "baseline" if isinstance(entrant, TunedBaseline) else "simple baseline"
         result = self._result(label, role if entrant._is_baseline else "model", entrant._summary)
         try:
             for seed in self._options.seeds:
-                self._measure(result, self._fit(result, entrant, yardstick.train, seed), yardstick)
+                self._measure(result, self._fit(result, entrant, fold.train, seed), fold)
         except Exception as error:  # whatever it is, the other models' work should survive it
             if was_interrupted(error):
                 raise
@@ -254,8 +264,8 @@ class _Contest:
         return self._results.setdefault(label, Result(label, role, about, plain))
 
     def _fit(self, result: Result, model: Model, train: Interactions, seed: int) -> Recommender:
-        allowance, options = self._allowance if takes_budget(model) else None, self._options
-        model = allowance.given_to(model) if allowance else model
+        budget, options = self._budget if takes_budget(model) else None, self._options
+        model = budget.given_to(model) if budget else model
         with TemporaryDirectory(prefix="graphcf-") as folder:
             path, started = Path(folder, "curve.csv"), time.perf_counter()
             trained = model.fit(
@@ -264,20 +274,20 @@ class _Contest:
             result.runs["seconds"].append(time.perf_counter() - started)
             if seed == options.seeds[0]:
                 result.recipe, result.curve = trained.recipe, _read_curve(path)
-        if allowance:
-            allowance.charge(model, result.runs["seconds"][-1])
+        if budget:
+            budget.charge(model, result.runs["seconds"][-1])
         return trained
 
-    def _measure(self, result: Result, model: Recommender, yardstick: Yardstick) -> None:
+    def _measure(self, result: Result, model: Recommender, fold: Fold) -> None:
         k, backend, rules = self._options.k, self._options.backend, self._options.rules
-        served = Served(model, yardstick.evaluator, backend, {})
-        yardstick.measure_model(result, served, with_kinds=not result.baseline)
-        score = result.samples[METRICS, f"ndcg@{k}"][yardstick.fold].values[-1].mean()
+        answers = ModelAnswers(model, fold.evaluator, backend, {})
+        fold.measure_model(result, answers, with_kinds=not result.baseline)
+        score = result.samples[METRICS, f"ndcg@{k}"][fold.number].values[-1].mean()
         self._shown.say(f"Test ndcg@{k} {score:.4f}.")
         if rules and not result.baseline:
             ruled = self._result(f"{result.label} + rules", "model", result.about, result.label)
-            served = Served(model, yardstick.evaluator, backend, rules)
-            yardstick.measure_model(ruled, served, with_kinds=False)
+            answers = ModelAnswers(model, fold.evaluator, backend, rules)
+            fold.measure_model(ruled, answers, with_kinds=False)
 
 
 def _read_curve(path: Path) -> list[dict[str, Any]]:

@@ -1,10 +1,12 @@
 """What a comparison holds: the chosen models, trained ones, given lists, and the baselines."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from graphcf.backends import Device
 from graphcf.core.errors import ConfigError
 from graphcf.core.text import counted
 from graphcf.data.events import format_time
@@ -15,6 +17,7 @@ from graphcf.io.ranked_lists import RankedLists
 from graphcf.io.sources.paths import is_path
 from graphcf.models import DEFAULT_MODEL, MODELS, Auto, Model, create
 from graphcf.models.baseline_search import TunedBaseline
+from graphcf.models.item_tables import ItemBaseline
 from graphcf.recommend.recommender import Recommender, load
 from graphcf.recommend.request import as_list
 from graphcf.selection.als import ALS
@@ -22,7 +25,7 @@ from graphcf.training.memory import available_memory
 
 Choice = str | os.PathLike[str] | Model | Recommender
 Choices = Choice | Iterable[Choice] | Mapping[str, Choice]
-Finished = Sequence[Recommender | RankedLists]
+Given = Sequence[Recommender | RankedLists]
 """What needs no training here, with an entry for each fold."""
 
 TUNED = "cosine", "rp3beta", "ease", ALS.name
@@ -31,7 +34,7 @@ _MOST_COST = 3e10  # of one fit of an item table that nobody asked for: EASE on 
 _FEWEST_FITS = 3  # with time for fewer, an item table would be untuned and overrun the budget
 
 
-class Entries(NamedTuple):
+class Chosen(NamedTuple):
     """What the caller asked for, checked as far as can be without the data."""
 
     models: dict[str, Model | Recommender]
@@ -40,7 +43,7 @@ class Entries(NamedTuple):
     """The tuned baselines that join if they fit."""
 
 
-def entries(
+def checked_choices(
     models: Choices,
     lists: Mapping[str, Any] | None,
     baselines: str | Iterable[str] | None,
@@ -48,7 +51,7 @@ def entries(
     against: str | None,
     repeats: bool,
     budget: float | None,
-) -> Entries:
+) -> Chosen:
     if lists is not None and not isinstance(lists, Mapping):
         raise ConfigError('lists maps a name to a file or a frame, as in {"current": frame}.')
     if isinstance(models, Mapping):
@@ -75,36 +78,50 @@ def entries(
                 "budget is for the model auto and the tuned baselines, and none is compared. "
                 "Drop it."
             )
-    return Entries(named, lists, tuned)
+    return Chosen(named, lists, tuned)
 
 
 def takes_budget(entrant: object) -> bool:
     return isinstance(entrant, Model) and "budget" in entrant._fields
 
 
-def line_up(
-    asked: Entries,
+def all_entrants(
+    asked: Chosen,
     data: Interactions,
     train: Interactions,
     name: str,
     cuts: list[int | None],
     repeats: bool,
-    seconds_each: float | None,
-    device: Any,
-) -> tuple[dict[str, Model | Finished], list[str]]:
-    """Every entrant in the order of running, and a note on any baseline that is held back."""
+    budget: float | None,
+    device: Device,
+) -> tuple[dict[str, Model | Given], list[str]]:
+    """In the order of running, with a note on any baseline that is left out.
+
+    `budget` is for one fold and seed.
+    """
     simple = ["popular", *["recent"] * (span_in_days(train) > 0), *["buy-again"] * repeats]
-    entrants: dict[str, Model | Finished] = {}
+    entrants: dict[str, Model | Given] = {}
     for label, source in asked.lists.items():
         sources = _for_each_fold(label, source, name, cuts)
-        entrants[label] = [_finished(each, data) for each in sources]
+        entrants[label] = [_loaded(each, data) for each in sources]
     baselines, notes = {each: create(each) for each in simple}, []
+    named = [model for model in asked.models.values() if isinstance(model, TunedBaseline)]
+    sides = 1 + (sum(map(takes_budget, asked.models.values())) > len(named))
+    seconds = (budget or math.inf) / sides / max(len(asked.tuned) + len(named), 1)
+    for model in named:
+        if obstacle := _obstacle(model, train, device, seconds, is_named=True):
+            raise ConfigError(f"The baseline {model.name} cannot run. {obstacle}")
     for each in asked.tuned:
         try:
-            baselines[each] = _affordable(each, train, seconds_each, device)
-        except ConfigError as error:
-            notes.append(f"The baseline {each} was left out. {error}")
-    if not asked.tuned and not any(isinstance(m, TunedBaseline) for m in asked.models.values()):
+            tuned = ALS() if each == ALS.name else create(each)
+            obstacle = _obstacle(tuned, train, device, seconds, is_named=False)
+        except ConfigError as error:  # ALS is not installed
+            obstacle = str(error)
+        if obstacle:
+            notes.append(f"The baseline {each} was left out. {obstacle}")
+        else:
+            baselines[each] = tuned
+    if not asked.tuned and not named:
         notes.append("ALS and the other tuned baselines, often the strongest, were left out.")
     for label, model in (baselines | asked.models).items():
         if label in entrants or type(model) is not type(baselines.get(label, model)):
@@ -122,17 +139,20 @@ def line_up(
     return entrants, notes
 
 
-def _affordable(name: str, train: Interactions, seconds: float | None, device: Any) -> Model:
-    model = ALS() if name == ALS.name else create(name)
-    sized, fix = model._for(train), f"--baseline {name} runs it anyway."
-    if name != ALS.name:
-        if sized._memory(train, device) > available_memory(device, 1):
-            raise ConfigError("It needs more memory than is free.")
-        if seconds is not None and _FEWEST_FITS * sized._cost() / 1e9 > seconds:
-            raise ConfigError(f"The budget is too short for it. {fix}")
-        if sized._cost() > _MOST_COST:
-            raise ConfigError(f"It would be slow on {len(train.items):,} items. {fix}")
-    return model
+def _obstacle(
+    model: Model, train: Interactions, device: Device, seconds: float, is_named: bool
+) -> str | None:
+    """Why an item table cannot run. Its fits cannot stop early, as those of ALS can."""
+    if not isinstance(model, ItemBaseline):
+        return None
+    sized, items = model._for(train), f"{len(train.items):,} items"
+    if (size := sized._memory(train, device)) > available_memory(device, 1):
+        return f"It needs more memory than is free: {size / 1e9:,.1f} GB for {items}."
+    if sized._cost() > _MOST_COST and not is_named:
+        return f"It would be slow on {items}. --baseline {model.name} runs it anyway."
+    if (needed := (1 if is_named else _FEWEST_FITS) * sized._cost() / 1e9) > seconds:
+        return f"It needs a --budget about {math.ceil(needed / seconds):,} times as long."
+    return None
 
 
 def _for_each_fold(label: str, source: Any, name: str, cuts: list[int | None]) -> list[Any]:
@@ -153,7 +173,7 @@ def _for_each_fold(label: str, source: Any, name: str, cuts: list[int | None]) -
     return sources
 
 
-def _finished(source: Any, data: Interactions) -> Recommender | RankedLists:
+def _loaded(source: Any, data: Interactions) -> Recommender | RankedLists:
     if isinstance(source, Recommender):
         return source
     return load(source) if is_model_file(source) else ranked_lists(source, data)

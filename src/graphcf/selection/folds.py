@@ -11,14 +11,14 @@ from graphcf.core.errors import ConfigError, DataError
 from graphcf.data.events import format_time
 from graphcf.data.interactions import Interactions
 from graphcf.data.outliers import Period
-from graphcf.data.splits import Moment, cut_off, to_microseconds
+from graphcf.data.splits import Moment, by_time, cut_off, to_microseconds
 
 MAX_RUNS = 100
 _TEST_SHARE = 0.2
 _MOST_TESTED = 0.5  # of the events, over all folds: the first one must have enough to learn from
 
 
-class Folds(NamedTuple):
+class Split(NamedTuple):
     halves: Callable[[int], tuple[Interactions, Interactions]]
     """The training and test data of a fold, made when they are needed."""
     cuts: list[int | None]
@@ -38,10 +38,10 @@ def check_split(test: object, at: object, folds: Any, seeds: Any) -> None:
 
 def one_split(
     data: Interactions, test: Interactions | None, at: Moment | None, repeats: bool, seed: int
-) -> Folds:
+) -> Split:
     """The given test set, or the halves that `graphcf split` writes."""
     if test is not None:
-        return Folds(lambda _: (data, test), [None], "The test set was given apart.")
+        return Split(lambda _: (data, test), [None], "The test set was given apart.")
     method, cut = data.split_method(None, at), None
     what = "each user's last event" if method == "last" else "a random fifth of each user's items"
     if method == "random" and repeats and data.pairs.repeats is not None:
@@ -55,12 +55,16 @@ def one_split(
         halves, what = unweighted.split_events(_TEST_SHARE, seed), "a random fifth of the events"
     else:
         halves = data.split(method, test_share=_TEST_SHARE, at=at, seed=seed)
+    if method != "random" and data.catalog is not None and data.catalog.is_descriptive:
+        # Or a model would know just those of the catalogue's new items that nobody will take.
+        is_test, _ = by_time(data.events(), method, _TEST_SHARE, at, data.processes)
+        halves = data.with_events(data.events().select(~is_test), keep_described=True), halves[1]
     if method == "time" and (times := halves[1].events().times) is not None:
         what = f"everything from {format_time(cut := int(times.min()))} UTC on"
-    return Folds(lambda _: halves, [cut], f"The test set is {what}.")
+    return Split(lambda _: halves, [cut], f"The test set is {what}.")
 
 
-def backtest(data: Interactions, count: int, at: Moment | None, min_degree: int | None) -> Folds:
+def backtest(data: Interactions, count: int, at: Moment | None, min_degree: int | None) -> Split:
     """Successive test periods with about as many events, each with all that came before it.
 
     Crawlers and the k-core are found again in each fold's own past. An event with a blank or stray
@@ -90,7 +94,8 @@ def backtest(data: Interactions, count: int, at: Moment | None, min_degree: int 
     def between(log: Interactions, start: int, stop: int) -> Interactions:
         own = log.events().times
         assert own is not None
-        return log.with_events(log.events().select((own >= start) & (own < stop)), True)
+        events = log.events().select((own >= start) & (own < stop))
+        return log.with_events(events, keep_described=True)
 
     def halves(fold: int) -> tuple[Interactions, Interactions]:
         train = between(raw, period.start, cuts[fold])
@@ -102,7 +107,7 @@ def backtest(data: Interactions, count: int, at: Moment | None, min_degree: int 
     told += f" from {format_time(first)} UTC on, each after training on all that came before."
     if strays := len(times) - len(dated):
         told += f" Events with a blank or stray date are left out: {strays:,}."
-    return Folds(halves, list(cuts), told)
+    return Split(halves, list(cuts), told)
 
 
 def _before_its_core(data: Interactions, min_degree: int | None) -> tuple[Interactions, int | None]:

@@ -16,7 +16,7 @@ from graphcf.evaluation.metrics import user_metrics
 from graphcf.io.ranked_lists import RankedLists
 from graphcf.selection import requests, segments
 from graphcf.selection.segments import ACTIVITY, BARRED, Group
-from graphcf.selection.serving import Served
+from graphcf.selection.serving import ModelAnswers
 from graphcf.selection.statistics import Estimate, Scores, estimate
 
 METRICS, REQUESTS, HITS = "metrics", "requests", "hits_by_activity"
@@ -70,15 +70,15 @@ class Result:
         self.samples[key][fold] = Scores(users, np.vstack([*earlier, values], dtype=np.float32))
 
 
-class Yardstick:
-    """What every entrant is measured against in one fold. It is fixed before any is seen.
+class Fold:
+    """Training and test data, and the cases and groups that every entrant is measured on.
 
     `data` is the whole log, if there are several folds of it.
     """
 
     def __init__(
         self,
-        fold: int,
+        number: int,
         data: Interactions | None,
         halves: tuple[Interactions, Interactions],
         k: int,
@@ -87,7 +87,7 @@ class Yardstick:
         backend: Backend,
         groups: dict[str, list[Group]] | None = None,
     ) -> None:
-        self.fold, self.k, (self.train, self.test) = fold, k, halves
+        self.number, self.k, (self.train, self.test) = number, k, halves
         self._data, self._seed, self._backend = data, seed, backend
         self.evaluator = evaluator = Evaluator(*halves, repeats=repeats)
         self.groups = groups or segments.groups_of(evaluator)
@@ -97,24 +97,24 @@ class Yardstick:
             part.label: int(rng.choice(np.flatnonzero(part.n_relevant)))
             for part in self.breakdowns[ACTIVITY]
         }
-        self._users = self._lasting(self.train)
+        self._users = self._numbers_in_log(self.train)
 
     @cached_property
     def _new(self) -> Evaluator:
         return Evaluator(self.train, self.test, new_users=True, may_be_empty=True)
 
     @cached_property
-    def kinds(self) -> list[requests.Kind]:
+    def kinds(self) -> list[requests.RequestCases]:
         """With owners who have the same numbers in every fold."""
         asked = self.evaluator, self._new, self.test, self.k, self._seed, self._backend
-        users = self._lasting(self.test)
-        items = self._lasting(self.test, "all_items")
+        users = self._numbers_in_log(self.test)
+        items = self._numbers_in_log(self.test, "all_items")
         return [
             kind._replace(owners=(items if kind.name == "audience" else users)[kind.owners])
-            for kind in requests.kinds_of(*asked)
+            for kind in requests.cases_of(*asked)
         ]
 
-    def _lasting(self, half: Interactions, side: str = "all_users") -> np.ndarray:
+    def _numbers_in_log(self, half: Interactions, side: str = "all_users") -> np.ndarray:
         """Its ids' numbers in the whole log, or else numbers past those."""
         own = getattr(half, side)
         if self._data is None:
@@ -122,15 +122,19 @@ class Yardstick:
         numbers = (whole := getattr(self._data, side)).translate(own)
         return np.where(numbers < 0, len(whole) + np.arange(len(own)), numbers).astype(np.int32)
 
-    def measure_model(self, result: Result, served: Served, with_kinds: bool) -> None:
+    def measure_model(self, result: Result, answers: ModelAnswers, with_kinds: bool) -> None:
         evaluator = self.evaluator
-        self._measure(result, lambda rows, seen: served.lists(evaluator.batch(rows), self.k, seen))
+        self._measure(result, lambda rows, seen: answers.lists(evaluator.batch(rows), self.k, seen))
         for kind in self.kinds if with_kinds else ():
-            result.add((REQUESTS, kind.name), self.fold, kind.owners, kind.scores(served))
+            result.add((REQUESTS, kind.name), self.number, kind.owners, kind.scores(answers))
+
+    def checked_lists(self, label: str, lists: RankedLists) -> GivenLists:
+        given = GivenLists(lists, self.evaluator, self.k)
+        given.check(self.evaluator, f"the lists {label!r}")
+        return given
 
     def measure_lists(self, result: Result, lists: RankedLists) -> None:
-        given = GivenLists(lists, self.evaluator, self.k)
-        given.check(self.evaluator, f"the lists {result.label!r}")
+        given = self.checked_lists(result.label, lists)
         result.list_counts.append(given.counts)
         self._measure(result, lambda rows, _: given.of(rows))
         new, given = self._new, GivenLists(lists, self._new, self.k)
@@ -138,7 +142,7 @@ class Yardstick:
             if kind.name == requests.NEWCOMER:
                 hits, wanted = new.hits(new.rows, given.of(new.rows)), new.n_relevant[new.rows]
                 values = requests.ndcg(hits, wanted, self.k)
-                result.add((REQUESTS, kind.name), self.fold, kind.owners, values)
+                result.add((REQUESTS, kind.name), self.number, kind.owners, values)
 
     def _measure(self, result: Result, lists: Callable[[np.ndarray, bool], np.ndarray]) -> None:
         evaluator, history = self.evaluator, self.evaluator.history
@@ -156,10 +160,10 @@ class Yardstick:
             seen_places += int(is_seen.sum())
             for at in np.flatnonzero(np.isin(rows, list(self.example_users.values()))):
                 examples[int(rows[at])] = top[at][top[at] >= 0][:EXAMPLE_LENGTH].tolist()
-        if self.fold not in result.samples[METRICS, f"ndcg@{self.k}"]:
+        if self.number not in result.samples[METRICS, f"ndcg@{self.k}"]:
             result.examples = examples
         for key, parts in chunks.items():
-            result.add(key, self.fold, *map(np.concatenate, zip(*parts, strict=True)))
+            result.add(key, self.number, *map(np.concatenate, zip(*parts, strict=True)))
         # An item outside the training data is as novel as one with a single user.
         degrees = np.ones(len(exposure))
         degrees[: history.n_items] = history.item_degrees()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,16 +13,16 @@ import numpy as np
 import graphcf
 from graphcf.data.events import format_time
 from graphcf.selection import tables, verdict
-from graphcf.selection.charts import Chart
 from graphcf.selection.measuring import EXAMPLE_LENGTH, Result, metric_of
 from graphcf.selection.segments import ACTIVITY, REPETITION
 from graphcf.selection.statistics import Estimate, estimate
 from graphcf.training.loop import METRIC
 
 if TYPE_CHECKING:
-    from graphcf.selection.comparison import Comparison
+    from graphcf.selection.results import Comparison
 
-_PANEL = 340, 210
+_WIDTH, _HEIGHT = 340, 210  # of a chart, in SVG's units
+_LEFT, _RIGHT, _TOP, _BOTTOM = 66, 18, 14, 42
 _SHORTEST_SECONDS = 0.01
 
 Points = list[tuple[float, float]]
@@ -41,11 +41,26 @@ class Bars(NamedTuple):
         return max(each.high for _, cells in self.rows for each in cells if each)
 
 
-class Panel(NamedTuple):
+class Axis(NamedTuple):
     title: str
-    chart: Chart
+    ticks: list[float]
+    start: float
+    end: float
+
+    def at(self, value: float) -> float:
+        low, high = self.ticks[0], self.ticks[-1]
+        return round(self.start + (self.end - self.start) * (value - low) / (high - low), 1)
+
+
+class Chart(NamedTuple):
+    title: str
+    x: Axis
+    y: Axis
     lines: list[tuple[str, Points]]
     """The best first."""
+
+    def path(self, points: Points) -> str:
+        return " ".join(f"{self.x.at(x)},{self.y.at(y)}" for x, y in points)
 
 
 class Item(NamedTuple):
@@ -71,7 +86,8 @@ def render(comparisons: Mapping[str, Comparison], title: str) -> str:
     )
     environment.filters |= {"count": "{:,}".format, "fixed": "{:.4f}".format}
     environment.filters |= {"p": verdict.p_text, "finding": verdict.finding, "decades": _decades}
-    parts = verdict.summary, tables.grid, breakdown, by_fold, panels, examples
+    parts = verdict.summary, tables.grid, breakdown, by_fold, charts, examples
+    environment.globals |= {"width": _WIDTH, "height": _HEIGHT}
     return environment.get_template("report.html").render(
         {part.__name__: part for part in parts},
         comparisons=comparisons,
@@ -81,7 +97,7 @@ def render(comparisons: Mapping[str, Comparison], title: str) -> str:
 
 
 def breakdown(comparison: Comparison, name: str) -> Bars:
-    sizes, groups = comparison.best_baseline.samples, comparison.yardstick.groups
+    sizes, groups = comparison.best_baseline.samples, comparison.last_fold.groups
     names = {group.label: group.name for group in groups.get(name, ())}
     labels = [
         label for label in names or comparison.best_baseline.section(name) if (name, label) in sizes
@@ -93,7 +109,7 @@ def breakdown(comparison: Comparison, name: str) -> Bars:
         about = about if name in (ACTIVITY, REPETITION) else f"{label} in training; {about}"
         columns.append((names.get(label, label), about))
     rows = [(r, [r.estimates.get((name, label)) for label in labels]) for r in comparison.results]
-    return Bars(metric_of(name, comparison.yardstick.k), columns, rows)
+    return Bars(metric_of(name, comparison.last_fold.k), columns, rows)
 
 
 def by_fold(comparison: Comparison) -> Bars:
@@ -113,38 +129,49 @@ def _decades(seconds: float) -> float:
     return math.log10(max(seconds / _SHORTEST_SECONDS, 1)) + 0.05
 
 
-def panels(comparison: Comparison) -> Iterator[Panel]:
+def charts(comparison: Comparison) -> Iterator[Chart]:
     """One for a model's trials on validation, and one for the loss of each run that it kept."""
     for result in comparison.results:
         runs = [(run, list(rows)) for run, rows in groupby(result.curve, lambda row: row["run"])]
         trials = [(run, _points(rows, METRIC)) for run, rows in runs if METRIC in rows[0]]
         trials.sort(key=lambda trial: -max(score for _, score in trial[1]))
         if trials:
-            yield _panel(f"{result.label}: trials", f"validation {METRIC}", trials)
+            yield _chart(f"{result.label}: trials", f"validation {METRIC}", trials)
         for run, rows in runs:
             if run.startswith("training"):
-                yield _panel(f"{result.label}: {run}", "loss", [(run, _points(rows, "loss"))])
+                yield _chart(f"{result.label}: {run}", "loss", [(run, _points(rows, "loss"))])
 
 
 def _points(rows: list[dict[str, Any]], column: str) -> Points:
     return [(row["epoch"], row[column]) for row in rows]
 
 
-def _panel(title: str, measure: str, lines: list[tuple[str, Points]]) -> Panel:
+def _chart(title: str, measure: str, lines: list[tuple[str, Points]]) -> Chart:
     epochs, values = zip(*(point for _, points in lines for point in points), strict=True)
-    return Panel(title, Chart.around(_PANEL, ("epoch", [0, *epochs]), (measure, values)), lines)
+    x = Axis("epoch", round_ticks([0, *epochs]), _LEFT, _WIDTH - _RIGHT)
+    return Chart(title, x, Axis(measure, round_ticks(values), _HEIGHT - _BOTTOM, _TOP), lines)
+
+
+def round_ticks(values: Sequence[float]) -> list[float]:
+    """Three to six round numbers that span the values."""
+    low, high = min(values), max(values)
+    if math.isclose(low, high, rel_tol=1e-4):
+        high = low + (abs(low) or 1)
+    unit = 10.0 ** math.floor(math.log10((high - low) / 4))
+    step = next(unit * size for size in (1, 2, 5, 10, 20) if unit * size * 4 >= high - low)
+    return [step * n for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
 def examples(comparison: Comparison) -> Iterator[Example]:
-    yardstick = comparison.yardstick
-    names = {group.label: group.name for group in yardstick.groups[ACTIVITY]}
-    for label, user in yardstick.example_users.items():
-        (user_id,) = yardstick.train.users.decode([user])
+    fold = comparison.last_fold
+    names = {group.label: group.name for group in fold.groups[ACTIVITY]}
+    for label, user in fold.example_users.items():
+        (user_id,) = fold.train.users.decode([user])
         yield Example(user_id, names[label].lower(), _columns(comparison, user))
 
 
 def _columns(comparison: Comparison, user: int) -> list[tuple[str, list[Item]]]:
-    train, evaluator = comparison.yardstick.train, comparison.yardstick.evaluator
+    train, evaluator = comparison.last_fold.train, comparison.last_fold.evaluator
     own = train.pairs.take(np.array([user]))
     history = (own.indices if own.times is None else own.indices[np.argsort(-own.times)]).tolist()
     users, items = evaluator.truth(with_new_items=True)

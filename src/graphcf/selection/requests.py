@@ -18,7 +18,7 @@ from graphcf.scoring import Blend, ItemBias, Signal, Weighted
 from graphcf.scoring.history_table import HistoryTable
 from graphcf.scoring.users import Limits
 from graphcf.search.cases import CaseMaker, Cases
-from graphcf.selection.serving import Served
+from graphcf.selection.serving import ModelAnswers
 
 NEWCOMER = "newcomer"
 TITLES = {
@@ -35,20 +35,20 @@ _RECENT_DAYS = 7, 30
 _TIE_BREAK = 1e-20
 
 
-class Kind(NamedTuple):
+class RequestCases(NamedTuple):
     """Each case is scored by NDCG at `length`."""
 
     name: str
     owners: np.ndarray
     """The user of each case among the test set's, or for an audience the item."""
     length: int
-    scores: Callable[[Served], np.ndarray]
+    scores: Callable[[ModelAnswers], np.ndarray]
     baselines: dict[str, np.ndarray]
 
 
-def kinds_of(
+def cases_of(
     evaluator: Evaluator, new: Evaluator, test: Interactions, k: int, seed: int, backend: Backend
-) -> Iterator[Kind]:
+) -> Iterator[RequestCases]:
     """Those that the log supports, with enough cases. `new` scores the new users."""
     train, repeats = evaluator.train, evaluator.repeats
     k, degrees = min(k, len(train.all_items)), train.pairs.item_degrees().astype(np.float32)
@@ -75,7 +75,7 @@ def kinds_of(
         if len(cases.owners) >= _FEWEST_CASES:
             rivals = {n: _of_signal(cases, k, repeats, backend, s) for n, s in baselines.items()}
             scores = partial(_of_similar if name == "similar" else _of_lists, cases, k, repeats)
-            yield Kind(name, owner_of[cases.owners], k, scores, rivals)
+            yield RequestCases(name, owner_of[cases.owners], k, scores, rivals)
     yield from _audiences(evaluator, test, seed)
 
 
@@ -83,12 +83,12 @@ def ndcg(hits: np.ndarray, n_relevant: np.ndarray, k: int) -> np.ndarray:
     return dict(user_metrics(hits, n_relevant, [k]))[f"ndcg@{k}"]
 
 
-def _newcomers(new: Evaluator, k: int, degrees: np.ndarray) -> Kind:
-    pairs, counts = new.history, {"a count of users": degrees}
+def _newcomers(new: Evaluator, k: int, degrees: np.ndarray) -> RequestCases:
+    pairs, counts = new.history, {"the most popular items": degrees}
     if pairs.times is not None:
         ages = pairs.times.max() - pairs.times
         counts = {
-            f"a count of the last {days} days": degrees / (1 + degrees.max())
+            f"the top items of the last {days} days": degrees / (1 + degrees.max())
             + np.bincount(pairs.indices[ages <= days * DAY], minlength=len(degrees))
             for days in _RECENT_DAYS
         }
@@ -101,10 +101,12 @@ def _newcomers(new: Evaluator, k: int, degrees: np.ndarray) -> Kind:
         top = np.argsort(-values, kind="stable")[None, :k]
         return scored(lambda _: top)
 
-    def of_model(served: Served) -> np.ndarray:
-        return scored(lambda rows: served.lists(new.batch(rows), k, False))
+    def of_model(answers: ModelAnswers) -> np.ndarray:
+        return scored(lambda rows: answers.lists(new.batch(rows), k, False))
 
-    return Kind(NEWCOMER, new.rows, k, of_model, {n: of_counts(v) for n, v in counts.items()})
+    return RequestCases(
+        NEWCOMER, new.rows, k, of_model, {n: of_counts(v) for n, v in counts.items()}
+    )
 
 
 def _judged(truth: Pairs, top: np.ndarray, k: int) -> np.ndarray:
@@ -117,23 +119,23 @@ def _of_signal(cases: Cases, k: int, repeats: bool, backend: Backend, signal: Si
     return _judged(cases.truth, signal.top_k(backend, cases.users, limits)[0], k)
 
 
-def _of_lists(cases: Cases, k: int, repeats: bool, served: Served) -> np.ndarray:
-    return _judged(cases.truth, served.lists(cases.users, k, repeats), k)
+def _of_lists(cases: Cases, k: int, repeats: bool, answers: ModelAnswers) -> np.ndarray:
+    return _judged(cases.truth, answers.lists(cases.users, k, repeats), k)
 
 
-def _of_similar(cases: Cases, k: int, repeats: bool, served: Served) -> np.ndarray:
+def _of_similar(cases: Cases, k: int, repeats: bool, answers: ModelAnswers) -> np.ndarray:
     excluded, fresh = cases.users.excluded(repeats), cases.users.fresh
     assert fresh is not None
     rows = []
     for item, barred in zip(
         fresh.items, np.split(excluded.indices, excluded.indptr[1:-1]), strict=True
     ):
-        top = served.similar(item, k + len(barred))
+        top = answers.similar(item, k + len(barred))
         rows.append(top[~np.isin(top, barred)])
     return _judged(cases.truth, _padded(rows, k), k)
 
 
-def _audiences(evaluator: Evaluator, test: Interactions, seed: int) -> Iterator[Kind]:
+def _audiences(evaluator: Evaluator, test: Interactions, seed: int) -> Iterator[RequestCases]:
     """For a few items that several known users took in the test."""
     train, (users, items) = evaluator.train, evaluator.truth()
     (taken,) = (np.bincount(items, minlength=1) >= _FEWEST_TAKERS).nonzero()
@@ -153,7 +155,9 @@ def _audiences(evaluator: Evaluator, test: Interactions, seed: int) -> Iterator[
 
     baselines = {"the most active users": scored(lambda _, count: active[:count])}
     numbers = test.all_items.encode(train.items.decode(chosen))
-    yield Kind("audience", numbers, size, lambda served: scored(served.audience), baselines)
+    yield RequestCases(
+        "audience", numbers, size, lambda answers: scored(answers.audience), baselines
+    )
 
 
 def _padded(rows: list[np.ndarray], k: int) -> np.ndarray:

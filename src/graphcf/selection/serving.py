@@ -18,7 +18,7 @@ from graphcf.scoring import UserBatch
 from graphcf.scoring.users import fresh_events, usual_type
 
 
-class Served:
+class ModelAnswers:
     """Lists as a caller would get them under `rules`, which are options of a request."""
 
     def __init__(

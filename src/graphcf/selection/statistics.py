@@ -117,8 +117,8 @@ def _margin(sample: Sample) -> Callable[[float], float]:
     freedom = np.maximum([n_users, n_users, *map(len, groups)], 2) - 1
 
     def margin(level: float) -> float:
-        users, lasting, folds, seeds = np.abs(stdtrit(freedom, level / 2)) * deviations
+        users, across_folds, folds, seeds = np.abs(stdtrit(freedom, level / 2)) * deviations
         # The folds' spread already holds the users' noise, unless it is small by luck.
-        return math.hypot(max(folds, users), lasting, seeds)
+        return math.hypot(max(folds, users), across_folds, seeds)
 
     return margin

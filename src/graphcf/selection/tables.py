@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from graphcf.core.errors import ConfigError
 from graphcf.core.files import PathLike, atomic_path
 from graphcf.core.text import counted, format_table, printable
 from graphcf.selection.measuring import METRICS, Key, Result
@@ -14,7 +15,7 @@ from graphcf.selection.statistics import Difference, Estimate
 from graphcf.selection.verdict import p_text
 
 if TYPE_CHECKING:
-    from graphcf.selection.comparison import Comparison
+    from graphcf.selection.results import Comparison
 
     Named = Mapping[str, Comparison]
 
@@ -44,7 +45,7 @@ class Grid(NamedTuple):
 
 def grid(comparisons: Named) -> Grid:
     first = next(iter(comparisons.values()))
-    columns = [(n, m) for n in comparisons for m in (f"recall@{first.yardstick.k}", first.metric)]
+    columns = [(n, m) for n in comparisons for m in (f"recall@{first.last_fold.k}", first.metric)]
     results = [result for each in comparisons.values() for result in reversed(each.results)]
     labels = dict.fromkeys(r.label for r in sorted(results, key=lambda r: not r.baseline))
 
@@ -70,7 +71,7 @@ def grid(comparisons: Named) -> Grid:
 
 
 def terminal(comparison: Comparison) -> str:
-    k, results, metric = comparison.yardstick.k, comparison.results, comparison.metric
+    k, results, metric = comparison.last_fold.k, comparison.results, comparison.metric
     leading = [r.estimates[comparison.key] for r in results]
     tests = [comparison.differences.get(r.label) for r in results]
     columns: dict[str, list[Any]] = {
@@ -104,9 +105,18 @@ def terminal_overview(comparisons: Named) -> str:
     return format_table(table)
 
 
+def checked_suffix(path: PathLike) -> str:
+    """The report goes under any name that does not promise another format."""
+    if (suffix := Path(path).suffix.lower()) in (".json", ".jsonl", ".pdf", ".xlsx", ".docx"):
+        raise ConfigError(
+            f"A comparison cannot be written as {suffix}. Use .html, which prints as a PDF; .csv, "
+            ".tsv, .parquet, .md or .tex for a table; or --json."
+        )
+    return suffix
+
+
 def save(comparisons: Named, path: PathLike, title: str) -> None:
-    suffix = Path(path).suffix.lower()
-    if suffix == ".csv":
+    if (suffix := checked_suffix(path)) in (".csv", ".tsv", ".parquet"):
         from graphcf.io.writing import write_rows
 
         rows = [row for name, each in comparisons.items() for row in _rows(name, each)]

@@ -10,15 +10,15 @@ from graphcf.data.events import format_time
 from graphcf.evaluation.evaluator import PairCounts
 from graphcf.evaluation.given_lists import ListCounts
 from graphcf.selection import statistics, tables, verdict
-from graphcf.selection.folds import Folds
-from graphcf.selection.measuring import METRICS, REQUESTS, Key, Result, Yardstick
+from graphcf.selection.folds import Split
+from graphcf.selection.measuring import METRICS, REQUESTS, Fold, Key, Result
 from graphcf.selection.requests import TITLES
 from graphcf.selection.statistics import Difference, Estimate, run_means
 
 Counts = TypeVar("Counts", PairCounts, ListCounts)
 
 
-class KindResult(NamedTuple):
+class RequestResult(NamedTuple):
     """One kind of request: the best of its baselines, and each model that answered it."""
 
     name: str
@@ -42,15 +42,14 @@ class KindResult(NamedTuple):
 class Comparison:
     """Prints as a table and a verdict. `save` writes a report or a table; `to_dict` suits JSON."""
 
-    yardstick: Yardstick
-    """The last fold's."""
-    split: Folds
+    last_fold: Fold
+    split: Split
     fold_counts: list[PairCounts]
     seeds: range
     threads: int
     results: list[Result]
     """The best first. A baseline goes before a model that only equals it."""
-    rivals: list[Result]
+    request_baselines: list[Result]
     """The baselines of the other kinds of request."""
     against: str | None
     failures: dict[str, str]
@@ -59,7 +58,7 @@ class Comparison:
     """The leading metric of each entrant that is tested, against the reference's."""
 
     def __post_init__(self) -> None:
-        self.metric, self.counts = f"ndcg@{self.yardstick.k}", total(self.fold_counts)
+        self.metric, self.counts = f"ndcg@{self.last_fold.k}", total(self.fold_counts)
         self.key: Key = METRICS, self.metric
         self.results.sort(key=lambda result: (-self.score(result), result.role == "model"))
         self.by_label = {result.label: result for result in self.results}
@@ -110,18 +109,20 @@ class Comparison:
         return verdict.findings(self)
 
     @cached_property
-    def kinds(self) -> list[KindResult]:
+    def kinds(self) -> list[RequestResult]:
         """Their tests are a family of their own."""
         baselines, tests = {}, {}
         for name in TITLES:
             key = REQUESTS, name
-            if rivals := [each for each in self.rivals if key in each.samples]:
-                baselines[name] = best = max(rivals, key=lambda each: each.estimates[key].mean)
+            if own := [each for each in self.request_baselines if key in each.samples]:
+                baselines[name] = best = max(own, key=lambda each: each.estimates[key].mean)
                 models = (each for each in self.results if key in each.samples)
                 tests |= {(name, each): self.paired(each, key, best) for each in models}
         tests = statistics.corrected(tests)
         return [
-            KindResult(name, best, [(m, test) for (own, m), test in tests.items() if own == name])
+            RequestResult(
+                name, best, [(m, test) for (own, m), test in tests.items() if own == name]
+            )
             for name, best in baselines.items()
         ]
 
@@ -154,7 +155,7 @@ class Comparison:
                 for start, counts in zip(starts, self.fold_counts, strict=True)
             ],
             "seeds": list(self.seeds),
-            "repeats": self.yardstick.evaluator.repeats,
+            "repeats": self.last_fold.evaluator.repeats,
             "counts": asdict(self.counts),
             "models": {result.label: self._described(result) for result in self.results},
             "requests": {kind.name: _of_kind(kind) for kind in self.kinds},
@@ -163,15 +164,15 @@ class Comparison:
         }
 
     def save(self, path: PathLike, title: str = "") -> None:
-        """Write a table if `path` ends in .csv, .md or .tex, and otherwise the HTML report."""
+        """Write a table if `path` ends in .csv, .md, .tex or the like, else the HTML report."""
         tables.save({title: self}, path, title)
 
     def _described(self, result: Result) -> dict[str, Any]:
-        k, counts = self.yardstick.k, self.list_counts.get(result.label)
+        k, counts = self.last_fold.k, self.list_counts.get(result.label)
         return {
             "baseline": result.baseline,
             **{
-                name: _plain(result.section(name)) for name in (METRICS, *self.yardstick.breakdowns)
+                name: _plain(result.section(name)) for name in (METRICS, *self.last_fold.breakdowns)
             },
             f"coverage@{k}": result.mean("coverage"),
             f"novelty@{k}": result.mean("novelty"),
@@ -222,7 +223,7 @@ def _of_test(test: Difference | None) -> dict[str, float] | None:
     return test and test.estimate._asdict() | {"p_value": test.p_value}
 
 
-def _of_kind(kind: KindResult) -> dict[str, Any]:
+def _of_kind(kind: RequestResult) -> dict[str, Any]:
     models = {
         model.label: model.estimates[kind.key]._asdict() | {"against_baseline": _of_test(test)}
         for model, test in kind.models
