@@ -90,8 +90,20 @@ def test_an_audience_is_the_users_whose_lists_may_hold_the_item(kind):
     model = trained(kind)
     item = model.recommend("stranger")[0].item
     eligible = model.recommend_all(1, allow=[item], threads=1)["user"]
-    assert sorted(model.audience(item, 10**6)["id"]) == sorted(eligible)
+    assert sorted(model.audience(item, 10**6, seen=model.repeats)["id"]) == sorted(eligible)
     assert (len(eligible) == len(model.data.users)) == model.repeats
+
+
+@pytest.mark.parametrize(("again", "expected"), [("purchase", "abc"), ("view", "c")])
+def test_earlier_buyers_are_in_where_people_buy_again(again, expected):
+    rows = [(user, "tea", event) for user in "ab" for event in (again, "purchase")]
+    log = polars.DataFrame(
+        [*rows, ("c", "pot", "purchase")], ["user", "item", "event"], orient="row"
+    )
+    log = log.with_columns(timestamp=1.6e9 + 1e5 * polars.int_range(5))
+    model = graphcf.Popular().fit(graphcf.read(log, target="purchase"))
+    assert sorted(model.audience("tea")["id"]) == list(expected)
+    assert model.audience("tea", seen=False)["id"] == ["c"]
 
 
 def test_it_goes_by_taste_and_leaves_out_those_who_avoid_the_item_or_are_forgotten():

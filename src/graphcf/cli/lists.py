@@ -172,7 +172,7 @@ def _report_idle_boosts(model: "Recommender", boosts: dict[str, float] | None) -
 @click.option(
     "--seen/--no-seen",
     default=None,
-    help="Whether to include the users who have the item. By default, only after --repeats.",
+    help="Whether to include the users who have the item. By default, if repeats are common.",
 )
 @output_options
 def audience_command(

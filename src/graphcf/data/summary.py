@@ -9,7 +9,7 @@ import numpy as np
 from graphcf.data.events import NO_TIME, format_time
 from graphcf.data.interactions import Interactions
 
-_MANY_REPEATS = 0.1
+MANY_REPEATS = 0.1
 
 
 def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
@@ -47,12 +47,18 @@ def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
     }
 
 
+def repeat_share(data: Interactions) -> float:
+    """Of the events to predict. A purchase after a view is no repeat."""
+    pairs, total = len(data.target_pairs), data.processes.total
+    repeats = 0 if data.pairs.repeats is None else int(data.pairs.repeats.sum())
+    if data.targets and (liked := data.events().liked()).types is not None:
+        repeats = int(liked.counts()[data.is_target(liked.types)].sum()) - pairs
+    return total(repeats) / max(total(repeats + pairs), 1)
+
+
 def repeats_hint(data: Interactions) -> str | None:
     """A pointer to `--repeats`, if users often come back to an item."""
-    repeats = 0 if data.pairs.repeats is None else int(data.pairs.repeats.sum())
-    repeats, pairs = data.processes.total(repeats), data.processes.total(len(data))
-    share = repeats / max(repeats + pairs, 1)
-    if share < _MANY_REPEATS:
+    if (share := repeat_share(data)) < MANY_REPEATS:
         return None
     return (
         f"{share:.0%} of the events repeat an item that the user already had. "

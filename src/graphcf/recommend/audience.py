@@ -18,6 +18,7 @@ from graphcf.data.merging import merge
 from graphcf.data.numbering import present
 from graphcf.data.outliers import DAY
 from graphcf.data.pairs import Pairs
+from graphcf.data.summary import MANY_REPEATS, repeat_share
 from graphcf.scoring.one_user import BARRED, best_of
 
 Like = tuple[np.ndarray, np.ndarray]
@@ -92,6 +93,8 @@ class Audiences:
     def __init__(self, data: Interactions) -> None:
         self._data, self._evidence = data, Evidence(data.pairs)
         self._weights: dict[bool, np.ndarray] = {}
+        self.often_repeated = repeat_share(data) >= MANY_REPEATS
+        """If so, an item's earlier buyers are its likeliest next ones."""
 
     def best(
         self, item: int, like: Like | None, k: int, repeats: bool

@@ -237,7 +237,7 @@ class Recommender:
         """The k users who are most likely to want the item next. The average user scores 1.
 
         Those who avoid it are left out. So are those who have it, unless `seen`, which by default
-        is whether the model has `repeats`.
+        is whether the model has `repeats`, or a tenth of its log's events are repeats.
         """
         data, k = self.data, checked_k(k)
         index = _index_of(data.all_items, item, "item")
@@ -246,7 +246,8 @@ class Recommender:
         like, new = None, self.pipeline.new_items
         if index >= len(data.items):
             like = new.nearest(index) if new else (np.zeros(0, int), np.zeros(0))
-        best = self._audiences.best(index, like, k, self.repeats if seen is None else seen)
+        seen = self.repeats or self._audiences.often_repeated if seen is None else seen
+        best = self._audiences.best(index, like, k, seen)
         return Entries(entry_columns(data.users, *best))
 
     def explain(

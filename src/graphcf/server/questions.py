@@ -132,7 +132,7 @@ class Audience(Question):
     item: Id
     k: K = DEFAULT_K
     seen: bool | None = None
-    """Whether to include the users who have the item. By default, if the model has repeats."""
+    """Whether to include the users who have the item. By default, if repeats are common."""
 
 
 class AboutUser(Question):
