@@ -87,7 +87,7 @@ def test_models_of_the_last_release_can_forget_and_block(path, tmp_path):
 def test_however_an_id_is_spelled(given, tmp_path):
     others = list(range(1, 9))
     new = graphcf.update(fitted(log_of(987654321, *others)), forget_user=given)
-    for ids in [987654321, 9], [987654321.0, 9.0], ["987654321.0", "x"], ["987654321 ", "y"]:
+    for ids in [987654321, 9], [987654321.0, 9.0], ["987654321.0", "x"], ["987654321.00 ", "y"]:
         content = saved(later := graphcf.update(new, graphcf.read(log_of(*ids))), tmp_path)
         assert len(later.data.all_users) == len(others) + 1
         assert b"987654321" not in content and np.int64(987654321).tobytes() not in content
@@ -174,7 +174,7 @@ def test_the_commands_hand_removals_on_through_training_and_a_rollback(cli, monk
     cli(train + "live")
     shutil.copy("live", "backup")
     Path("live.checkpoint-2").touch()
-    Path("erase").write_text("alice\r\nnobody\r\n")
+    Path("erase").write_text('"alice"\r\nnobody\r\n')
     said = cli("update live --block i1 --block typo --forget-file erase").stderr
     for part in "Forgot 2 users; blocked 2 items in", "'typo'", "'nobody'", "live.checkpoint-2":
         assert part in said
@@ -192,8 +192,10 @@ def test_the_commands_hand_removals_on_through_training_and_a_rollback(cli, monk
     monkeypatch.setattr(graphcf.Filter, "fit", fit_meanwhile)
     assert "Keeping 1 item blocked and 2 users forgotten" in cli(train + "live").stderr
     cli(train + "next --keep-from live")
+    shutil.copy("live", "rolled-back")
+    assert "Keeping 2 items blocked" in cli("update backup log.csv --out rolled-back").stderr
     cli("update backup --keep-from live")
-    for name in "live", "next", "backup":
+    for name in "live", "next", "backup", "rolled-back":
         assert graphcf.load(name).blocked == ("i1", "i2")
         assert all_ids(graphcf.load(name).data.all_users) == ["dave", "erin", "carol"]
         assert "alice" not in json.dumps(read_tensors(name, "model")[1])

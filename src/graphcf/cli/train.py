@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -19,12 +19,9 @@ from graphcf.cli.options import (
     seed_option,
     threads_option,
 )
-from graphcf.core.errors import ModelFileError, OutputError, was_interrupted
+from graphcf.cli.removals import announced_removals, earlier_models
+from graphcf.core.errors import OutputError, was_interrupted
 from graphcf.core.processes import LostProcessError
-from graphcf.core.text import counted, printable
-
-if TYPE_CHECKING:
-    from graphcf.recommend.erasure import Forgotten
 
 
 @click.command("train")
@@ -109,7 +106,7 @@ def command(
         check_output(output, [*inputs, *input_files([config])])
     check_output(recipe, inputs)  # a retraining may well take its own recipe as the config
 
-    forgotten = processes.decided(partial(_announced_removals, out, keep_from))
+    forgotten = processes.decided(partial(announced_removals, out, keep_from))
     train = forgotten.removed_from(read_data(data, reading, catalog, processes))
     validation = read_held_out(valid, reading)
     validation = None if validation is None else forgotten.removed_from(validation)
@@ -132,7 +129,7 @@ def command(
                 note = f"Give this to `graphcf train --seed {seed} --config` for the same model."
                 with locked(out):  # or an update in progress would put the old model back
                     # Read again: an item may have been blocked while this run was training.
-                    for earlier in _earlier_models(out, keep_from):
+                    if earlier := list(earlier_models(out, keep_from)):
                         trained = update(trained, keep_from=earlier, seed=seed, device=opened)
                     trained.save(out)
                     write_config(recipe, model.name, trained.recipe["settings"], note)
@@ -149,31 +146,3 @@ def command(
         file.unlink(missing_ok=True)
     if trained:
         click.echo(f"Trained in {time.perf_counter() - started:.1f} s and saved {out}.", err=True)
-
-
-def _earlier_models(out: Path, keep_from: Path | None, say: bool = False) -> dict[Path, Any]:
-    """The blocked items and forgotten users of each model that the new one succeeds."""
-    from graphcf.recommend.model_file import read_removals
-
-    found = {keep_from: read_removals(keep_from)} if keep_from else {}
-    try:
-        if out.exists() and out.stat().st_size:
-            found[out] = read_removals(out)
-    except ModelFileError:
-        if say:
-            click.echo(f"{out} is no sound model, so no blocks or erasures are kept.", err=True)
-    return found
-
-
-def _announced_removals(out: Path, keep_from: Path | None) -> Forgotten:
-    from graphcf.recommend.erasure import Forgotten
-
-    everyone = Forgotten()
-    for path, (blocked, forgotten) in _earlier_models(out, keep_from, say=True).items():
-        if blocked or forgotten:
-            items, users = counted(len(blocked), "item"), counted(len(forgotten), "user")
-            click.echo(
-                printable(f"Keeping {items} blocked and {users} forgotten, as in {path}."), err=True
-            )
-        everyone |= forgotten
-    return everyone

@@ -20,6 +20,7 @@ from graphcf.cli.options import (
     seed_option,
     threads_option,
 )
+from graphcf.cli.removals import announced_removals, earlier_models
 from graphcf.core.errors import NoEventsError
 from graphcf.core.text import counted, printable
 
@@ -63,10 +64,10 @@ def command(
     """Add events or a catalogue to a model, block items or erase users, without training again.
 
     DATA is read as the model's log was, and may overlap it: each event counts once. Updates of one
-    file take turns.
+    file take turns. A model that is replaced hands on its blocked items and forgotten users.
     """
     removes = block or unblock or forget_user or block_file or forget_file or keep_from
-    if not (data or removes) and catalog is None:
+    if not (data or removes or out) and catalog is None:
         raise click.UsageError(
             "Give DATA, a --catalog, a --block or --unblock, or a --forget-user."
         )
@@ -79,10 +80,12 @@ def command(
     out = out or model_path
     check_output(out, input_files([*data, catalog, block_file, forget_file]))
     items, users = read_id_files(block_file, forget_file)
-    items, users = [*block, *(items or ())], [*forget_user, *(users or ())]
+    items, users = [*block, *_unquoted(items)], [*forget_user, *_unquoted(users)]
     opened = open_device(device, threads) if data else device
     with locked(out):
         old, events = load(model_path), None
+        replaced = None if out.exists() and out.samefile(model_path) else out
+        announced_removals(replaced, keep_from)
         try:
             if data:
                 # Named here only so that a folder's catalogue is not read as a part of its log.
@@ -99,10 +102,10 @@ def command(
             "block": items,
             "unblock": unblock,
             "forget_user": users,
-            "keep_from": keep_from,
+            "keep_from": list(earlier_models(replaced, keep_from)),
         }
         new = update(old, events, catalog=catalog, **removals, **options)
-        if new is not old or not (out.exists() and out.samefile(model_path)):
+        if new is not old or replaced:
             new.save(out)
     report_unknown(items, new.data.all_items, "items to block", "They are blocked if they come.")
     if unblock and (idle := len(set(unblock)) - len({*old.blocked} - {*new.blocked})) > 0:
@@ -116,6 +119,14 @@ def command(
     done = "; ".join(_changes(old, new)) or "took up the catalogue"
     seconds = time.perf_counter() - started
     click.echo(f"{done.capitalize()} in {seconds:.1f} s, and saved {out}.", err=True)
+
+
+def _unquoted(lines: list[str] | None) -> list[str]:
+    """A column that was exported as CSV may have its ids in quotes."""
+    return [
+        line[1:-1].replace('""', '"') if len(line) > 2 and line[0] == line[-1] == '"' else line
+        for line in lines or ()
+    ]
 
 
 def _changes(old: Recommender, new: Recommender) -> Iterator[str]:

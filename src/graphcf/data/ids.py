@@ -281,8 +281,9 @@ def as_text(one: Any) -> str:
 
 def plain_spelling(one: Any) -> str:
     """One text for the spellings of an id that files differ in: `17850.0`, or a UUID's capitals."""
-    if (text := as_text(one)).endswith(".0") and _DIGITS.fullmatch(text[:-2]):
-        return text[:-2]
+    digits, _, decimals = (text := as_text(one)).partition(".")
+    if decimals and not decimals.strip("0") and _DIGITS.fullmatch(digits):
+        return digits
     return text.lower() if len(text) == 36 and _UUID.fullmatch(text) else text
 
 

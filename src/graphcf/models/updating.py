@@ -1,5 +1,6 @@
 """`graphcf.update`: bringing a trained model up to date with events, a catalogue or removals."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from graphcf.models.refitting import refit, with_newer_catalog
 from graphcf.recommend.erasure import Forgotten
 from graphcf.recommend.model_file import read_removals
 from graphcf.recommend.recommender import Recommender
-from graphcf.recommend.request import id_list
+from graphcf.recommend.request import as_list, id_list
 from graphcf.training.job import check_inputs
 from graphcf.training.progress import Progress
 
@@ -28,7 +29,7 @@ def update(
     block: Any = None,
     unblock: Any = None,
     forget_user: Any = None,
-    keep_from: Recommender | PathLike | None = None,
+    keep_from: Recommender | PathLike | Sequence[Recommender | PathLike] | None = None,
     seed: int = 0,
     threads: int | None = None,
     device: str | Device = "cpu",
@@ -42,7 +43,7 @@ def update(
 
     - `block`, `unblock`: one item or several, to keep out of every list or to let in again.
     - `forget_user`: one user or several, whose id, events and vectors go and never come back.
-    - `keep_from`: another model or its file, whose blocks and forgotten users this one gets too.
+    - `keep_from`: one model or file or several, whose blocks and forgotten users this one gets too.
     """
     from graphcf.io.catalog import with_catalog
     from graphcf.io.options import ReadOptions
@@ -88,17 +89,13 @@ def _texts(ids: Any) -> list[str]:
 
 
 def _removals(
-    model: Recommender,
-    other: Recommender | PathLike | None,
-    block: list[str],
-    unblock: list[str],
-    users: list[str],
+    model: Recommender, others: Any, block: list[str], unblock: list[str], users: list[str]
 ) -> tuple[tuple[str, ...], Forgotten]:
     """The blocked items and forgotten users after an update."""
     blocked, forgotten = model.blocked, model.forgotten
-    if other is not None:
+    for other in [] if others is None else as_list(others):
         is_open = isinstance(other, Recommender)
-        theirs = (other.blocked, other.forgotten) if is_open else read_removals(other)  # type: ignore[union-attr, arg-type]
+        theirs = (other.blocked, other.forgotten) if is_open else read_removals(other)
         blocked, forgotten = blocked + theirs[0], forgotten | theirs[1]
     lifted = IdMap.factorize(unblock)[0]
     if clash := [item for item, at in zip(block, lifted.encode(block), strict=True) if at >= 0]:
