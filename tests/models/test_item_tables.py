@@ -51,6 +51,15 @@ def test_the_table_is_the_equations(monkeypatch, plain, settings, neighbours):
     np.testing.assert_allclose(to_scipy(model.scorer.table, 37).toarray(), expected, atol=1e-5)
 
 
+def test_with_no_time_for_a_search_there_is_one_fit(monkeypatch):
+    fits, fit = [], graphcf.EASE._fit
+    monkeypatch.setattr(graphcf.EASE, "_fit", lambda *args: fits.append(args) or fit(*args))
+    monkeypatch.setattr(graphcf.EASE, "_cost", lambda _: 500e9)
+    with pytest.warns(UserWarning, match="cut EASE's search short"):
+        graphcf.EASE(budget=1000).fit(blocks()[0], threads=1)
+    assert len(fits) == 1
+
+
 @pytest.mark.parametrize("name", ["cosine", "rp3beta", "ease"])
 def test_searched_and_tuned_they_find_the_blocks(name):
     train, test = blocks()

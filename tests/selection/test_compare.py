@@ -127,6 +127,16 @@ def test_tuned_baselines_join_where_they_fit(monkeypatch):
         assert reason in str(result)
 
 
+def test_the_share_of_a_baseline_that_is_left_out_goes_to_the_others(monkeypatch):
+    for kind in graphcf.ItemCosine, graphcf.RP3Beta, graphcf.EASE:
+        monkeypatch.setattr(kind, "_cost", lambda _: 29e9)
+    monkeypatch.setitem(sys.modules, "implicit.cpu.als", None)
+    with pytest.warns(UserWarning, match="search short"):
+        result = compare(blocks()[0], "popular", als=True, budget=60)
+    assert result.by_label.keys() == {"popular", "cosine", "rp3beta"}
+    assert "ease was left out. It needs a --budget about 2 times as long" in str(result)
+
+
 def test_a_named_item_table_that_cannot_fit_is_refused_before_any_training(fits, monkeypatch):
     monkeypatch.setattr(graphcf.EASE, "_cost", lambda *_: 100e9)
     with pytest.raises(graphcf.ConfigError, match=r"ease cannot run.* --budget about 10 times"):

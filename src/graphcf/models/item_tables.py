@@ -23,6 +23,8 @@ from graphcf.search.searchable import Axis, ageing
 from graphcf.training.job import Job
 from graphcf.training.loop import Trained
 
+_FEWEST_FITS = 3  # of a search: two trials, and the last fit
+
 _Rows = Callable[[slice], np.ndarray]
 """Gives some rows of a table, as the columns of a new float32 array."""
 
@@ -37,6 +39,13 @@ class ItemBaseline(TunedBaseline):
 
     def _rows(self, backend: Backend, R: Any) -> _Rows:
         raise NotImplementedError
+
+    def _validates(self, job: Job) -> bool:
+        """A fit cannot stop early, so with too short a budget there is just one."""
+        wanted = super()._validates(job)
+        if wanted and _FEWEST_FITS * self._cost() / 1e9 > self._budget.seconds:
+            self._budget.cut_short = True
+        return wanted and not self._budget.cut_short
 
     def _fit(self, job: Job) -> Trained:
         if job.train.processes.count > 1:

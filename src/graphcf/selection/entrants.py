@@ -31,7 +31,6 @@ Given = Sequence[Recommender | RankedLists]
 TUNED = "cosine", "rp3beta", "ease", ALS.name
 """The cheapest first, so that what they leave of a budget goes to ALS."""
 _MOST_COST = 3e10  # of one fit of an item table that nobody asked for: EASE on about 11,000 items
-_FEWEST_FITS = 3  # with time for fewer, an item table would be untuned and overrun the budget
 
 
 class Chosen(NamedTuple):
@@ -104,25 +103,8 @@ def all_entrants(
     for label, source in asked.lists.items():
         sources = _for_each_fold(label, source, name, cuts)
         entrants[label] = [_loaded(each, data) for each in sources]
-    baselines, notes = {each: create(each) for each in simple}, []
-    named = [model for model in asked.models.values() if isinstance(model, TunedBaseline)]
-    sides = 1 + (sum(map(takes_budget, asked.models.values())) > len(named))
-    seconds = (budget or math.inf) / sides / max(len(asked.tuned) + len(named), 1)
-    for model in named:
-        if obstacle := _obstacle(model, train, device, seconds, is_named=True):
-            raise ConfigError(f"The baseline {model.name} cannot run. {obstacle}")
-    for each in asked.tuned:
-        try:
-            tuned = ALS() if each == ALS.name else create(each)
-            obstacle = _obstacle(tuned, train, device, seconds, is_named=False)
-        except ConfigError as error:  # ALS is not installed
-            obstacle = str(error)
-        if obstacle:
-            notes.append(f"The baseline {each} was left out. {obstacle}")
-        else:
-            baselines[each] = tuned
-    if not asked.tuned and not named:
-        notes.append("ALS and the other tuned baselines, often the strongest, were left out.")
+    tuned, notes = _tuned_baselines(asked, train, budget or math.inf, device)
+    baselines = {each: create(each) for each in simple} | tuned
     for label, model in (baselines | asked.models).items():
         if label in entrants or type(model) is not type(baselines.get(label, model)):
             raise ConfigError(f"The label {label!r} belongs to a baseline. Choose another.")
@@ -139,6 +121,32 @@ def all_entrants(
     return entrants, notes
 
 
+def _tuned_baselines(
+    asked: Chosen, train: Interactions, budget: float, device: Device
+) -> tuple[dict[str, Model], list[str]]:
+    """Those that fit and were not named, and a note on each that does not."""
+    named = [model for model in asked.models.values() if isinstance(model, TunedBaseline)]
+    if not asked.tuned and not named:
+        return {}, ["ALS and the other tuned baselines, often the strongest, were left out."]
+    budget /= 1 + (sum(map(takes_budget, asked.models.values())) > len(named))
+    kept, notes = dict[str, Model](), list[str]()
+    for name in reversed(asked.tuned):  # what a slow one cannot use may be enough for the others
+        seconds = budget / (len(named) + len(asked.tuned) - len(notes))
+        try:
+            model = ALS() if name == ALS.name else create(name)
+            obstacle = _obstacle(model, train, device, seconds, is_named=False)
+        except ConfigError as error:  # ALS is not installed
+            obstacle = str(error)
+        if obstacle:
+            notes.insert(0, f"The baseline {name} was left out. {obstacle}")
+        else:
+            kept = {name: model} | kept
+    for model in named:
+        if obstacle := _obstacle(model, train, device, budget / (len(named) + len(kept)), True):
+            raise ConfigError(f"The baseline {model.name} cannot run. {obstacle}")
+    return kept, notes
+
+
 def _obstacle(
     model: Model, train: Interactions, device: Device, seconds: float, is_named: bool
 ) -> str | None:
@@ -150,7 +158,7 @@ def _obstacle(
         return f"It needs more memory than is free: {size / 1e9:,.1f} GB for {items}."
     if sized._cost() > _MOST_COST and not is_named:
         return f"It would be slow on {items}. --baseline {model.name} runs it anyway."
-    if (needed := (1 if is_named else _FEWEST_FITS) * sized._cost() / 1e9) > seconds:
+    if (needed := sized._cost() / 1e9) > seconds:
         return f"It needs a --budget about {math.ceil(needed / seconds):,} times as long."
     return None
 
