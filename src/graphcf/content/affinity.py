@@ -15,6 +15,7 @@ import numpy as np
 from numpy import ndarray, uint32
 
 from graphcf.backends.protocol import RankingBackend, Sparse
+from graphcf.content.merging import RANK_DECAY
 from graphcf.core.hot_loops import compiled_when_hot
 from graphcf.data.histories import STORED, Histories
 from graphcf.data.pairs import Pairs, entries_of
@@ -34,6 +35,11 @@ class Calibration(NamedTuple):
     """An item belongs at the log rank intercept − slope · ln score."""
     max_share: float
     """The most of a list that new items take."""
+
+    @property
+    def power(self) -> float:
+        """An item is taken in proportion to score^power."""
+        return RANK_DECAY * self.slope
 
 
 def event_weights(histories: Histories) -> Sparse:

@@ -13,7 +13,7 @@ import numpy as np
 from graphcf.backends.protocol import RankingBackend, Sparse
 from graphcf.backends.rows import block_width
 from graphcf.content.affinity import Calibration, ContentScorer, event_weights, rows_of, transposed
-from graphcf.content.merging import RANK_DECAY, log_ranks, merged
+from graphcf.content.merging import log_ranks, merged
 from graphcf.core.tensorfile import check_array, join_groups, pick_group
 from graphcf.data.interactions import Interactions
 from graphcf.data.pairs import Pairs
@@ -68,7 +68,7 @@ class NewItems:
         lift: np.ndarray | None,
     ) -> Ranked:
         """The lists with new items where they belong. `limits` and `lift` cover all items."""
-        (top, scores), (k, excluded, allowed), scorer = proven, limits, self._shortlist
+        (top, scores), (k, excluded, allowed), scorer = proven, limits, self.shortlist
         is_cut = len(self.items) > _SHORTLIST
         if is_cut and (lift is not None or top.shape[1] < k or top[:, -1].min() < 0):
             scorer = self._all
@@ -78,7 +78,7 @@ class NewItems:
         if lift is None:
             lift = _NO_LIFT
         else:
-            priors = priors * np.exp((lift[items] / (RANK_DECAY * slope)).clip(-30, 30))
+            priors = priors * np.exp((lift[items] / self.calibration.power).clip(-30, 30))
 
         def block(some: slice) -> Ranked:
             events = event_weights(users[some].histories)
@@ -115,7 +115,7 @@ class NewItems:
         return self._scorer(slice(None))
 
     @cached_property
-    def _shortlist(self) -> ContentScorer:
+    def shortlist(self) -> ContentScorer:
         if len(self.items) <= _SHORTLIST:
             return self._all
         return self._scorer(np.sort(best_of(self.priors, _SHORTLIST)))

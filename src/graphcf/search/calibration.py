@@ -87,7 +87,9 @@ def validated(
         arrived = len(np.unique(cut.new.items)) + 0.5
         for_sale = arrived / (arrived + idle)
         is_new = ~present(items[~is_latest], size)[items[is_latest]]
-        share = max(is_new.sum() / max(len(is_new), 1), _LEAST_SHARE)
+        share = max(latest := is_new.sum() / max(len(is_new), 1), _LEAST_SHARE)
+        if timed:  # a list serves until the next update, by when far fewer have come out
+            for_sale *= min(1, (latest + 1e-3) / np.isin(items[is_later], cut.hidden).mean())
     if not timed:
         is_later = draws.random(len(items)) < _RANDOM_SHARE
         if steps is not None and steps.any():

@@ -8,17 +8,19 @@ import numpy as np
 
 from graphcf.backends import Backend
 from graphcf.backends.blas import one_blas_thread
-from graphcf.content.merging import RANK_DECAY
+from graphcf.content.affinity import event_weights
 from graphcf.content.new_items import NewItems
 from graphcf.content.term_statistics import TermStatistics
 from graphcf.core.text import counted
 from graphcf.data.histories import Histories
 from graphcf.data.interactions import Interactions
 from graphcf.data.numbering import present
+from graphcf.data.pairs import Pairs
 from graphcf.data.texts import Texts
 from graphcf.graph.terms import terms_of
 from graphcf.ranker.ranker import RETURNING
 from graphcf.recommend.recommender import Recommender
+from graphcf.scoring.one_user import best_of
 from graphcf.search.calibration import Validation, validated
 from graphcf.training.progress import Progress
 
@@ -26,6 +28,7 @@ _MOST_EVENTS = 1_000_000
 _PROVEN_USERS = 5  # with fewer, an item that was new is still scored as one too
 _YOUNG_SHARE = 0.03  # of the events: the last ones, among which a young item has its first
 _BESIDE_BASELINE = 2**-10  # of a list: a count of what is popular must stay just that
+_FAVOURITES, _SAMPLED_USERS = 10, 400
 _DISLIKED = 0.1  # the weight of an item whose only events are against it
 
 
@@ -54,9 +57,7 @@ def with_new_items(
         statistics = TermStatistics(backend, histories, terms)
         priors = np.exp(learned.prior_power * statistics.log_priors()[items])
     is_arrival, calibration = is_arrival[items], learned.calibration
-    priors *= _chances_of_sale(data, items, is_arrival, learned) ** (
-        1 / (RANK_DECAY * calibration.slope)
-    )
+    priors *= _chances_of_sale(data, items, is_arrival, learned) ** (1 / calibration.power)
     if not (model.scorer.follows_taste or model.pipeline.ranker):
         calibration = calibration._replace(max_share=_BESIDE_BASELINE)
     labels = Texts.of(terms.labels)
@@ -80,8 +81,24 @@ def with_new_items(
             f"The catalogue has {counted(idle, 'item')} without events, ranked by content. Their "
             f"place in lists was learned on {counted(learned.n_items, 'item')} {how}."
         )
-    pipeline = replace(model.pipeline, new_items=new_items)
-    return Recommender(pipeline, model.parameters, model.recipe)
+    new_items = _with_equal_favourites(new_items, backend, histories)
+    return Recommender(replace(model.pipeline, new_items=new_items), model.parameters, model.recipe)
+
+
+def _with_equal_favourites(new: NewItems, backend: Backend, histories: Histories) -> NewItems:
+    """Content cannot tell which of the likeliest few will be the hit, so they share their demand.
+
+    Otherwise one untried item may go to most lists.
+    """
+    rows, scorer, power = np.arange(len(histories.sizes)), new.shortlist, new.calibration.power
+    events = event_weights(histories.take(rows := rows[:: 1 + len(rows) // _SAMPLED_USERS]))
+    nothing = Pairs.from_keys(np.zeros(0, np.int64), len(rows), 0)
+    scores = scorer.scores(backend, events, scorer.priors, nothing, None)[0]
+    demand = np.power(scores, power, dtype=np.float64).mean(1) + 1e-300
+    best = best_of(demand, min(_FAVOURITES, 1 + len(demand) // _FAVOURITES))
+    priors, places = new.priors.copy(), new.items.searchsorted(scorer.items[best])
+    priors[places] *= (demand[best].mean() / demand[best]) ** (1 / power)
+    return replace(new, priors=priors)
 
 
 def _chances_of_sale(
