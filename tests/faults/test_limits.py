@@ -26,6 +26,7 @@ ROWS = {
     "MAX_CUTOFFS": "Values of `-k` in one evaluation",
     "MAX_POPULARITY": "`--popularity`, above or below 0",
     "MAX_BOOST": "A `--boost`, above or below 0",
+    "MAX_RUNS": "`--folds`; `--seeds`",
     "MAX_THREADS": "`--threads`",
     "MAX_DRAWS_PER_STEP": "Items drawn in one step",
     "_MAX_TOKEN_BYTES": "The token file",
