@@ -5,7 +5,8 @@ import csv
 import pytest
 from block_data import LEARNED, blocks, quick, same
 
-from graphcf import ConfigError, ModelFileError
+from graphcf import ConfigError, LightGCN, ModelFileError
+from graphcf.models.model import read_preset
 from graphcf.training.checkpoint import Checkpoint
 from graphcf.training.trainer import Trainer
 
@@ -84,6 +85,17 @@ def test_a_preset_resumes_twice(fits):
     fits.interrupted(model, 6, resume=True)
     assert same(fits.whole(model, resume=True), expected)
     assert fits.steps == steps - 11
+
+
+def test_a_run_resumes_with_its_own_settings_after_its_preset_is_retuned(fits, monkeypatch):
+    before = LightGCN("equations", dim=4, epochs=8)
+    whole = fits.whole(before)
+    fits.interrupted(before, 3)
+    retuned = read_preset("lightgcn", "equations") | {"lr": 0.5}
+    monkeypatch.setattr("graphcf.models.model.read_preset", lambda *_: retuned)
+    after = LightGCN("equations", dim=4, epochs=8)
+    assert same(fits.whole(after, resume=True), whole) and fits.steps == 5
+    assert after.settings_for(blocks()[0])["lr"] == 0.5
 
 
 def test_without_a_checkpoint_resuming_starts_afresh_and_says_so(fits, capsys):

@@ -24,7 +24,7 @@ from graphcf.search.new_items import with_new_items
 from graphcf.search.search import Search, listed
 from graphcf.search.searchable import Searchable
 from graphcf.search.signals import blended
-from graphcf.training.checkpoint import Checkpoint, fingerprint, repeats_checksum
+from graphcf.training.checkpoint import Checkpoint, fingerprint, repeats_checksum, stored_identity
 from graphcf.training.job import Job, check_inputs, require_pairs
 from graphcf.training.loop import METRIC, Loop, Trained
 from graphcf.training.memory import too_large
@@ -244,6 +244,8 @@ class Model(Searchable):
             output_format(curve)
         model, saver = self._for(train), None
         if checkpoint is not None:
+            if resume and self.preset is not None:
+                model = model._with_preset_of(stored_identity(checkpoint, train.processes))
             inputs = {
                 "data": fingerprint(train),
                 "repeats in the data": repeats_checksum(train),
@@ -263,6 +265,12 @@ class Model(Searchable):
 
     def _starting_values(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         return self._defaults(chosen) if self.preset is None else self._preset_values
+
+    def _with_preset_of(self, run: Mapping[str, Any]) -> Self:
+        """A resumed run keeps the preset that it began with, since a release may retune one."""
+        if (run.get("model"), run.get("preset")) == (self.name, self.preset):
+            self._preset_values = {k: run.get(k, v) for k, v in self._preset_values.items()}
+        return self._with()
 
     def _given_only(self, settings: Mapping[str, Any]) -> Self:
         """A new model of this kind and preset."""

@@ -4,7 +4,7 @@ import json
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,6 +50,13 @@ def checkpoint_files(path: PathLike, processes: Processes) -> list[Path]:
     if processes.count == 1:
         return [Path(path)]
     return [Path(f"{path}.{processes.own}"), Path(f"{path}.{processes.own}.next")]
+
+
+def stored_identity(path: PathLike, processes: Processes) -> dict[str, Any]:
+    """That of the run which wrote a checkpoint, or nothing. `Checkpoint.read` reports faults."""
+    with suppress(ModelFileError, LookupError, TypeError):
+        return {**read_tensors(checkpoint_files(path, processes)[0], "checkpoint")[1]["identity"]}
+    return {}
 
 
 class Checkpoint:
