@@ -9,7 +9,7 @@ import json
 import time
 
 from benchmarks.common import K, accuracy, parser, record, training_set
-from graphcf.backends import open_backend
+from graphcf.backends import open_device
 from graphcf.evaluation.evaluator import Evaluator
 from graphcf.models import create
 
@@ -19,16 +19,18 @@ def main() -> None:
     arguments.add_argument("model")
     arguments.add_argument("dataset")
     arguments.add_argument("settings", nargs="*", metavar="KEY=VALUE")
+    arguments.add_argument("--device", default="cpu")
     args = arguments.parse_args()
 
     train, valid = training_set(args.splits, args.dataset).split(test_share=0.1)
-    model, backend = create(args.model, overrides=args.settings), open_backend(threads=args.threads)
+    model = create(args.model, overrides=args.settings)
+    device = open_device(args.device, args.threads)
     started = time.process_time()
-    trainer = model.trainer(train, backend)
+    trainer = model.trainer(train, device)
     while trainer.done < trainer.steps:
         trainer.step()
-    cost = {"core_seconds": round(time.process_time() - started, 1)}
-    metrics = Evaluator(train, valid).measure(trainer.scorer(), backend, K)
+    cost = {"core_seconds": round(time.process_time() - started, 1), "device": args.device}
+    metrics = Evaluator(train, valid).measure(trainer.scorer(), device.host, K)
     settings = " ".join(
         f"{name}={json.dumps(value, separators=(',', ':')).strip(chr(34))}"
         for name, value in model.settings_for(train).items()

@@ -1,5 +1,7 @@
 """The torch device against the CPU's kernels, which have tests against plain NumPy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -106,6 +108,16 @@ def test_top_k_breaks_ties_and_pads_alike(device, draw, k, filtered):
     seen, eligible = sparse(draw.rng.random((40, 60)) < 0.3), draw.rng.random(60) < 0.5
     arguments = users, items, k, *seen[:2], draw.some_rows(40), eligible if filtered else None
     np.testing.assert_equal(device.host.top_k(*arguments), CPU.top_k(*arguments))
+
+
+def test_lists_keep_their_digits_where_the_process_allows_tf32(device, draw, monkeypatch, request):
+    matmul = torch.backends.cuda.matmul
+    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
+    monkeypatch.setattr("graphcf.backends.torch.host._SCORES_AT_ONCE", 10**6)
+    seen, rows = sparse(np.zeros((128, 256))), np.arange(128, dtype=np.int32)
+    arguments = draw.normal(128, 64), draw.normal(256, 64), 5, *seen[:2], rows
+    assert_close(device.host.top_k(*arguments)[1], CPU.top_k(*arguments)[1], 1e-5)
 
 
 class NoWaiting(TorchDispatchMode):

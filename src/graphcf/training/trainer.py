@@ -98,11 +98,11 @@ class Trainer:
             Rates.at_step(self.done, rate, settings.beta2)
             for rate in (lr, lr * settings.layer_lr_scale)
         ]
-        inputs = derive(self._key, self.done), draw, *rates
+        key = derive(self._key, self.done)
         if self._replay and len(draw.users) == self.batches.usual_pairs:
-            loss = self._replay(self._step, *inputs)
+            loss = self._replay(self._step, key, draw, *rates)
         else:
-            loss = self._step(*inputs)
+            loss = self._step(key, draw, *rates)
         self.done += 1
         return self.graph.processes.summed(loss)
 

@@ -36,10 +36,12 @@ class TorchHost(CpuBackend):
             1 + _SCORES_AT_ONCE // len(items),
             min(k, len(items)),
         )
+        if torch.backends.cuda.matmul.fp32_precision == "tf32":
+            table = table.double()  # the process has asked for three digits, which reorders lists
         barred = None if eligible is None else self.send(~eligible)
         for start in range(0, len(rows), step):
             some = slice(start, start + step)
-            scores = self.send(queries[rows[some]]) @ table.T
+            scores = (self.send(queries[rows[some]]).to(table.dtype) @ table.T).float()
             offsets, entries = entries_of(seen_indptr, rows[some])
             users = np.arange(len(scores)).repeat(np.diff(offsets))
             scores[self.send(users), self.send(seen_indices[entries])] = -torch.inf

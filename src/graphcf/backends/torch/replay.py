@@ -48,7 +48,7 @@ class Replay:
             return step(key, *inputs)
         if not self._paths:
             return self._rehearse(step, key, inputs)
-        bits = {(): key}
+        bits: dict[Path, int] = {(): key}
         for path in self._paths[1:]:
             bits[path] = derive(bits[path[:-1]], *path[-1])
         self._staged.fill([*_leaves(inputs), *bits.values()])
