@@ -16,7 +16,7 @@ from graphcf.backends import open_backend
 from graphcf.cli.main import main
 from graphcf.content.affinity import event_weights
 from graphcf.content.merging import merged
-from graphcf.core.errors import ModelFileError
+from graphcf.core.errors import DataError, ModelFileError
 from graphcf.core.tensorfile import read_tensors, write_tensors
 from graphcf.graph.item_graphs import attribute_matrix, to_scipy
 from graphcf.graph.terms import terms_of
@@ -230,6 +230,13 @@ def test_an_item_does_not_vanish_with_its_first_event():
     assert later.recommend_all(10)["item"].count(item) > before / 2
     assert later.recommend("u0", 1000)["item"].count(item) == 1
     assert item not in later.recommend("first", 1000)["item"]
+
+
+def test_an_update_may_list_only_the_new_products():
+    model = graphcf.update(plain(), catalog=catalog()[PROVEN:])
+    assert model.recommend_all(10) == trained().recommend_all(10)
+    with pytest.raises(DataError, match="spell the ids alike"):
+        graphcf.update(plain(), catalog=catalog().assign(item=catalog().item + "x"))
 
 
 def test_a_catalogue_alone_renews_the_rankers_attributes():

@@ -31,7 +31,9 @@ _NO_NAME = re.compile(rf"(?i)^\w+://|\S\|\S|^(\[.*\]|true|false|yes|no|{NUMBER.p
 _SPACE = literal(" \t\r\n\xa0")
 
 
-def with_catalog(data: Interactions, source: Any, options: ReadOptions) -> Interactions:
+def with_catalog(
+    data: Interactions, source: Any, options: ReadOptions, is_update: bool = False
+) -> Interactions:
     """`data` with all the items of `source`, whose cells replace those that they had."""
     with open_sources([source], ReadOptions(encoding=options.encoding), is_log=False) as opened:
         try:
@@ -41,7 +43,9 @@ def with_catalog(data: Interactions, source: Any, options: ReadOptions) -> Inter
             ids, catalog, (table, key, name) = _read(opened.connection, tables, data)
     is_listed = ids.translate(data.all_items) >= 0
     known = int(is_listed[: len(data.items)].sum())
-    if not is_listed.any():
+    # An update may list just the new products. A whole catalogue of strangers is misspelled.
+    is_addition = is_update and data.catalog is not None and 2 * len(ids) <= len(data.all_items)
+    if not (is_listed.any() or is_addition):
         theirs, ours = next(iter(table.values(key)), ""), str(data.items.decode([0])[0])
         raise DataError(
             f"No id in the catalogue {table.label} is an item of the data: it has "

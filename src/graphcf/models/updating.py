@@ -69,7 +69,7 @@ def update(
                 say(f"With the model's own events: {line}")
         log = both if added else with_later_catalog(log, data)
     if catalog is not None:
-        log = with_catalog(log, catalog, ReadOptions())
+        log = with_catalog(log, catalog, ReadOptions(), is_update=True)
     if added:
         say(f"Adding {counted(added, 'event')} that the model lacked.")
     if added or erased:
