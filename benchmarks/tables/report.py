@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from benchmarks.common import RESULTS
-from benchmarks.tables import lists, plots, requests, scale, timings, training
+from benchmarks.tables import lists, new_items, plots, requests, scale, timings, training
 from benchmarks.tables.cells import markdown
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -18,7 +18,7 @@ def update(results: Path = RESULTS) -> None:
     """Results kept anywhere else are a private run, and leave the docs alone."""
     if results.resolve() != RESULTS.resolve():
         return
-    pages = training, lists, requests, scale, timings
+    pages = training, lists, new_items, requests, scale, timings
     tables = {table.__name__: list(table(results)) for page in pages for table in page.TABLES}
 
     def filled(marked: re.Match[str]) -> str:
