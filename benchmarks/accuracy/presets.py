@@ -79,16 +79,12 @@ def main() -> None:
         if not f"{run.study}/{run.model}/{run.dataset}/{run.seed}".startswith(tuple(args.only)):
             continue
         train = training_set(args.splits, run.dataset)
-        model, started = model_of(run), (time.process_time(), time.perf_counter())
+        model, started = model_of(run), time.process_time()
         if run.label == START:
             scorer = model.trainer(train, device, run.seed).scorer()
         else:
             scorer = model.fit(train, seed=run.seed, device=device).scorer
-        cost = {
-            "core_seconds": round(time.process_time() - started[0], 1),
-            "seconds": round(time.perf_counter() - started[1], 2),
-            "device": args.device,
-        }
+        cost = {"core_seconds": round(time.process_time() - started, 1), "device": args.device}
         metrics = test_evaluator(args.splits, run.dataset).measure(scorer, device.host, K)
         key = {name: getattr(run, name) for name in ("study", "model", "dataset", "label", "seed")}
         record(args.results / "accuracy.csv", key, accuracy(metrics) | cost)

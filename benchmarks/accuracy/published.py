@@ -12,6 +12,10 @@ PUBLISHED = {
     ("ultragcn", "amazon-electronics"): (0.1368, 0.0829),
 }
 
+# From the leaderboard of the authors' SELFRec, for examples/xsimgcl.py.
+RECIPES = PUBLISHED | {("xsimgcl", "yelp2018"): (0.0723, 0.0604)}
+XSIMGCL_EPOCHS = 20
+
 BEST_PUBLISHED = {
     "gowalla": (0.1941, 0.1616, "ChebyCF"),
     "yelp2018": (0.0749, 0.0619, "EGCF"),

@@ -8,11 +8,12 @@ timed before and after theirs, and the slower of the two counts.
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.common import K, parser, training_set, write_table
+from benchmarks.common import K, Row, accuracy, parser, test_evaluator, training_set, write_table
 from benchmarks.peers.harness import median_seconds
 from benchmarks.peers.runner import peers_on
 from benchmarks.tables import report
@@ -43,12 +44,21 @@ def step_timer(trainer, steps: int) -> Callable[[], float]:
     return lambda: median_seconds(run, 3, 1) / steps
 
 
+def whole_fit(splits: Path, name: str, device) -> Row:
+    """A fast preset, from the data in memory to a model. The first fit compiles the kernels."""
+    model, train, fits = MODELS[name](preset="gowalla"), training_set(splits, "gowalla"), []
+    seconds = median_seconds(lambda: fits.append(model.fit(train, device=device)), 1, 1)
+    metrics = test_evaluator(splits, "gowalla").measure(fits[-1].scorer, device.host, K)
+    return {"model": name, "seconds": round(seconds, 2)} | accuracy(metrics)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--device", default="cuda")
     arguments.add_argument("--steps", type=int, default=128, help="in each of three timings")
     args = arguments.parse_args()
     train, device = training_set(args.splits, "gowalla"), open_device(args.device, args.threads)
+    write_table(args.results / "gpu_fits.csv", [whole_fit(args.splits, n, device) for n in RECIPES])
     timers, settings, warm_up = {}, {}, {}
     for name in RECIPES:
         model = MODELS[name](preset="gowalla-authors")

@@ -23,12 +23,13 @@ from benchmarks.common import (
     Row,
     accuracy,
     parser,
+    read_table,
     test_evaluator,
     training_set,
     write_table,
 )
 from benchmarks.peers.harness import median_seconds
-from benchmarks.peers.runner import Peers, peers_on
+from benchmarks.peers.runner import REQUIREMENTS, Peers, peers_on
 from benchmarks.tables import report
 from graphcf.backends import open_backend
 from graphcf.models import MODELS
@@ -48,7 +49,8 @@ RECBOLE_SECONDS = [3, 6, 12, 24, 48]
 
 
 class Bench:
-    def __init__(self, splits: Path, peers: Peers) -> None:
+    def __init__(self, splits: Path, peers: Peers, only_peer: str | None) -> None:
+        self.only_peer = only_peer
         self.splits, self.peers, self.backend = splits, peers, open_backend()
         self.train = training_set(splits, DATASET)
 
@@ -71,6 +73,8 @@ class Bench:
     def same_work(self) -> Iterator[Row]:
         """One step of each authors' preset, and the top 20 for every user."""
         for name, label, peer, task, arguments in STEP_PEERS:
+            if self.only_peer not in (None, peer):
+                continue
             model = MODELS[name](preset=f"{DATASET}-authors")
             arguments = arguments | {"settings": model.settings_for(self.train)}
             step = model.trainer(self.train, self.backend).step
@@ -78,6 +82,8 @@ class Bench:
                 lambda step=step: median_seconds(step, 50),
                 lambda call=(peer, task), rest=arguments: self.peers.run(*call, **rest)["seconds"],
             )
+        if self.only_peer not in (None, "implicit"):
+            return
         als = self.peers.run("implicit", "als", factors=64)
         scorer = self.peers.scorer(als)
         users = UserBatch(self.train, np.arange(len(self.train.users), dtype=np.int32))
@@ -156,9 +162,10 @@ def main() -> None:
     parts = ["commands", "same_work", "against_als", "curves"]
     arguments = parser(__doc__, threads=False, peers=True)
     arguments.add_argument("--only", choices=parts, action="append")
+    arguments.add_argument("--peer", choices=REQUIREMENTS, help="only its rows of same_work")
     args = arguments.parse_args()
     with peers_on(args.splits, args.environments) as peers:
-        bench = Bench(args.splits, peers)
+        bench = Bench(args.splits, peers, args.peer)
         for part in args.only or parts:
             rows = []
             for row in getattr(bench, part)():
@@ -166,7 +173,11 @@ def main() -> None:
                     {k: float(f"{v:.4g}") if isinstance(v, float) else v for k, v in row.items()}
                 )
                 print(rows[-1], flush=True)
-            write_table(args.results / f"{part}.csv", rows)
+            table = args.results / f"{part}.csv"
+            if part == "same_work":
+                by_work = {(row["work"], row["peer"]): row for row in read_table(table) + rows}
+                rows = list(by_work.values())
+            write_table(table, rows)
     report.update(args.results)
 
 

@@ -7,7 +7,7 @@ from graphcf.models import MODELS
 
 
 def title(model: str) -> str:
-    return MODELS[model].__name__
+    return "XSimGCL" if model == "xsimgcl" else MODELS[model].__name__
 
 
 def duration(seconds: float) -> str:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.accuracy.published import PUBLISHED
+from benchmarks.accuracy.published import PUBLISHED, RECIPES
 from benchmarks.common import RECALL, read_table
+from benchmarks.tables.cells import title
 from graphcf.models import MODELS
 
 
@@ -41,7 +42,7 @@ def _against_time(results: Path) -> Figure | None:
 def _authors(results: Path) -> Figure | None:
     runs = {
         key: paths
-        for key in PUBLISHED
+        for key in RECIPES
         if (paths := sorted((results / "authors").glob("{}-{}-seed*.csv".format(*key))))
     }
     if not runs:
@@ -52,8 +53,8 @@ def _authors(results: Path) -> Figure | None:
     ):
         for curve in map(read_table, paths):
             axes.plot([int(row["epoch"]) for row in curve], [float(row[RECALL]) for row in curve])
-        axes.axhline(PUBLISHED[key][0], color="grey", linestyle=":")
-        axes.set(xlabel="epoch", title=f"{MODELS[key[0]].__name__}, {key[1]}")
+        axes.axhline(RECIPES[key][0], color="grey", linestyle=":")
+        axes.set(xlabel="epoch", title=f"{title(key[0])}, {key[1]}")
         axes.grid(alpha=0.3)
     figure.supylabel("Recall@20")
     return figure

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from benchmarks.accuracy.published import PUBLISHED
+from benchmarks.accuracy.published import BEST_PUBLISHED, PUBLISHED, RECIPES, XSIMGCL_EPOCHS
 from benchmarks.common import NDCG, RECALL, Row, read_table
 from benchmarks.tables.cells import duration, title
 from graphcf.models import MODELS
@@ -15,28 +15,62 @@ from graphcf.models.model import read_preset
 def presets(results: Path) -> Iterator[Row]:
     study = _study(results, "presets")
     for (model, dataset), published in PUBLISHED.items():
-        if runs := [row for row in study if (row["model"], row["dataset"]) == (model, dataset)]:
+        if runs := _matching(study, model=model, dataset=dataset):
             seconds = statistics.mean(float(row["core_seconds"]) for row in runs)
             row = {"Model": title(model), "Data": dataset, "Seeds": len(runs)}
             yield row | _beside(runs, published) | {"Core-seconds": f"{seconds:.0f}"}
 
 
+def controls(results: Path) -> Iterator[Row]:
+    study = _study(results, "controls")
+    for model, dataset in PUBLISHED:
+        if runs := _matching(study, model=model, dataset=dataset):
+            columns = {"The preset": "preset", "As MF": "mf", "The start alone": "start"}
+            cells = {name: _matching(runs, label=label) for name, label in columns.items()}
+            yield (
+                {"Model": title(model), "Data": dataset}
+                | {
+                    name: _mean(rows, RECALL) if rows else "the same"
+                    for name, rows in cells.items()
+                }
+            )
+
+
 def authors(results: Path) -> Iterator[Row]:
     files = sorted((results / "authors").glob("*.csv"))
     for name, paths in groupby(files, lambda path: path.stem.rpartition("-seed")[0]):
-        model, dataset = name.split("-", 1)
-        ends = [read_table(path)[-1] for path in paths]
-        planned = read_preset(model, f"{dataset}-authors")["epochs"]
-        epochs = f"{min(int(end['epoch']) for end in ends)} of {planned}"
-        row = {"Model": title(model), "Data": dataset, "Epochs": epochs, "Seeds": len(ends)}
-        yield row | _beside(ends, PUBLISHED[model, dataset])
+        (model, dataset), curves = name.split("-", 1), [*map(read_table, paths)]
+        planned = XSIMGCL_EPOCHS
+        if model in MODELS:
+            planned = read_preset(model, f"{dataset}-authors")["epochs"]
+        ends = [[row for row in curve if int(row["epoch"]) <= planned][-1] for curve in curves]
+        peaks = [max(curve, key=lambda row: float(row[RECALL])) for curve in curves]
+        published = RECIPES[model, dataset]
+        gap = statistics.mean(float(peak[RECALL]) for peak in peaks) / published[0] - 1
+        yield (
+            {"Model": title(model), "Data": dataset}
+            | {"On": "GPU" if ends[0].get("device") == "cuda" else "CPU", "Seeds": len(ends)}
+            | {"Epochs": f"{min(int(end['epoch']) for end in ends)} of {planned}"}
+            | _beside(ends, published)
+            | {"Best recall on test": f"{_mean(peaks, RECALL)} ({gap:+.1%})"}
+        )
+
+
+def equations(results: Path) -> Iterator[Row]:
+    study = _study(results, "equations")
+    for dataset in BEST_PUBLISHED:
+        if popular := _matching(study, model="popular", dataset=dataset):
+            row = {"Data": dataset, "Popular": _mean(popular, RECALL)}
+            for model in "ngcf", "lightgcn", "ultragcn":
+                runs = _matching(study, model=model, dataset=dataset)
+                least = min(float(run[RECALL]) for run in runs) / float(popular[0][RECALL])
+                row[title(model)] = f"{_mean(runs, RECALL)} ({least:.2f}×)"
+            yield row
 
 
 def untuned(results: Path) -> Iterator[Row]:
-    for study, recipe in ("defaults", "no preset"), ("equations", "`equations`"):
-        for row in _study(results, study):
-            named = {"Model": title(row["model"]), "Recipe": recipe}
-            yield named | _scores(row) | {"Core-seconds": row["core_seconds"]}
+    for row in _study(results, "defaults"):
+        yield {"Model": title(row["model"])} | _scores(row) | {"Core-seconds": row["core_seconds"]}
 
 
 def ablation(results: Path) -> Iterator[Row]:
@@ -62,15 +96,24 @@ def commands(results: Path) -> Iterator[Row]:
 
 def same_work(results: Path) -> Iterator[Row]:
     for row in read_table(results / "same_work.csv"):
-        model, _, rest = row["work"].partition(" ")
-        work = f"{title(model)} {rest}" if model in MODELS else row["work"].capitalize()
-        yield {"Work": work, "Peer": row["peer"]} | _ratio(row)
+        yield _work(row) | _times(row) | _ratio(row)
+
+
+def gpu(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "gpu.csv"):
+        ratio = float(row["peer seconds"]) / float(row["seconds"])
+        yield _work(row) | _times(row) | {"Ratio": f"**{ratio:.1f}×**"}
+
+
+def gpu_fits(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "gpu_fits.csv"):
+        yield {"Model": title(row["model"]), "Fit": duration(float(row["seconds"]))} | _scores(row)
 
 
 def against_als(results: Path) -> Iterator[Row]:
     for row in read_table(results / "against_als.csv"):
         ours, theirs = (f"{float(row[key]):.4f}" for key in (RECALL, f"peer {RECALL}"))
-        yield {"Our Recall@20": ours, "ALS's Recall@20": theirs} | _ratio(row)
+        yield {"Our Recall@20": ours, "ALS's Recall@20": theirs} | _times(row) | _ratio(row)
 
 
 def kernels(results: Path) -> Iterator[Row]:
@@ -85,11 +128,24 @@ def kernels(results: Path) -> Iterator[Row]:
         }
 
 
-TABLES = presets, authors, untuned, ablation, depth, commands, same_work, against_als, kernels
+TABLES = (
+    *(presets, controls, authors, equations, untuned, ablation, depth),
+    *(commands, same_work, gpu, gpu_fits, against_als, kernels),
+)
 
 
 def _study(results: Path, name: str) -> list[Row]:
-    return [row for row in read_table(results / "accuracy.csv") if row["study"] == name]
+    return _matching(read_table(results / "accuracy.csv"), study=name)
+
+
+def _matching(rows: list[Row], **wanted: str) -> list[Row]:
+    return [row for row in rows if wanted.items() <= row.items()]
+
+
+def _mean(runs: list[Row], metric: str) -> str:
+    values = [float(run[metric]) for run in runs]
+    spread = f" ± {statistics.stdev(values):.4f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.4f}{spread}"
 
 
 def _scores(row: Row) -> Row:
@@ -101,17 +157,21 @@ def _beside(runs: list[Row], published: tuple[float, float]) -> Row:
     for name, metric, theirs in zip(
         ("Recall@20", "NDCG@20"), (RECALL, NDCG), published, strict=True
     ):
-        values = [float(run[metric]) for run in runs]
-        spread = f" ± {statistics.stdev(values):.4f}" if len(values) > 1 else ""
-        cells[name] = f"{statistics.mean(values):.4f}{spread}"
-        gaps.append(f"{statistics.mean(values) / theirs - 1:+.1%}")
+        cells[name] = _mean(runs, metric)
+        gaps.append(f"{statistics.mean(float(run[metric]) for run in runs) / theirs - 1:+.1%}")
     return cells | {"Published": "{:.4f} / {:.4f}".format(*published), "Gap": " / ".join(gaps)}
+
+
+def _work(row: Row) -> Row:
+    model, _, rest = row["work"].partition(" ")
+    work = f"{title(model)} {rest}" if model in MODELS else row["work"].capitalize()
+    return {"Work": work, "Peer": row["peer"]}
+
+
+def _times(row: Row) -> Row:
+    return {"Ours": duration(float(row["seconds"])), "Theirs": duration(float(row["peer seconds"]))}
 
 
 def _ratio(row: Row) -> Row:
     ratio, lowest, highest = (float(row[key]) for key in ("ratio", "lowest", "highest"))
-    return {
-        "Ours": duration(float(row["seconds"])),
-        "Theirs": duration(float(row["peer seconds"])),
-        "Ratio (range)": f"**{ratio:.1f}×** ({lowest:.1f} to {highest:.1f})",
-    }
+    return {"Ratio (range)": f"**{ratio:.1f}×** ({lowest:.1f} to {highest:.1f})"}
