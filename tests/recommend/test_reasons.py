@@ -33,6 +33,13 @@ def test_an_item_that_gains_by_being_rare_is_not_called_popular():
     assert "popular" not in [each.kind for each in model.explain("u", "c").reasons]
 
 
+def test_an_item_that_nobody_else_has_is_not_said_to_be_chosen_by_others():
+    log = interactions({"u": ["tea", "own"], "v": ["tea", "pot"], "w": ["cup", "jug"]})
+    model = graphcf.Filter(preset="chebycf-polynomial", repeats=True).fit(log)
+    assert "taste" not in [each.kind for each in model.explain("u", "own").reasons]
+    assert "taste" in [each.kind for each in model.explain("v", "own").reasons]
+
+
 def test_only_items_that_stand_out_are_named_and_never_the_item_itself():
     many = [f"m{n}" for n in range(30)]
     log = {f"u{n}": [*many, "wide"] for n in range(3)} | {"x": ["tea", "pot"], "y": ["tea", "pot"]}

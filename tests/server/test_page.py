@@ -127,7 +127,9 @@ def test_a_merchandiser_tries_a_cart_rules_and_an_audience(page, visit, shop_ser
     expect(page.locator("#reasons li:has(.share) p")).to_have_text([r.text for r in reasons])
     expect(page.locator("#facts h2")).to_be_in_viewport()
     expect_ids(page, "#similar", model.similar_items(item, 4, **rules)["id"])
-    audience = model.audience(item, 12)["id"]
+    expect(page.locator("#audience .choice")).to_have_text(model.audience(item, 12)["id"])
+    page.check("#prospects")
+    audience = model.audience(item, 12, seen=False)["id"]
     expect(page.locator("#audience .choice")).to_have_text(audience)
     page.click("#audience .choice >> nth=0")
     page.click("#clear")
@@ -229,6 +231,10 @@ def test_a_double_click_adds_one_item_and_the_keyboard_keeps_its_place(page, vis
         expect_list(page, moved := model.recommend(USER, cart=[rows[0].item]))
         page.hover("#list .cart >> nth=0")
     expect(page.locator("#chips .chip")).to_have_count(1)
+    page.dblclick("#list .deny >> nth=9")  # and this one on the empty panel, as it loads
+    assert page.evaluate("getSelection().isCollapsed")
+    page.go_back()
+    expect_list(page, moved)
 
     page.press("#list .cart >> nth=2", "Enter")
     expect_list(page, model.recommend(USER, cart=[rows[0].item, moved[2].item]))

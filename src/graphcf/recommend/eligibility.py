@@ -159,8 +159,9 @@ class Eligibility:
             unclear = [cell for cell in odd if re.search("[0-9]", cell)]
             if unclear or len(odd) == len(cells):
                 raise DataError(
-                    f"The attribute {attribute} has {(unclear or odd)[0]!r:.60}, which is not a "
-                    "plain number, so < and > cannot compare it. Use = or correct the catalogue."
+                    f"The attribute {attribute} has {max(unclear or odd, key=bool)!r:.60}, which "
+                    "is not a plain number, so < and > cannot compare it. Use = or correct the "
+                    "catalogue."
                 )
             starts = np.cumsum([0, *map(len, values[:-1])])
             least, most = np.fmin.reduceat(numbers, starts), np.fmax.reduceat(numbers, starts)

@@ -81,10 +81,12 @@ def _as_new(
     pipeline: Pipeline, user: UserBatch, item: int, values: np.ndarray, terms: list[str]
 ) -> Reason:
     named = _standing_out(user, item, values)
-    text = "New in the catalogue"
+    is_new = item >= len(pipeline.data.items)
+    text = "New in the catalogue" if is_new else "Little known so far"
     if terms:
         own = _titles(pipeline, named) or "their items"
-        text = f"New, and goes with {own}: {', '.join(f'{term:.60}' for term in terms)}"
+        shared = ", ".join(f"{term.replace('=', ' is ', 1):.60}" for term in terms)
+        text = f"{'New' if is_new else 'Little known'}, and goes with {own}: {shared}"
     return Reason("new", 1.0, text, pipeline.items.decode(named))
 
 
@@ -104,7 +106,7 @@ def _reasons(
             named = _standing_out(user, item, gains[kind].values if kind in _WORDS else None)
             if text := _in_words(pipeline, user, item, kind, named):
                 if kind == kinds.TASTE and not len(named):
-                    text += _breadth(gains[kind])
+                    text = _as_a_whole(gains[kind]) or text
                 found.append(Reason(kind, share, text, pipeline.data.all_items.decode(named)))
     return found
 
@@ -126,6 +128,8 @@ def _in_words(
         return _as_a_repeat(user, item)
     if kind in (kinds.POPULAR, kinds.TREND):
         return _as_in_demand(pipeline, item, kind)
+    if kind != kinds.ATTRIBUTES and pipeline.degrees[item] == (item in user.stored_pairs.indices):
+        return None  # nobody else has chosen it
     titles = _titles(pipeline, named)
     text = _WORDS[kind][not titles].format(titles)
     if kind == kinds.ATTRIBUTES:
@@ -135,10 +139,10 @@ def _in_words(
     return text
 
 
-def _breadth(gain: Gain) -> str:
+def _as_a_whole(gain: Gain) -> str | None:
     assert gain.values is not None
     count = np.count_nonzero(gain.values > 0)
-    return f": {count:,} of their items point to it" if count > _MOST_NAMED else ""
+    return f"Fits their taste: {count:,} of their items point to it" if count > _MOST_NAMED else None
 
 
 def _as_in_demand(pipeline: Pipeline, item: int, kind: str) -> str | None:

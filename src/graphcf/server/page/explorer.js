@@ -58,9 +58,12 @@ function watchModel() {
   checkModel().catch(() => {}); // the next question will show the fault
 }
 
-// The second click of a double click would land on whatever has moved under the pointer.
+let beganOnButton = false;
+
+// The second click of a double click would press or select whatever has moved under the pointer.
 function dropSecondClick(event) {
-  if (event.detail < 2 || !event.target.closest("button")) return;
+  if (event.detail < 2) beganOnButton = !!event.target.closest("button");
+  if (event.detail < 2 || !beganOnButton) return;
   event.stopPropagation();
   event.preventDefault();
 }
@@ -68,7 +71,7 @@ function dropSecondClick(event) {
 onChange(show);
 onNewModel(startOver);
 access.addEventListener("unauthorized", askForToken);
-addEventListener("click", dropSecondClick, { capture: true });
+for (const type of ["mousedown", "click"]) addEventListener(type, dropSecondClick, { capture: true });
 addEventListener("submit", (event) => event.preventDefault());
 setInterval(watchModel, 1000 * CHECK_SECONDS);
 for (const tab of $("tabs").children) tab.onclick = () => change({ tab: tab.value });

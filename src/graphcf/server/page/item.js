@@ -8,9 +8,11 @@ import { allReasons } from "./reasons.js";
 import { ITEM_SETS, asker, change, itemRules } from "./state.js";
 import { chooseUser } from "./user.js";
 
+const MISSING = "The model has no such item.";
+
 async function loadFacts({ item }, { signal }) {
   await lookUp([item], signal);
-  if (!known.get(item)) return [element("h2", {}, item), note("The model has no such item.")];
+  if (!known.get(item)) return [element("h2", {}, item), element("p.note.missing", {}, MISSING)];
   const { users, attributes } = known.get(item);
   const cells = Object.entries(attributes).map(([name, cell]) => [name, valuesOf(cell).join(", ")]);
   const facts = [["id", item], ["chosen by", counted(users, "user")], ...cells];
@@ -63,8 +65,10 @@ export function showItem(state) {
   facts.show(item ? { item } : null);
   reasons.show(item ? { item, asker: asker(state), boost: rules.boost } : null);
   similar.show(item ? { item, ...rules } : null);
-  audience.show(item ? { item } : null);
+  audience.show(item ? { item, ...(state.prospects && { seen: false }) } : null);
+  $("prospects").checked = !!state.prospects;
 }
 
 $("close").onclick = () => change({ item: "" });
+$("prospects").onchange = ({ target }) => change({ prospects: target.checked ? "true" : "" });
 $("item").onkeydown = ({ key }) => key === "Escape" && $("close").click();

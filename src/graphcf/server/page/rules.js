@@ -33,7 +33,7 @@ function add(value) {
 async function loadValues(question, { rows, signal, more }) {
   const { values } = await get("values", { ...question, k: rows }, signal);
   const choices = values.map(({ value, items }) => {
-    const count = element("small", { title: "Items with this value" }, items.toLocaleString());
+    const count = element("small", { title: "Items with this value" }, `(${items.toLocaleString()})`);
     return button("choice", { value, onclick: () => add(value) }, value, " ", count);
   });
   if (!choices.length) return [note("No item has such a value.")];

@@ -1,7 +1,7 @@
 // What the page is asked to show. It lives in the address after the "#", which browsers never send,
 // so a reload, the back button and a shared link all work, and no log gets a user's id.
 
-const TEXTS = ["user", "item", "q", "new", "seen", "popularity", "tab"];
+const TEXTS = ["user", "item", "q", "new", "seen", "popularity", "prospects", "tab"];
 export const ITEM_SETS = ["cart", "history", "allow", "deny"];
 export const RULE_SETS = ["filters", "max_per", "boost"];
 
