@@ -41,6 +41,8 @@ class UserBatch:
         barred: Pairs | None = None,
     ) -> None:
         self.data, self.rows, self.fresh, self.barred = data, rows, fresh, barred
+        self.folded_in: dict[Any, np.ndarray] = {}
+        """The users' vectors by signal. Boosts and caps may ask for them several times."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -70,9 +70,14 @@ class Vectors(InnerProduct):
         return self
 
     def queries(self, backend: RankingBackend, users: UserBatch) -> np.ndarray:
-        """A known user keeps what training learned, and moves as far as their fresh events say."""
         if users.fresh is None:
             return self.user_vectors.take(users.rows, 0)
+        if (found := users.folded_in.get(self)) is None:
+            found = users.folded_in[self] = self._folded_in(backend, users)
+        return found
+
+    def _folded_in(self, backend: RankingBackend, users: UserBatch) -> np.ndarray:
+        """A known user keeps what training learned, and moves as far as their fresh events say."""
         fold_in = self.fold_in
         assert fold_in is not None
         is_known = users.rows.view(np.uint32) < len(self.user_vectors)
