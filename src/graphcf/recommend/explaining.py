@@ -141,8 +141,9 @@ def _in_words(
 
 def _as_a_whole(gain: Gain) -> str | None:
     assert gain.values is not None
-    count = np.count_nonzero(gain.values > 0)
-    return f"Fits their taste: {count:,} of their items point to it" if count > _MOST_NAMED else None
+    if (count := np.count_nonzero(gain.values > 0)) <= _MOST_NAMED:
+        return None
+    return f"Fits their taste: {count:,} of their items point to it"
 
 
 def _as_in_demand(pipeline: Pipeline, item: int, kind: str) -> str | None:
