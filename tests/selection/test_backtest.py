@@ -77,10 +77,13 @@ def test_each_fold_has_its_own_lists_and_counts_equally(cli):
         train, test = folds.halves(fold)
         model = graphcf.Popular().fit(train)
         model.recommend_all(20).to_pandas().to_csv(f"lists-{fold + 1}.csv")
+        model.save(f"model-{fold + 1}.graphcf")
         expected.append(graphcf.evaluate(model, test)["ndcg@20"])
-    lists = {"theirs": "lists-{fold}.csv"}
+    lists = {"theirs": "lists-{fold}.csv", "trained": "model-{fold}.graphcf"}
     result = graphcf.compare(graphcf.read("log.csv"), "popular", lists=lists, folds=3, als=False)
     found = result.to_dict()["models"]
-    for label in "popular", "theirs":
+    for label in "popular", *lists:
         assert np.ravel(found[label]["runs"]) == pytest.approx(expected)
         assert found[label]["metrics"]["ndcg@20"]["mean"] == pytest.approx(np.mean(expected))
+    with pytest.raises(graphcf.DataError, match="The model old has learned from events up to"):
+        graphcf.compare(graphcf.read("log.csv"), {"old": "model-2.graphcf"}, folds=3, als=False)
