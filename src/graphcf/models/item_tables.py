@@ -148,16 +148,18 @@ class EASE(ItemBaseline):
 
     def _rows(self, backend: Backend, R: Any) -> _Rows:
         from scipy.linalg.lapack import spotrf, spotri
+        from threadpoolctl import threadpool_limits
 
         gram, size = _product(backend, R.T, R), R.shape[1]
         P = np.empty((size, size), np.float32, order="F")
         for some in _blocks(size):
             P[:, some] = gram(some)
         np.fill_diagonal(P, P.diagonal() + self.regularization)
-        P, failed = spotrf(P, overwrite_a=True)
-        if failed:
-            raise TrainingError("EASE's matrix has no inverse. Raise regularization.")
-        P = spotri(P, overwrite_c=True)[0]  # only its upper half
+        with threadpool_limits(backend.threads, "blas"):
+            P, failed = spotrf(P, overwrite_a=True)
+            if failed:
+                raise TrainingError("EASE's matrix has no inverse. Raise regularization.")
+            P = spotri(P, overwrite_c=True)[0]  # only its upper half
         scale = -1 / P.diagonal()[:, None]
         return lambda some: np.ascontiguousarray((P[:, some] + P[some].T) * scale)
 

@@ -180,10 +180,12 @@ def _columns(comparison: Comparison, user: int) -> list[tuple[str, list[Item]]]:
     hits = list(dict.fromkeys(item for top in shown.values() for item in top if item in wanted))
 
     def item_of(number: int, marked: bool) -> Item:
-        is_named = train.catalog is not None and number < len(train.all_items)
-        name = train.catalog.names(np.array([number]))[0] if train.catalog and is_named else ""
+        one = evaluator.item_id(number)
+        half = train if number < len(train.all_items) else comparison.last_fold.test
+        place = half.all_items.index(one)
+        name = half.catalog.names([place])[0] if half.catalog and place >= 0 else ""
         marks = (marked and number in among for among in (hits, history))
-        return Item(evaluator.item_id(number), name, *marks)
+        return Item(one, name, *marks)
 
     def column(title: str, numbers: list[int], most: int, marked: bool) -> tuple[str, list[Item]]:
         part = f" ({most} of {len(numbers):,})" * (len(numbers) > most)

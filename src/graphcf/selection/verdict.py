@@ -125,7 +125,8 @@ def _other_baselines(comparison: Comparison, model: Result) -> Iterator[str]:
 def _certainty(comparison: Comparison, model: Result) -> Iterator[str]:
     test, counts = comparison.differences[model.label], comparison.counts
     p_value, other = test.p_value, comparison.reference
-    odds = "less than once in 1,000" if p_value < 0.001 else f"about once in {1 / p_value:,.0f}"
+    one_in = float(f"{1 / max(p_value, 0.001):.2g}")
+    odds = "less than once in 1,000" if p_value < 0.001 else f"about once in {one_in:,.0f}"
     yield (
         f"{'Very sure' if p_value < 0.01 else 'Fairly sure' if test.sign else 'Not sure'}: equally "
         f"good lists would differ this much {f'{odds} tests' if p_value < 0.5 else 'often'}. The "
@@ -156,12 +157,13 @@ def _weak_users(comparison: Comparison, model: Result) -> Iterator[str]:
     }
     baselines = {kind.name: kind.baseline.label for kind in comparison.kinds}
     if counts.unknown_users:
-        line = (
-            f"{counts.unknown_users:,} of the {counts.test_users:,} test users were new, and are "
-            "not in the figures above."
-        )
+        share = f"{counts.unknown_users:,} of the {counts.test_users:,} test users"
+        if len(comparison.fold_counts) > 1:  # the counts have a user once for each period
+            share = f"{counts.unknown_users / counts.test_users:.0%} of a period's users"
+        line = f"{share} were new, and are not in the figures above."
         if test := requests.get(NEWCOMER):
-            line += f" All get one list, which scores {_in_words(test)} {baselines[NEWCOMER]}."
+            gain = f"scores {_in_words(test)}" if test.sign else "does not clearly differ from"
+            line += f" All get one list, which {gain} {baselines[NEWCOMER]}."
         yield line
     names = {g.label: f"{g.name} ({g.label})" for g in groups[ACTIVITY]}
     if len(hits := model.section(HITS)) > 1:
