@@ -24,6 +24,7 @@ from graphcf.ranker.building import Graphs, layout_for
 from graphcf.ranker.network import Network
 from graphcf.ranker.ranker import KINDS
 from graphcf.scoring import UserBatch
+from graphcf.search.new_items import _with_equal_favourites
 from graphcf.server import create_app
 
 THEMES = "mug", "lamp", "kite", "sock", "tent", "drum"
@@ -199,9 +200,21 @@ def test_dead_stock_gets_no_place_but_an_arrival_does():
     model, dead = graphcf.Filter(**FILTER).fit(data), catalog(20_000).item[PROVEN:]
     assert share_of_new(model, dead) < 0.002
     assert len(model.recommend("u0", 20, allow=dead)) == 20
+    for number in 9_001, 19_999:  # too unlikely for the shortlist, until they are boosted
+        assert model.recommend("u1", boost={f"name=Lamp no{number}": 100})[0].item == f"i{number}"
     later = graphcf.update(model, catalog=catalog(20_012))
     arrivals = catalog(20_012).item[20_000:]
     assert share_of_new(later, arrivals) > 0.02 and share_of_new(later, dead) < 0.002
+
+
+def test_a_favourite_shares_its_demand_with_the_next_best():
+    new = trained().pipeline.new_items
+    priors, chances = new.priors.copy(), np.where(np.arange(len(NEW)) < 30, 1, 0.1)
+    priors[0], priors[30:] = 100 * priors[0], 1.0
+    asked = replace(new, priors=priors), chances, open_backend(threads=1), trained().data.histories
+    evened = _with_equal_favourites(*asked).priors
+    assert evened[0] < priors[0] and np.count_nonzero(evened > priors) == 3
+    assert evened.max() < 3 * np.sort(evened)[-4] and (evened[30:] == 1).all()
 
 
 def test_a_log_in_which_nothing_is_launched_leaves_few_places():

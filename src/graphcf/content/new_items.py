@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
@@ -27,8 +28,9 @@ from graphcf.scoring.users import ItemSet, Limits, UserBatch
 _SHORTLIST = 8192  # of the likeliest new items: those for a list that proven items can fill
 _STAND_INS, _SHORT_HISTORY = 3, 2
 _NEIGHBOURS, _ITEMS_KEPT = 50, 4096
-_MOST_REASONS = 3
+_BOOSTS_KEPT, _MOST_REASONS = 32, 3
 _NO_LIFT, _ROWS = np.zeros(0, np.float32), np.arange(64, dtype=np.int32)
+_LETTER = re.compile("the word [a-z]")
 _MATRICES = "terms", "profiles"
 _AVOIDED: WeakKeyDictionary[Interactions, Pairs] = WeakKeyDictionary()
 
@@ -68,17 +70,15 @@ class NewItems:
         lift: np.ndarray | None,
     ) -> Ranked:
         """The lists with new items where they belong. `limits` and `lift` cover all items."""
-        (top, scores), (k, excluded, allowed), scorer = proven, limits, self.shortlist
-        is_cut = len(self.items) > _SHORTLIST
-        if is_cut and (lift is not None or top.shape[1] < k or top[:, -1].min() < 0):
-            scorer = self._all
+        (top, scores), (k, excluded, allowed) = proven, limits
+        if len(self.items) <= _SHORTLIST or top.shape[1] < k or top[:, -1].min() < 0:
+            scorer, priors = self._all, self._boosted_priors(lift)
+        else:
+            scorer = self.shortlist if lift is None else self._boosted_shortlist(lift)
+            priors = scorer.priors
         mask, odds = (allowed.mask, self._odds(allowed, scorer)) if allowed else (None, 1.0)
         _, _, intercept, slope, max_share = self.calibration
-        items, priors = scorer.items, scorer.priors
-        if lift is None:
-            lift = _NO_LIFT
-        else:
-            priors = priors * np.exp((lift[items] / self.calibration.power).clip(-30, 30))
+        items, lift = scorer.items, _NO_LIFT if lift is None else lift
 
         def block(some: slice) -> Ranked:
             events = event_weights(users[some].histories)
@@ -112,17 +112,35 @@ class NewItems:
 
     @cached_property
     def _all(self) -> ContentScorer:
-        return self._scorer(slice(None))
+        return self._scorer(self.priors, len(self.items))
 
     @cached_property
     def shortlist(self) -> ContentScorer:
-        if len(self.items) <= _SHORTLIST:
-            return self._all
-        return self._scorer(np.sort(best_of(self.priors, _SHORTLIST)))
+        is_short = len(self.items) <= _SHORTLIST
+        return self._all if is_short else self._scorer(self.priors, _SHORTLIST)
 
-    def _scorer(self, some: slice | np.ndarray) -> ContentScorer:
+    def _boosted_shortlist(self, lift: np.ndarray) -> ContentScorer:
+        """Requests with the same boosts share their array, so the last few are kept."""
+        if (kept := self._by_lift.get(id(lift))) is None:
+            if len(self._by_lift) >= _BOOSTS_KEPT:
+                self._by_lift.clear()
+            scorer = self._scorer(self._boosted_priors(lift), _SHORTLIST)
+            kept = self._by_lift[id(lift)] = scorer, lift  # no other array can take its id
+        return kept[0]
+
+    @cached_property
+    def _by_lift(self) -> dict[int, tuple[ContentScorer, np.ndarray]]:
+        return {}
+
+    def _boosted_priors(self, lift: np.ndarray | None) -> np.ndarray:
+        if lift is None:
+            return self.priors
+        return self.priors * np.exp((lift[self.items] / self.calibration.power).clip(-30, 30))
+
+    def _scorer(self, priors: np.ndarray, most: int) -> ContentScorer:
+        best = np.sort(best_of(priors, most)) if len(priors) > most else slice(None)
         shared = self.terms, self.profiles, self.term_weights, self.calibration
-        return ContentScorer(self.items[some], self.priors[some], *shared)
+        return ContentScorer(self.items[best], priors[best], *shared)
 
     # One item's neighbours.
 
@@ -217,7 +235,8 @@ class NewItems:
         best = best_of(np.where(by_term > 0, by_term, BARRED), len(own.indices) + 1)
         labels = Texts.joined(self.labels, self.label_offsets).select(best).decode()
         method = "Each item's score is its share of the match in content."
-        return Shares(values, method, False), [*dict.fromkeys(labels)][:_MOST_REASONS]
+        telling = [label for label in dict.fromkeys(labels) if not _LETTER.fullmatch(label)]
+        return Shares(values, method, False), telling[:_MOST_REASONS]
 
     # Storage.
 

@@ -57,7 +57,8 @@ def with_new_items(
         statistics = TermStatistics(backend, histories, terms)
         priors = np.exp(learned.prior_power * statistics.log_priors()[items])
     is_arrival, calibration = is_arrival[items], learned.calibration
-    priors *= _chances_of_sale(data, items, is_arrival, learned) ** (1 / calibration.power)
+    chances = _chances_of_sale(data, items, is_arrival, learned)
+    priors *= chances ** (1 / calibration.power)
     if not (model.scorer.follows_taste or model.pipeline.ranker):
         calibration = calibration._replace(max_share=_BESIDE_BASELINE)
     labels = Texts.of(terms.labels)
@@ -81,23 +82,29 @@ def with_new_items(
             f"The catalogue has {counted(idle, 'item')} without events, ranked by content. Their "
             f"place in lists was learned on {counted(learned.n_items, 'item')} {how}."
         )
-    new_items = _with_equal_favourites(new_items, backend, histories)
+    new_items = _with_equal_favourites(new_items, chances, backend, histories)
     return Recommender(replace(model.pipeline, new_items=new_items), model.parameters, model.recipe)
 
 
-def _with_equal_favourites(new: NewItems, backend: Backend, histories: Histories) -> NewItems:
+def _with_equal_favourites(
+    new: NewItems, chances: np.ndarray, backend: Backend, histories: Histories
+) -> NewItems:
     """Content cannot tell which of the likeliest few will be the hit, so they share their demand.
 
-    Otherwise one untried item may go to most lists.
+    Otherwise one untried item may go to most lists. Only items with the same chance of being on
+    sale share, or dead stock would gain.
     """
-    rows, scorer, power = np.arange(len(histories.sizes)), new.shortlist, new.calibration.power
-    events = event_weights(histories.take(rows := rows[:: 1 + len(rows) // _SAMPLED_USERS]))
+    scorer, power, priors = new.shortlist, new.calibration.power, new.priors.copy()
+    rows = np.sort(np.random.default_rng(0).permutation(len(histories.sizes))[:_SAMPLED_USERS])
     nothing = Pairs.from_keys(np.zeros(0, np.int64), len(rows), 0)
+    events = event_weights(histories.take(rows))
     scores = scorer.scores(backend, events, scorer.priors, nothing, None)[0]
     demand = np.power(scores, power, dtype=np.float64).mean(1) + 1e-300
-    best = best_of(demand, min(_FAVOURITES, 1 + len(demand) // _FAVOURITES))
-    priors, places = new.priors.copy(), new.items.searchsorted(scorer.items[best])
-    priors[places] *= (demand[best].mean() / demand[best]) ** (1 / power)
+    places = new.items.searchsorted(scorer.items)
+    for chance in np.unique(chances[places]):
+        (group,) = (chances[places] == chance).nonzero()
+        best = group[best_of(demand[group], min(_FAVOURITES, 1 + len(group) // _FAVOURITES))]
+        priors[places[best]] *= (demand[best].mean() / demand[best]) ** (1 / power)
     return replace(new, priors=priors)
 
 
