@@ -339,7 +339,8 @@ def test_other_kinds_of_request_equal_a_plain_count(shop, fits):
     scores = []
     for item in test.all_items.decode(audiences.owners):
         takers = {u for u, items in sets(test).items() if item in items - had.get(u, items)}
-        scores.append(ndcg(model.audience(item, audiences.length)["id"], takers))
+        top = model.audience(item, audiences.length, seen=False)["id"]
+        scores.append(ndcg(top, takers))
     assert figure("audience") == pytest.approx(fmean(scores))
 
 
