@@ -118,9 +118,9 @@ def command(
     chosen = _labelled(name.lower() if name.lower() in (*MODELS, "als") else name for name in names)
     recipes = _labelled(map(str, configs), taken=chosen)
     options |= {"lists": _labelled(lists), "baselines": baselines or None, "als": not no_als}
-    models = chosen | {label: create(config=Path(path)) for label, path in recipes.items()}
+    asked = chosen | {label: create(config=Path(path)) for label, path in recipes.items()}
     own = (options[name] for name in ("lists", "baselines", "als", "against", "repeats", "budget"))
-    models = checked_choices(models, *own).models
+    models = checked_choices(asked, *own).models
     Request(k=options["k"], max_per=options["max_per"], boost=options["boost"])
     check_split(tests or None, options["at"], options["folds"], options["seeds"])
     inputs = [*(each for files in sources.values() for each in files), *recipes.values()]

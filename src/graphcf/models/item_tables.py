@@ -5,7 +5,7 @@ the table.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class ItemBaseline(TunedBaseline):
         100, "How many entries of largest magnitude each item keeps", ge=1, le=100_000
     )
 
-    _size_setting = "neighbours"
+    _size_setting: ClassVar[str | None] = "neighbours"
     _validation_users = 5000
 
     def _rows(self, backend: Backend, R: Any) -> _Rows:

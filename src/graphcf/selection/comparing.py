@@ -89,8 +89,9 @@ def compare(  # type: ignore[misc]
     """
     logs, tests = _by_name(data, test, seed)
     check_split(test, at, folds, seeds)
-    rules = {"filters": filters or None, "max_per": max_per or None, "boost": boost or None}
-    request, rules = Request(k=k, **rules), {n: rule for n, rule in rules.items() if rule}
+    given = {"filters": filters, "max_per": max_per, "boost": boost}
+    rules = {name: rule for name, rule in given.items() if rule}
+    request = Request(k=k, **rules)
     asked = entrants.checked_choices(models, lists, baselines, als, against, repeats, budget)
     runs = range(int(seed), int(seed) + seeds)
     options = _Options(

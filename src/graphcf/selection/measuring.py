@@ -167,9 +167,10 @@ class Fold:
         # An item outside the training data is as novel as one with a single user.
         degrees = np.ones(len(exposure))
         degrees[: history.n_items] = history.item_degrees()
+        surprise = np.log2(history.n_users / degrees)
         places = max(float(exposure.sum()), 1)
         result.runs["coverage"].append(float(np.mean(exposure[: history.n_items] > 0)))
-        result.runs["novelty"].append(exposure @ np.log2(history.n_users / degrees) / places)
+        result.runs["novelty"].append(float(exposure @ surprise) / places)
         result.runs["seen_share"].append(seen_places / places)
 
     def _values(

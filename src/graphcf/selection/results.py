@@ -111,7 +111,7 @@ class Comparison:
     @cached_property
     def kinds(self) -> list[RequestResult]:
         """Their tests are a family of their own."""
-        baselines, tests = {}, {}
+        baselines, tests = {}, dict[tuple[str, Result], Difference]()
         for name in TITLES:
             key = REQUESTS, name
             if own := [each for each in self.request_baselines if key in each.samples]:

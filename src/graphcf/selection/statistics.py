@@ -110,7 +110,7 @@ def _margin(sample: Sample) -> Callable[[float], float]:
     if (n_users := int(is_user.sum())) < 2:
         return lambda _: np.inf
     # A user who is in several folds moves them all alike, which their spread cannot show.
-    shared = max(by_user @ by_user - within, 0) * n_folds / max(n_folds - 1, 1)
+    shared = max(float(by_user @ by_user - within), 0) * n_folds / max(n_folds - 1, 1)
     groups = means.mean(1), means.mean(0)
     between = [each.var() / max(len(each) - 1, 1) for each in groups]
     deviations = np.sqrt([within, shared, *between])
