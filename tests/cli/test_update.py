@@ -84,8 +84,7 @@ def test_a_catalogue_is_taken_up_whole(cli, data):
     write("stock.csv", "item,name,stock\na,A,5\nb,B,0\nc,C,\nd,D,5\nz,Z,9\n")
     write("empty.csv", HEADER), write("new.csv", HEADER + "u9,a,5,2024-01-16\n")
     cli(f"update m {data} --catalog stock.csv")
-    assert sorted(listed("stranger", filters="stock>0")) == ["a", "d"]
-    assert "z" in graphcf.load("m").data.all_items.decode(range(5))
+    assert sorted(listed("stranger", filters="stock>0")) == ["a", "d", "z"]
     assert json.loads(cli("inspect log.csv --catalog stock.csv --json").stdout)["items"] == 4
 
 

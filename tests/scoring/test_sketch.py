@@ -89,4 +89,5 @@ def test_similar_ones_are_the_same_by_every_route(sketched, monkeypatch, side):
         for ours, theirs in zip(answers(model), expected, strict=True):
             assert ours["id"][:4] == theirs["id"][:4]
             np.testing.assert_allclose(ours["score"], theirs["score"], atol=1e-5)
-        assert bool(getattr(model, f"_{side[:-1]}_similarity")._sketch.made) == (worth == 0)
+        used = model._similar_items._similarity if of_items else model._user_similarity
+        assert bool(used._sketch.made) == (worth == 0)
