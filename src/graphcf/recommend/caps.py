@@ -16,7 +16,7 @@ from graphcf.scoring.users import ItemSet
 Further = Callable[[int, ItemSet, int], Ranked]
 """For one row of some lists: the best so many of these items, scored to follow on from it."""
 
-_FIRST_DEPTH, _LEAST_DEPTH, _GROWTH = 3, 16, 2
+_FIRST_DEPTH, _LEAST_DEPTH, _GROWTH = 3, 16, 4
 
 
 class Caps:
