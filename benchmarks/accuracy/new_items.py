@@ -20,7 +20,7 @@ from benchmarks.common import Row, parser, record
 from benchmarks.tables import report
 
 K, HIDDEN = 20, 0.2
-CUTS = 0.1, 0.2, 0.3, 0.4
+CUTS = 0.1, 0.2, 0.3
 _EPOCHS = 5, 10, 20, 40
 Scores = Callable[[np.ndarray], np.ndarray]
 """From some users to their scores of the hidden items."""
