@@ -9,7 +9,7 @@ its number of items. The ceiling keeps one rare word from making an item a certa
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray, uint32
@@ -112,7 +112,8 @@ class ContentScorer:
         """Items × users, with 0 for what is barred; and the share of each sum that `mask` keeps."""
         out = backend.zeros(len(self.items), len(events.indptr) - 1)
         barred = excluded.indptr, excluded.indices, _NO_MASK if mask is None else mask
-        return out, _scores(out, *events, *self._model, priors, *barred)
+        arguments: Any = *events, *self._model, priors, *barred
+        return out, _scores(out, *arguments)
 
 
 @compiled_when_hot(lambda out, _, items, *rest: 10 * out.size + 100 * len(items))

@@ -251,7 +251,7 @@ class NewItems:
         """Raises ValueError, KeyError or TypeError for arrays that it cannot have written."""
         parts: Any = {name: Sparse(**pick_group(arrays, name)) for name in _MATRICES}
         parts["calibration"] = fit = Calibration(*arrays["calibration"].tolist())
-        new = cls(**{e.name: arrays[e.name] for e in fields(cls) if e.name not in parts}, **parts)
+        new = cls(**parts | {e.name: arrays[e.name] for e in fields(cls) if e.name not in parts})
         size, n_terms, items = len(data.all_items), new.term_weights.size, new.items
         for matrix in new.terms, new.profiles:
             check_table(matrix, size, n_terms)

@@ -131,7 +131,7 @@ def _anchors(vectors: np.ndarray, name: str) -> _Field:
 
     A term weighs what its cosine has above that of the first anchor that was left out.
     """
-    (items,) = vectors.any(1).nonzero()
+    items = np.flatnonzero(vectors.any(1))
     if len(items) < 3:
         return _Field(items[:0], items[:0], np.zeros(0), [])
     most = np.clip(_ANCHOR_WORK // vectors.size, _FEWEST_ANCHORS, _MOST_ANCHORS)

@@ -82,7 +82,7 @@ def validated(
         cuts = np.quantile(times, [1 - _LATER_SHARE, 1 - _LATEST_SHARE])
         is_later, is_latest = times > cuts[:, None]
         cut = _held_out(data, histories, repeats, is_later, ~present(items[~is_later], size))
-        timed = np.count_nonzero(cut.hit_gains[cut.new.users()]) >= _FEWEST_HITS
+        timed = int(np.count_nonzero(cut.hit_gains[cut.new.users()])) >= _FEWEST_HITS
         # Of the items that had no events at the cut, only these are known to have been on sale.
         arrived = len(np.unique(cut.new.items)) + 0.5
         for_sale = arrived / (arrived + idle)

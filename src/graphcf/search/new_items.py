@@ -114,7 +114,7 @@ def _chances_of_sale(
     """How likely each item is to be on sale, and not dead stock."""
     is_idle = items >= len(data.items)
     # Many arrivals share the demand that the validation's few had.
-    arrivals = min(1, (learned.n_items + 1) / max(np.count_nonzero(is_arrival), 1))
+    arrivals = min(1, (learned.n_items + 1) / max(int(is_arrival.sum()), 1))
     chances = np.where(is_idle, learned.for_sale, 1)
     chances[is_arrival] = max(arrivals, learned.for_sale)
     if data.log is not None and data.log.avoided is not None:
