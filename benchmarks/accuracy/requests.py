@@ -96,6 +96,9 @@ def kinds(
     if timed:
         new = [Case(user, [], set(items)) for user, items in later if user not in had]
         yield "newcomer", new, lambda c: ask(c.user), counts
+    else:  # a history is then some of a held-out user's items, and the rest are the truth
+        later = sequences(test.sample(fraction=1, shuffle=True, seed=0), "user")
+        later = [(user, items) for user, items in later if user not in had]
     successors = {"successors": plain.successors()} if timed else {}
     for size in 1, 3, 5:
         ends = size + 1 if timed else None
@@ -117,6 +120,15 @@ def kinds(
         if model.pipeline.repeats:
             carts = [cart for cart in carts if cart.user in had]
             yield "cart of 3, known user", carts, lambda c: ask(c.user, cart=c.given), together
+
+
+def with_strangers(train: pl.DataFrame, test: pl.DataFrame, seed: int) -> list[pl.DataFrame]:
+    """All events of some users move to the test."""
+    users = train["user"].unique().sort()
+    moves = pl.col("user").is_in(
+        users.sample(min(len(users) // 6, MOST_CASES), seed=seed).to_list()
+    )
+    return [train.filter(~moves), pl.concat([test, train.filter(moves)])]
 
 
 def ndcg(cases: list[Case], lists: Iterator) -> float:
@@ -151,6 +163,8 @@ def main() -> None:
         else:  # the published split
             halves = [[table_of(args.splits / dataset / f"{n}.txt") for n in ("train", "test")]]
         for cut, (train, test) in enumerate(halves):
+            if "time" not in train.columns:
+                train, test = with_strangers(train, test, cut)
             model = graphcf.Auto().fit(graphcf.read(train), threads=args.threads)
             for kind, row in score(model, train, test):
                 key = {"dataset": dataset, "kind": kind, "cut": cut}
