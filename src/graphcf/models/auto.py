@@ -176,13 +176,14 @@ class Auto(Model, SignalSettings):
         if held_out is None:
             return self, trained
         scoring = sum(m._scoring_cost(held_out) for m in models) / held_out.evaluator.n_users
+        costs = sum(model._cost() for model in models), scoring
         recalled, share = job.loop.recall("ranker"), self.ranker_share
         with job.loop.unpacking():
             share = float(recalled[0]["share"]) if recalled else share
-        work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, scoring)
+        work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, *costs)
         if work and not recalled and work.cost > (in_time := clock.work_in_time()):
             share, clock.cut_short = in_time / plan.for_ranker, True
-            work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, scoring)
+            work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, *costs)
         if not work:
             job.progress.say("Left out for want of budget at this size: the ranker.")
             return self, trained
@@ -208,7 +209,7 @@ class Auto(Model, SignalSettings):
                 facts = recalled[0]["verdicts"]
         else:
             job.progress.say("Fitting the ranker.")
-            cuts = cuts_in_time(job, held_out, several=work.effort == 1)
+            cuts = cuts_in_time(job, held_out, work.cuts)
             networks, verdicts = ranking.fitted_networks(job, work, cuts, blend_of)
             for line in ranking.described(work.layout, verdicts) if networks else ():
                 job.progress.say(line)

@@ -74,13 +74,12 @@ class UserBatch:
         keys = self._fresh_keys.copy()
         keys.sort()
         columns = stored.weights, stored.times, stored.repeats
-        given = [none if c is None else c for c, none in zip(columns, _NO_COLUMNS, strict=True)]
-        indptr, items, weights, times, repeats = _merged(
-            stored.indptr, stored.indices, keys, *given, *_fresh_event(self.data.pairs)
-        )
-        weights = None if stored.weights is None else weights
-        times = None if stored.times is None else times
-        return Pairs(indptr, items, stored.n_items, weights, times, repeats)
+        given: Any = [no if c is None else c for c, no in zip(columns, _NO_COLUMNS, strict=True)]
+        asked: Any = stored.indptr, stored.indices, keys, *given, *_fresh_event(self.data.pairs)
+        indptr, items, *extras = _merged(*asked)
+        weights = None if stored.weights is None else extras[0]
+        times = None if stored.times is None else extras[1]
+        return Pairs(indptr, items, stored.n_items, weights, times, extras[2])
 
     @cached_property
     def histories(self) -> Histories:

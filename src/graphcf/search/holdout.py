@@ -16,9 +16,7 @@ from graphcf.training.loop import METRIC, K
 HELD_OUT_SHARE = 0.1
 FEWEST_USERS = 20  # a choice made on fewer is noise
 _MOST_STRAY_SHARE = 0.35  # dropping more would leave trials a different log
-_ENOUGH_USERS = 300
-_CUTS = HELD_OUT_SHARE, 0.2, 0.3, 0.4
-_MOST_PAIRS_FOR_CUTS = 300_000
+_USERS_OF_A_CUT = 300
 _MOST_SCORES = 400_000_000  # users × items in one validation
 
 
@@ -66,21 +64,22 @@ def hold_out(job: Job, repeats: bool, max_users: int | None = None) -> HeldOut |
     return None
 
 
-def cuts_in_time(job: Job, held_out: HeldOut, several: bool) -> list[HeldOut]:
-    """What a ranker learns from: `held_out`, and more cuts if that has few returning users.
+def cuts_in_time(job: Job, held_out: HeldOut, count: int) -> list[HeldOut]:
+    """Up to `count` successive periods, the earliest first, for a ranker to learn from.
 
-    A log with times is cut by them even where nobody returns: a visit is still a history.
+    From one alone it would learn that period's fashions. A log with times is cut by them even where
+    nobody returns, since a visit is still a history.
     """
     cuts, repeats = [held_out] * bool(held_out.days), held_out.evaluator.repeats
-    several &= len(job.train) <= _MOST_PAIRS_FOR_CUTS
-    for share in _CUTS[len(cuts) : None if several else 1] if span_in_days(job.train) else ():
-        if sum(cut.evaluator.n_users for cut in cuts) >= _ENOUGH_USERS:
-            break
-        with suppress(DataError):
-            train, test = _without_strays(job.train).split("time", test_share=share)
-            if days := span_in_days(train):
-                evaluator = Evaluator(train, test, _ENOUGH_USERS, repeats, may_be_empty=True)
-                cuts.append(HeldOut(train, test, evaluator, days))
+    with suppress(DataError):
+        while len(cuts) < count and span_in_days(job.train):
+            data = cuts[0].train if cuts else _without_strays(job.train)
+            share = HELD_OUT_SHARE / (1 - HELD_OUT_SHARE * len(cuts))
+            train, test = data.split("time", test_share=share)
+            if not (days := span_in_days(train)):
+                break
+            evaluator = Evaluator(train, test, _USERS_OF_A_CUT, repeats, may_be_empty=True)
+            cuts.insert(0, HeldOut(train, test, evaluator, days))
     return cuts or [held_out]
 
 

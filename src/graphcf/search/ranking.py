@@ -11,6 +11,7 @@ from graphcf.backends import Backend
 from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.data.interactions import Interactions
 from graphcf.evaluation.metrics import ideal_gain
+from graphcf.graph.edge_weights import span_in_days
 from graphcf.ranker.building import Graphs, layout_for
 from graphcf.ranker.features import ATTRIBUTES, Features, Layout
 from graphcf.ranker.network import Network
@@ -19,14 +20,14 @@ from graphcf.scoring import Signal
 from graphcf.scoring.users import Limits
 from graphcf.search.cases import CaseMaker, Cases
 from graphcf.search.holdout import HeldOut
-from graphcf.search.sequence import sequence_cost, trained_sequence
+from graphcf.search.sequence import UPDATE_SHARE, sequence_cost, trained_sequence
 from graphcf.search.verdicts import DISCOUNTS, Examples, K, Verdict, chosen_network
 from graphcf.training.job import Job
 from graphcf.training.warm_start import stored_recipe
 
 _CASES = {RETURNING: 20_000, HISTORY: 5000, CART: 4000, SIMILAR: 2000}
 _EFFORTS = 1.0, 0.5, 0.25, 0.1
-_FEWEST_HITS = 40
+_MOST_CUTS, _FEWEST_HITS = 3, 40
 _CASE_COST, _EVENT_COST = 4e5, 3000.0
 _FITTING_COST, _MOST_FITTED = 5e5, 8000  # of the networks for a case, and for at most so many
 _TITLES = {RETURNING: "Known users", HISTORY: "Histories", CART: "Carts", SIMILAR: "Similar items"}
@@ -38,6 +39,7 @@ class Plan(NamedTuple):
     """The share of the usual number of cases."""
     lists: float
     """About how many that takes from the blend."""
+    cuts: int
     cost: float
 
 
@@ -51,9 +53,9 @@ def says_more(data: Interactions) -> bool:
 
 
 def planned(
-    data: Interactions, repeats: bool, most_cost: float, scoring_cost: float
+    data: Interactions, repeats: bool, most_cost: float, blend_cost: float, scoring_cost: float
 ) -> Plan | None:
-    """The most that the cost buys. `scoring_cost` is that of one list from the blend."""
+    """The most that `most_cost` buys. The others are of fitting the blend, and of one list."""
     n_events = len(data) if data.log is None else len(data.log)
     fixed = 2 * _EVENT_COST * min(n_events, 3e6 + n_events / 8)
     cases = sum(
@@ -67,7 +69,11 @@ def planned(
     for sequence in True, False:
         for effort in _EFFORTS[: 2 if sequence else None]:
             if (cost := fixed + sequence * learned + effort * (asking + fitting)) <= most_cost:
-                return Plan(layout_for(data, sequence), effort, 2 * effort * cases, cost)
+                each = blend_cost + (fixed + sequence * learned * UPDATE_SHARE) / 2
+                most = _MOST_CUTS if effort == 1 and span_in_days(data) else 1
+                more = int(min((most_cost - cost) // each, most - 1))
+                layout = layout_for(data, sequence)
+                return Plan(layout, effort, 2 * effort * cases, 1 + more, cost + more * each)
     return None
 
 
@@ -114,7 +120,11 @@ def built_features(
 
 
 def refreshed_features(
-    job: Job, layout: Layout, old: Interactions, parameters: Mapping[str, np.ndarray]
+    job: Job,
+    layout: Layout,
+    old: Interactions,
+    parameters: Mapping[str, np.ndarray],
+    label: str = "updating the sequence model",
 ) -> tuple[Features, dict[str, np.ndarray]]:
     """`built_features` for an update, from the `parameters` that the `old` log gave."""
     start = None
@@ -125,7 +135,7 @@ def refreshed_features(
                 places[:, None] < 0, np.float32(np.nan), start["items"][places]
             )
             start["mixing"] = start["mixing"].reshape((start["items"].shape[1],) * 2)
-    return built_features(job, layout, "updating the sequence model", start)
+    return built_features(job, layout, label, start)
 
 
 def fitted_networks(
@@ -138,7 +148,14 @@ def fitted_networks(
     for number, cut in enumerate(cuts, 1):
         maker, blend = CaseMaker(cut.train, cut.test, repeats, job.seed), blend_of(cut)
         label = f"trying the sequence model, cut {number}"
-        ranker = Ranker(built_features(job._replace(train=cut.train), layout, label)[0], {}, blend)
+        own = job._replace(train=cut.train)
+        if number == 1:
+            features, learned = built_features(own, layout, label)
+        else:
+            features, learned = refreshed_features(
+                own, layout, cuts[number - 2].train, learned, label
+            )
+        ranker = Ranker(features, {}, blend)
         makers = {RETURNING: maker.returning, HISTORY: maker.histories, SIMILAR: maker.similar}
         makers |= {CART: maker.carts} if "baskets" in layout.graphs else {}
         if not (repeats or says_more(job.train)):  # the blend knows all that there is

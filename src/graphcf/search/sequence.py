@@ -22,6 +22,7 @@ from graphcf.training.trainer import Trainer, TrainingSettings
 
 _MOST_EXAMPLES = 400_000
 _EPOCHS, _UPDATE_EPOCHS = 3.2, 0.6
+UPDATE_SHARE = _UPDATE_EPOCHS / _EPOCHS
 _RATE, _UPDATE_RATE = 0.05, 0.015
 _BATCHES, _LARGEST_BATCH = 19, 8192
 _NEGATIVES = 1024

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +32,6 @@ _BASELINES = {
 # They take the largest penalty on popularity that keeps this share of the gain over the baseline.
 _GAIN_KEPT = {HISTORY: 0.7, SIMILAR: 0.2}
 _PENALTIES = 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.2, 1.5
-_BLEND_SHARES = 0.2, 0.35, 0.5, 0.65, 0.8
-
-Adjustment = Callable[[Network], Network]
 
 
 class Verdict(NamedTuple):
@@ -84,28 +80,22 @@ def chosen_network(
         scores[name] = judge.ndcg(folds[name])
     choice = "blend"
     for name, own in scores.items():
-        gain, error = _gain(examples.owners, own, scores[choice])
-        if gain > (name in sizes) * 0.5 * error:
+        gains = np.bincount(examples.owners, own - scores[choice])
+        if gains.sum() > (name in sizes) * 0.5 * np.sqrt(np.square(gains).sum()):
             choice = name
-    total, steps = scores[choice].sum(), list[Adjustment]()
+    total, strength = scores[choice].sum(), 0.0
     if sizes and baseline and choice != baseline and kind in _GAIN_KEPT:
         least = np.interp(_GAIN_KEPT[kind], (0, 1), (scores[baseline].sum(), total))
         # The blend takes no penalty, so a network that is nearly as good stands in for it.
         best = choice if choice in sizes else max(sizes, key=lambda name: scores[name].sum())
-        if scores[best].sum() >= least:
-            choice, total = best, scores[best].sum()
-            steps = [partial(_penalized, layout, strength) for strength in _PENALTIES]
-    elif kind == RETURNING and judge.is_timed and choice in sizes:
-        # Users of one period overstate what holds for the next: the one-standard-error rule.
-        least = total - _gain(examples.owners, scores[choice], scores["blend"])[1]
-        steps = [partial(_mixed_with_blend, share) for share in _BLEND_SHARES]
+        for larger in 0, *_PENALTIES:
+            own_total = judge.ndcg([_penalized(n, layout, larger) for n in folds[best]]).sum()
+            if own_total < least:
+                break
+            choice, strength, total = best, larger, own_total
     network = folds[choice][0] if choice == baseline else None
     if choice in sizes:
-        network = fitted_to_all = judge.fitted(sizes[choice], judge.has_hit)
-        for adjusted in steps:
-            if (own_total := judge.ndcg([*map(adjusted, folds[choice])]).sum()) < least:
-                break
-            network, total = adjusted(fitted_to_all), own_total
+        network = _penalized(judge.fitted(sizes[choice], judge.has_hit), layout, strength)
     totals = total, scores["blend"].sum(), scores[baseline].sum() if baseline else 0
     score, blend, plain = (round(float(t / n_cases / judge.is_judged.mean()), 4) for t in totals)
     return network, Verdict(choice, score, blend, baseline, plain, n_cases)
@@ -117,9 +107,9 @@ class _Judge:
     def __init__(self, examples: Examples, layout: Layout, seed: int, effort: float) -> None:
         # Every case after a cut in time has the same hits of that week, which hidden units would
         # learn by heart from the items' statistics.
-        self.is_timed = any(name.startswith("days") for name in layout.statistics)
+        is_timed = any(name.startswith("days") for name in layout.statistics)
         self._linear_only = [
-            at for at, (s, _) in enumerate(layout.names) if self.is_timed and s == "item"
+            at for at, (s, _) in enumerate(layout.names) if is_timed and s == "item"
         ]
         self._examples, self._seed, owners = examples, seed, examples.owners
         self._effort = effort
@@ -152,20 +142,8 @@ class _Judge:
         return out
 
 
-def _gain(owners: np.ndarray, scores: np.ndarray, others: np.ndarray) -> tuple[float, float]:
-    """The sum of the differences, and its standard error over users."""
-    gains = np.bincount(owners, scores - others)
-    return gains.sum(), np.sqrt(np.square(gains).sum())
-
-
-def _penalized(layout: Layout, strength: float, network: Network) -> Network:
+def _penalized(network: Network, layout: Layout, strength: float) -> Network:
     """Scores are log odds and counts are logs, so a strength of 1 ranks by lift."""
     counts = ("users", "days", "lately")
     is_count = np.array([s == "item" and name.startswith(counts) for s, name in layout.names], "f4")
     return network._replace(linear=network.linear - strength * is_count / is_count.sum())
-
-
-def _mixed_with_blend(share: float, network: Network) -> Network:
-    linear, outer, offset = ((1 - share) * a for a in (network.linear, *network[3:]))
-    linear[0] += share
-    return network._replace(linear=linear, outer=outer, offset=offset)
