@@ -44,7 +44,6 @@ def runs() -> Iterator[Run]:
     for model in ("popular", "mf", *CORE_MODELS):
         yield Run("defaults", model, "ml-1m")
     for (model, dataset), seed in product(PUBLISHED, range(3)):
-        yield Run("controls", model, dataset, dataset, "preset", seed=seed)
         yield Run("controls", model, dataset, dataset, START, seed=seed)
         if model != "ultragcn":  # which has no layers to take away
             yield Run("controls", model, dataset, dataset, NO_LAYERS, seed=seed)

@@ -22,18 +22,13 @@ def presets(results: Path) -> Iterator[Row]:
 
 
 def controls(results: Path) -> Iterator[Row]:
-    study = _study(results, "controls")
+    study = _study(results, "presets") + _study(results, "controls")
     for model, dataset in PUBLISHED:
-        if runs := _matching(study, model=model, dataset=dataset):
-            columns = {"The preset": "preset", "As MF": "mf", "The start alone": "start"}
-            cells = {name: _matching(runs, label=label) for name, label in columns.items()}
-            yield (
-                {"Model": title(model), "Data": dataset}
-                | {
-                    name: _mean(rows, RECALL) if rows else "the same"
-                    for name, rows in cells.items()
-                }
-            )
+        row = {"Model": title(model), "Data": dataset}
+        for name, label in ("The preset", ""), ("As MF", "mf"), ("The start alone", "start"):
+            runs = _matching(study, model=model, dataset=dataset, label=label)
+            row[name] = _mean(runs, RECALL) if runs else "–"
+        yield row
 
 
 def authors(results: Path) -> Iterator[Row]:
@@ -62,9 +57,10 @@ def equations(results: Path) -> Iterator[Row]:
         if popular := _matching(study, model="popular", dataset=dataset):
             row = {"Data": dataset, "Popular": _mean(popular, RECALL)}
             for model in "ngcf", "lightgcn", "ultragcn":
-                runs = _matching(study, model=model, dataset=dataset)
-                least = min(float(run[RECALL]) for run in runs) / float(popular[0][RECALL])
-                row[title(model)] = f"{_mean(runs, RECALL)} ({least:.2f}×)"
+                row[title(model)] = "not run"
+                if runs := _matching(study, model=model, dataset=dataset):
+                    least = min(float(run[RECALL]) for run in runs) / float(popular[0][RECALL])
+                    row[title(model)] = f"{_mean(runs, RECALL)} ({least:.2f}×)"
             yield row
 
 

@@ -29,7 +29,7 @@ PAPERS_NGCF = {
     "normalize_layers": False,
 }
 EQUATIONS = {
-    "ngcf": PLAIN_BPR | PAPERS_NGCF | {"l2_on": "parameters", "reduction": "sum"},
+    "ngcf": PLAIN_BPR | PAPERS_NGCF | {"l2_on": "epoch", "reduction": "sum"},
     "lightgcn": PLAIN_BPR | {"self_loops": False},
     "ultragcn": {"objective": "ultragcn", "w1": 1, "w3": 1, "omega": "paper", "user_weight": 0},
 }
