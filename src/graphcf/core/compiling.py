@@ -44,7 +44,7 @@ def compiled_for_reading(function: Callable[..., Any]) -> Callable[..., Any]:
         for at, value in enumerate(arguments):
             is_read = isinstance(value, np.ndarray) and names[at] not in ("out", "scratch")
             if is_read:
-                values[at] = value = np.require(value, requirements="CAE")
+                values[at] = value = np.ascontiguousarray(value)
             types.append(
                 numba.typeof(value).copy(readonly=True) if is_read else numba.typeof(value)
             )

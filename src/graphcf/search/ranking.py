@@ -165,7 +165,7 @@ def fitted_networks(
             counts[kind] += len(cases.users)
             for some in cases.users.chunks(DEPTH, 1024):
                 part = Cases(cases.users[some], cases.truth.take(np.r_[some]), cases.owners[some])
-                found = _examples(job.backend, ranker, blend, kind, part, repeats)
+                found = _examples(job.backend, ranker, blend, kind, part, repeats, cut is cuts[-1])
                 examples.setdefault(kind, []).append(found)
     networks, verdicts = dict[str, Network](), dict[str, Verdict]()
     for kind in list(examples):
@@ -182,7 +182,13 @@ def fitted_networks(
 
 
 def _examples(
-    backend: Backend, ranker: Ranker, blend: Signal, kind: str, cases: Cases, repeats: bool
+    backend: Backend,
+    ranker: Ranker,
+    blend: Signal,
+    kind: str,
+    cases: Cases,
+    repeats: bool,
+    is_latest: bool,
 ) -> Examples:
     users, truth = cases.users, cases.truth
     rows, excluded = np.arange(len(users))[:, None], users.excluded(repeats)
@@ -195,4 +201,5 @@ def _examples(
     (kept,) = (worth.sum(1) + plain_worth.sum(1)).nonzero()
     features = ranker.features_of(kind, users[kept].histories, (top[kept], scores[kept]))
     blend_scores = plain_worth[kept] @ DISCOUNTS[: plain.shape[1]]
-    return Examples(features, top[kept] >= 0, worth[kept], blend_scores, cases.owners[kept])
+    origins = cases.owners[kept], np.full(len(kept), is_latest)
+    return Examples(features, top[kept] >= 0, worth[kept], blend_scores, *origins)

@@ -16,7 +16,7 @@ from graphcf.training.job import Job
 K = 10
 DISCOUNTS = 1 / np.log2(np.arange(2, K + 2))
 
-_FEWEST_FOR_HIDDEN, _PLENTY = 400, 3000
+_FEWEST_IN_A_PERIOD, _FEWEST_FOR_HIDDEN, _PLENTY = 200, 400, 3000
 _BASELINES = {
     RETURNING: {
         "popularity": ("item", "users"),
@@ -55,13 +55,18 @@ class Examples(NamedTuple):
     """Of each candidate, so that a list's NDCG is the discounted sum over its items."""
     blend_scores: np.ndarray
     owners: np.ndarray
+    is_latest: np.ndarray
+    """Whether each is of the last of the periods."""
 
 
 def chosen_network(
     job: Job, effort: float, kind: str, layout: Layout, examples: Examples, n_cases: int
 ) -> tuple[Network | None, Verdict]:
     """A choice must beat the plainer one before it by a fair part of their difference's error."""
-    judge, width = _Judge(examples, layout, job.seed, effort), len(layout.names)
+    judge, width = (
+        _Judge(examples, layout, job.seed, effort, forward=kind == RETURNING),
+        len(layout.names),
+    )
     folds: dict[str, list[Network]] = {}
     scores = {"blend": examples.blend_scores * judge.is_judged}
     for name, (source, reading) in _BASELINES[kind].items():
@@ -102,9 +107,14 @@ def chosen_network(
 
 
 class _Judge:
-    """Splits the cases by user into thirds. With plenty, one third is enough to judge on."""
+    """Splits the cases by user into thirds. With plenty, one third is enough to judge on.
 
-    def __init__(self, examples: Examples, layout: Layout, seed: int, effort: float) -> None:
+    `forward` judges on the last period instead, where that and the earlier ones have enough cases.
+    """
+
+    def __init__(
+        self, examples: Examples, layout: Layout, seed: int, effort: float, forward: bool
+    ) -> None:
         # Every case after a cut in time has the same hits of that week, which hidden units would
         # learn by heart from the items' statistics.
         is_timed = any(name.startswith("days") for name in layout.statistics)
@@ -116,6 +126,12 @@ class _Judge:
         self.has_hit = examples.worth.max(1) > 0
         thirds = np.random.default_rng(seed).integers(3, size=owners.max() + 1)[owners]
         self.folds = [thirds == third for third in range(1 if self.has_hit.sum() >= _PLENTY else 3)]
+        if (
+            forward
+            and np.bincount(examples.is_latest[self.has_hit], minlength=2).min()
+            >= _FEWEST_IN_A_PERIOD
+        ):
+            self.folds = [examples.is_latest]
         self.is_judged = np.any(self.folds, axis=0)
 
     def hidden_sizes(self) -> dict[str, int]:
