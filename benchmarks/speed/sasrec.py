@@ -1,8 +1,8 @@
 """Time the default model and RecTools' SASRec to their accuracy on Beauty, on one core each.
 
-    python -m benchmarks.speed.sasrec SPLITS TASKS [--times 22]
+    python -m benchmarks.speed.sasrec SPLITS TASKS [--times 20]
 
-Both follow the papers' protocol. SASRec trains for that many times as long as the default does.
+Both follow the papers' protocol. SASRec trains for that many times as long as the last budget took.
 """
 
 import time
@@ -19,16 +19,19 @@ LOSS = {"loss": "sampled_softmax", "n_negatives": 256, "dropout_rate": 0.2}
 
 def main() -> None:
     arguments = parser(__doc__, "splits", "tasks", threads=False, peers=True)
-    arguments.add_argument("--times", type=float, default=22)
+    arguments.add_argument("--times", type=float, default=20)
+    arguments.add_argument("--budgets", type=int, nargs="+", default=[15, 30, 120])
     args = arguments.parse_args()
     folder, table = args.tasks / "beauty", args.results / "sasrec.csv"
     for _ in range(2):  # loads the kernels
         graphcf.Auto(budget=9).fit(training_set(args.splits, "amazon-electronics"), threads=1)
-    train, started = graphcf.read(folder / "train.csv.gz", in_order=True), time.process_time()
-    model = graphcf.Auto().fit(train, threads=1)
-    seconds = time.process_time() - started
-    row = {"seconds": round(seconds)} | as_in_the_papers(folder, model)
-    record(table, {"model": "auto", "epoch": ""}, row)
+    train = graphcf.read(folder / "train.csv.gz", in_order=True)
+    for budget in args.budgets:
+        started = time.process_time()
+        model = graphcf.Auto(budget=budget).fit(train, threads=1)
+        seconds = time.process_time() - started
+        row = {"seconds": round(seconds)} | as_in_the_papers(folder, model)
+        record(table, {"model": f"auto, budget {budget}", "epoch": ""}, row)
     with peers_on(args.splits, args.environments) as peers:
         asked = {"folder": str(folder.resolve()), "threads": 1, "seconds": args.times * seconds}
         for epoch, row in enumerate(

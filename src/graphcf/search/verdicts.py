@@ -86,7 +86,9 @@ def chosen_network(
     choice = "blend"
     for name, own in scores.items():
         gains = np.bincount(examples.owners, own - scores[choice])
-        if gains.sum() > (name in sizes) * 0.5 * np.sqrt(np.square(gains).sum()):
+        # The error over one period's users leaves out how much periods differ.
+        errors = 2 if judge.is_forward and choice == "blend" else 0.5
+        if gains.sum() > (name in sizes) * errors * np.sqrt(np.square(gains).sum()):
             choice = name
     total, strength = scores[choice].sum(), 0.0
     if sizes and baseline and choice != baseline and kind in _GAIN_KEPT:
@@ -126,11 +128,9 @@ class _Judge:
         self.has_hit = examples.worth.max(1) > 0
         thirds = np.random.default_rng(seed).integers(3, size=owners.max() + 1)[owners]
         self.folds = [thirds == third for third in range(1 if self.has_hit.sum() >= _PLENTY else 3)]
-        if (
-            forward
-            and np.bincount(examples.is_latest[self.has_hit], minlength=2).min()
-            >= _FEWEST_IN_A_PERIOD
-        ):
+        in_periods = np.bincount(examples.is_latest[self.has_hit], minlength=2)
+        self.is_forward = forward and in_periods.min() >= _FEWEST_IN_A_PERIOD
+        if self.is_forward:
             self.folds = [examples.is_latest]
         self.is_judged = np.any(self.folds, axis=0)
 
