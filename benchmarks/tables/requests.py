@@ -33,6 +33,28 @@ def kinds_of_request(results: Path) -> Iterator[Row]:
         yield {"Data": dataset, "Kind": kind, "Cuts": len(rows)} | _beside_baselines(rows)
 
 
+def sasrec(results: Path) -> Iterator[Row]:
+    rows = read_table(results / "sasrec.csv")
+    theirs = [row for row in rows if row["epoch"]]
+    best = sorted(theirs, key=lambda row: float(row["ndcg"]))[-1:]
+    for row in *best, *(row for row in rows if not row["epoch"]):
+        yield {
+            "Model": row["model"] + f", epoch {row['epoch']} of {len(theirs)}" * (row in best),
+            "Recall / NDCG": f"{float(row['recall']):.4f} / {float(row['ndcg']):.4f}",
+            "Processor time": f"{row['seconds']} s",
+        }
+
+
+def events(results: Path) -> Iterator[Row]:
+    for row in read_table(results / "events.csv"):
+        yield {
+            "Events": f"{row['millions']} million",
+            "Time (yardsticks)": f"{row['seconds']} s ({row['yardsticks']})",
+            "Peak memory": f"{float(row['gigabytes']):.1f} GB",
+            "Chose": row["parts"],
+        }
+
+
 def faults(results: Path) -> Iterator[Row]:
     groups = _grouped(results / "faults.csv", "fault")
     for (dataset, fault), rows in groups.items():
@@ -63,4 +85,4 @@ def _beside_baselines(rows: list[Row]) -> Row:
     }
 
 
-TABLES = tasks, carts, kinds_of_request, faults
+TABLES = tasks, carts, kinds_of_request, sasrec, events, faults

@@ -14,7 +14,7 @@ TABLE = re.compile(r"(?s)<!-- settings of (.*?) -->\n.*?<!-- end -->")
 def declared(parent=Settings):
     """The package's classes that declare settings, by name."""
     import_module("graphcf.selection.als")
-    import_module("graphcf.models")
+    import_module("graphcf.models.torch_model")
     found = {}
     for group in parent.__subclasses__():
         if group.__module__.startswith("graphcf.") and group._own_fields:

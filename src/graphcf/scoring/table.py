@@ -84,7 +84,7 @@ def check_table(table: Sparse, rows: int, columns: int) -> None:
         and (indptr.shape, indices.ndim) == ((rows + 1,), 1)
         and (indptr[0], indptr[-1]) == (0, len(indices))
         and (indptr[1:] >= indptr[:-1]).all()
-        and int(indices.view(np.uint32).max(initial=0)) < columns
+        and (not len(indices) or int(indices.view(np.uint32).max()) < columns)
     ):
         raise ValueError("the item table is out of shape or range")
     check_array("item table's values", values, indices.shape)
