@@ -172,7 +172,7 @@ def fitted_networks(
         pooled = Examples(*map(np.concatenate, zip(*examples.pop(kind), strict=True)))
         if np.count_nonzero(pooled.worth.any(1)) >= _FEWEST_HITS:
             network, verdicts[kind] = chosen_network(
-                job, plan.effort, kind, layout, pooled, counts[kind]
+                job, plan.effort, kind, layout, pooled, counts[kind], repeats
             )
             networks |= {kind: network} if network else {}
     # Only after a cut in time are there cases of a known user's fresh events.

@@ -60,7 +60,13 @@ class Examples(NamedTuple):
 
 
 def chosen_network(
-    job: Job, effort: float, kind: str, layout: Layout, examples: Examples, n_cases: int
+    job: Job,
+    effort: float,
+    kind: str,
+    layout: Layout,
+    examples: Examples,
+    n_cases: int,
+    repeats: bool,
 ) -> tuple[Network | None, Verdict]:
     """A choice must beat the plainer one before it by a fair part of their difference's error."""
     judge, width = (
@@ -86,8 +92,8 @@ def chosen_network(
     choice = "blend"
     for name, own in scores.items():
         gains = np.bincount(examples.owners, own - scores[choice])
-        # The error over one period's users leaves out how much periods differ.
-        errors = 2 if judge.is_forward and choice == "blend" else 0.5
+        # The error over one period's users leaves out how fashions change. Habits change less.
+        errors = 2 if judge.is_forward and choice == "blend" and not repeats else 0.5
         if gains.sum() > (name in sizes) * errors * np.sqrt(np.square(gains).sum()):
             choice = name
     total, strength = scores[choice].sum(), 0.0
