@@ -106,6 +106,13 @@ def test_the_ranker_shrinks_to_the_time_that_is_left(monkeypatch):
     assert plans[2] == plans[1] and same(again, model)
 
 
+def test_seconds_that_are_kept_back_are_the_rankers_alone(budget_clock):
+    budget = Budget.planned(100, 1, 1)
+    budget.keep_back(0.5)
+    budget_clock.monotonic = lambda: 1e12 + 60
+    assert not budget.allows(0) and budget.work_in_time() > 0.4 * budget.total
+
+
 def test_a_refit_that_meets_its_deadline_records_where_it_stopped(monkeypatch):
     monkeypatch.setattr("graphcf.search.budget.Budget.deadline", lambda *_: 0)
     with pytest.warns(UserWarning, match="The clock cut the plan short"):

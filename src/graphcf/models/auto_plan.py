@@ -22,6 +22,7 @@ _PAIRS_FOR_ALL = 900_000  # smaller logs get a part of the budget: they would ga
 _LEAST_PART = 0.09
 # Shares of the whole plan.
 _RANKER_SHARES, _MOST_FOR_RANKER = (0.12, 0.4), 0.6
+_RANKER_SECONDS = 0.5
 _TABLE_SHARE = 0.25
 _FILTER_TUNING_SHARE = 0.12
 # Shares of what the filter leaves. The main run is made twice: for validation, and for good.
@@ -53,6 +54,8 @@ class Plan:
         ranker_share = min(max(1 - share, least), _MOST_FOR_RANKER)
         self.for_ranker = Budget.planned(seconds, ranker_share, job.backend.threads).total
         self.budget = Budget.planned(seconds, share, job.backend.threads)
+        # On a slow machine the blend gives way first, since it gains less from its time.
+        self.budget.keep_back(_RANKER_SECONDS * with_ranker * says_more(job.train))
         self.budget.left -= 200 * self._shape.pairs  # splitting, and the baselines
         self.left_out: list[str] = []
         """The models that there was no time or memory for."""

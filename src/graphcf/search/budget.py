@@ -21,7 +21,7 @@ class Budget:
         self.seconds, self._started = seconds or math.inf, time.monotonic()
         self.total = self.left = math.inf
         self._pace = self._prior_seconds = self._prior_work = self._owed = self._largest = 0.0
-        self.cut_short = False
+        self.cut_short, self._kept_seconds = False, 0.0
 
     @classmethod
     def planned(cls, seconds: float, share: float, threads: int) -> "Budget":
@@ -42,6 +42,11 @@ class Budget:
         in_time = time.monotonic() - self._started + expected <= self.seconds
         self.cut_short |= not in_time
         return in_time
+
+    def keep_back(self, share: float) -> None:
+        """Keep that share of the seconds for `work_in_time` alone."""
+        self._kept_seconds = share * self.seconds
+        self.seconds -= self._kept_seconds
 
     def set_aside(self, work: float) -> None:
         """For what must still be done at the end."""
@@ -74,4 +79,5 @@ class Budget:
 
     def work_in_time(self) -> float:
         """How much more can be done by the deadline, if nothing is owed."""
-        return (self.deadline() - time.monotonic()) / self._pace if self._pace else math.inf
+        seconds = self.deadline() + self._kept_seconds - time.monotonic()
+        return seconds / self._pace if self._pace else math.inf
