@@ -54,8 +54,10 @@ class Plan:
         ranker_share = min(max(1 - share, least), _MOST_FOR_RANKER)
         self.for_ranker = Budget.planned(seconds, ranker_share, job.backend.threads).total
         self.budget = Budget.planned(seconds, share, job.backend.threads)
-        # On a slow machine the blend gives way first, since it gains less from its time.
-        self.budget.keep_back(_RANKER_SECONDS * with_ranker * says_more(job.train))
+        # On a slow machine the blend gives way first, since it gains less from its time. A small
+        # blend is late only from loading kernels, and is better finished.
+        kept = min(_RANKER_SECONDS, 2 * share)
+        self.budget.keep_back(kept * with_ranker * says_more(job.train))
         self.budget.left -= 200 * self._shape.pairs  # splitting, and the baselines
         self.left_out: list[str] = []
         """The models that there was no time or memory for."""
