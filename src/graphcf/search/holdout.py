@@ -70,9 +70,11 @@ def cuts_in_time(job: Job, held_out: HeldOut, count: int) -> list[HeldOut]:
     From one alone it would learn that period's fashions. A log with times is cut by them even where
     nobody returns, since a visit is still a history.
     """
+    if not span_in_days(job.train):
+        return [held_out]
     cuts, repeats = [held_out] * bool(held_out.days), held_out.evaluator.repeats
     with suppress(DataError):
-        while len(cuts) < count and span_in_days(job.train):
+        while len(cuts) < count:
             data = cuts[0].train if cuts else _without_strays(job.train)
             share = HELD_OUT_SHARE / (1 - HELD_OUT_SHARE * len(cuts))
             train, test = data.split("time", test_share=share)

@@ -69,10 +69,8 @@ def chosen_network(
     repeats: bool,
 ) -> tuple[Network | None, Verdict]:
     """A choice must beat the plainer one before it by a fair part of their difference's error."""
-    judge, width = (
-        _Judge(examples, layout, job.seed, effort, forward=kind == RETURNING),
-        len(layout.names),
-    )
+    judge = _Judge(examples, layout, job.seed, effort, forward=kind == RETURNING)
+    width = len(layout.names)
     folds: dict[str, list[Network]] = {}
     scores = {"blend": examples.blend_scores * judge.is_judged}
     for name, (source, reading) in _BASELINES[kind].items():
