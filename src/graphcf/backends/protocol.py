@@ -22,7 +22,8 @@ class Sparse(NamedTuple):
     values: Array
 
     def with_values(self, values: Array) -> "Sparse":
-        return self._replace(values=values)
+        # PyTorch 2.11 compiles `_replace` into an empty tuple.
+        return type(self)(self.indptr, self.indices, values)
 
     @property
     def row_sizes(self) -> Array:

@@ -52,9 +52,9 @@ class TorchDevice:
         self._kernels = _triton_kernels() if self.place.type == "cuda" else None
         self.padded_share = 0.125 if self._kernels else 0.0
         self._gaps = WeakTensorKeyDictionary()
-        # torch warns once that CSR is in beta, which a user can do nothing about.
+        # torch warns once that CSR is in beta and unchecked, which a user can do nothing about.
         with warnings.catch_warnings(action="ignore"):
-            self.zeros(1, 1).to_sparse_csr()
+            torch.sparse_csr_tensor([0, 1], [0], [1.0], device="cpu")
 
     def free_memory(self) -> int | None:
         if self.place.type != "cuda":
