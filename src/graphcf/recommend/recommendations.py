@@ -145,10 +145,10 @@ class Recommendations(Rows[Row]):
         count, k = top.shape
         if not top.size or (top.item(-1) if count == 1 else top[:, -1].min()) >= 0:  # all are full
             items, scores, sizes = top.ravel(), scores.ravel(), [k] * count
-            processes = np.arange(1, k + 1) if count == 1 else np.tile(np.arange(1, k + 1), count)
+            ranks = np.arange(1, k + 1) if count == 1 else np.tile(np.arange(1, k + 1), count)
         else:
             row, position = (filled := top >= 0).nonzero()
-            items, scores, processes = top[filled], scores[filled], position + 1
+            items, scores, ranks = top[filled], scores[filled], position + 1
             sizes = np.bincount(row, minlength=count).tolist()
         who, kinds = [], []
         for user, source, size in zip(users, sources, sizes, strict=True):
@@ -157,7 +157,7 @@ class Recommendations(Rows[Row]):
         columns = {
             "user": who,
             "item": data.all_items.decode(items),
-            "rank": processes,
+            "rank": ranks,
             "score": scores,
             "source": kinds,
         }
