@@ -100,7 +100,7 @@ def test_the_demo_opens_the_explorer(tmp_path):
     browser = tmp_path / "browser"
     browser.write_text('#!/bin/sh\necho "$1" > opening && mv opening opened\n')
     browser.chmod(0o700)
-    smaller = "import graphcf.io.synthetic as s; s.shop_log.__defaults__ = 20, 0"
+    smaller = "import graphcf.io.synthetic as s; s.shop_events.__defaults__ = 60, 0"
     options = {"prelude": smaller, "environment": {"BROWSER": str(browser)}}
     with Server(tmp_path, "demo", "--serve", "--threads", "1", **options) as server:
         eventually((tmp_path / "opened").exists)

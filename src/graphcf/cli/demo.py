@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,46 +17,121 @@ from graphcf.cli.serve import LOOPBACK
 if TYPE_CHECKING:
     from graphcf import Interactions, Recommender
 
-_K = 10
-_METRICS = (f"recall@{_K}", f"ndcg@{_K}", f"hit_rate@{_K}", f"coverage@{_K}")
-_HISTORY_LENGTH = 10
+_K, _SHOWN = 10, 3
+_METRICS = f"recall@{_K}", f"ndcg@{_K}"
+# Fixed and short: a search follows the clock, which a first run spends on compiling.
+_SHORT_RUN: dict[str, Any] = {"dim": 32, "epochs": 15, "stop_at": 1}
+_RANKER_BUDGET = 2  # plans the least work that gives a ranker, on one thread too
+_CART = "Copper Teapot", "Copper Tea Caddy"
+_NEW_PRODUCT = {
+    "product_id": "P900",
+    "product_name": "Nordic Dog Coat",
+    "aisle": "Pets",
+    "range": "Nordic",
+}
 
 
 @click.command("demo")
 @click.option("--save-log", type=FILE, metavar="FILE", help="Also keep the log, to practise on.")
-@click.option("--serve", is_flag=True, help="Then open the best model in the explorer page.")
+@click.option("--serve", is_flag=True, help="Then open the last model in the explorer page.")
 @threads_option
 def command(save_log: Path | None, serve: bool, threads: int | None) -> None:
-    """Train and compare the models on a made-up shop.
+    """Train models on a made-up shop, and show lists for a customer, a cart and a new product.
 
     It needs no data and no network.
     """
-    from graphcf import NGCF, LightGCN, Popular, UltraGCN, evaluate
-    from graphcf.core.text import format_table
+    from graphcf import read, update
+    from graphcf.io.synthetic import shop_catalog, shop_events
+    from graphcf.io.writing import write_rows
 
     if serve:
         import_module("graphcf.server")  # a missing extra is reported before any training
-    data = _shop(save_log)
-    train, test = data.split()
+    log, catalog = shop_events(), shop_catalog()
+    if save_log is not None:
+        write_rows([log], save_log)
+    with _as_file(log) as path:
+        data = read(path)
+    views = log["event"].count("view")
     click.echo(
-        f"A synthetic shop: {len(data.users):,} made-up customers and {len(data.items):,} products."
-        "\nThe models learn from the earlier orders, and are tested on the last fifth.\n"
+        f"A synthetic shop: {len(data.users):,} customers, {len(data.items):,} products, "
+        f"{len(log['event']) - views:,} purchases and {views:,} views."
     )
-    models, seconds = {}, []
-    for kind in (Popular, NGCF, LightGCN, UltraGCN):
-        click.echo(f"Training {kind.__name__}...", err=True)
-        started = time.perf_counter()
-        models[kind.__name__] = kind().fit(train, threads=threads)
-        seconds.append(f"{time.perf_counter() - started:4.1f} s")
-    results = {name: evaluate(model, test, _K, threads=threads) for name, model in models.items()}
-    columns = {metric: [result[metric] for result in results.values()] for metric in _METRICS}
-    click.echo("\n" + format_table({"model": list(models), **columns, "fit": seconds}))
+    model = _compare(data, threads)
+    _show_customer(model)
 
-    best = max(results, key=lambda name: results[name][f"ndcg@{_K}"])
-    _show_customer(models[best], best)
+    ids = dict(zip(catalog["product_name"], catalog["product_id"], strict=True))
+    click.echo(f"\nA visitor's cart holds {' and '.join(_CART)}. With these go:")
+    _show_list(model, None, cart=[ids[name] for name in _CART])
+
+    with _as_file({name: [*catalog[name], cell] for name, cell in _NEW_PRODUCT.items()}) as path:
+        model = update(model, catalog=path, threads=threads)
+    _show_new_product(model)
     click.echo("\nOn your own data: graphcf train orders.csv --out shop.graphcf")
     if serve:
-        _explore(models[best])
+        _explore(model)
+
+
+@contextmanager
+def _as_file(columns: dict[str, list[Any]]) -> Iterator[Path]:
+    """So that the demo takes the same path as a real log."""
+    from graphcf.core.scratch import scratch_folder
+    from graphcf.io.writing import write_rows
+
+    with scratch_folder() as folder:
+        write_rows([columns], path := folder / "shop.csv")
+        yield path
+
+
+def _compare(data: Interactions, threads: int | None) -> Recommender:
+    """Prints each model's accuracy, and returns the one with the ranker."""
+    from graphcf import NGCF, Auto, LightGCN, Popular, UltraGCN, evaluate
+    from graphcf.core.text import format_table
+
+    click.echo("Each model trains briefly, and is tested on the purchases of the last fifth.\n")
+    blend = [{"model": "lightgcn", **_SHORT_RUN}]
+    models = {
+        "Popular": Popular(),
+        **{kind.__name__: kind(**_SHORT_RUN) for kind in (NGCF, LightGCN, UltraGCN)},
+        "LightGCN + ranker": Auto(parts=blend, ranker=True, budget=_RANKER_BUDGET),
+    }
+    (train, test), results, seconds = data.split(), [], []
+    for untrained in models.values():
+        started = time.perf_counter()
+        model = untrained.fit(train, threads=threads)
+        seconds.append(f"{time.perf_counter() - started:4.1f} s")
+        results.append(evaluate(model, test, _K, threads=threads))
+    columns = {metric: [result[metric] for result in results] for metric in _METRICS}
+    click.echo(format_table({"model": list(models), **columns, "fit": seconds}))
+    click.echo("\nThe ranker also learns from views, order and baskets. The lists below use it.")
+    return model
+
+
+def _show_customer(model: Recommender) -> None:
+    """The one who made the latest view."""
+    data = model.data
+    assert data.catalog and data.log is not None and data.log.types is not None
+    users, items, types = data.log.users, data.log.items, data.log.types
+    user = users[types == data.type_names.index("view")][-1]
+    (customer,), latest = data.users.decode([user]), (users == user).nonzero()[0][-_SHOWN:]
+    click.echo(f"\nThe latest events of customer {customer}:")
+    for kind, name in zip(types[latest], data.catalog.names(items[latest]), strict=True):
+        click.echo(f"  {data.type_names[kind]:8}  {name}")
+    click.echo("Their list, and the main reason for each item:")
+    _show_list(model, customer)
+
+
+def _show_list(model: Recommender, user: Any, **request: Any) -> None:
+    for row in model.recommend(user, _SHOWN, **request):
+        reasons = model.explain(user, row.item, **request).reasons
+        click.echo(f"  {row.rank}. {row.name:27} {reasons[0].text if reasons else ''}".rstrip())
+
+
+def _show_new_product(model: Recommender) -> None:
+    item, name = _NEW_PRODUCT["product_id"], _NEW_PRODUCT["product_name"]
+    similar, audience = model.similar_items(item, _SHOWN), model.audience(item, _SHOWN)
+    click.echo(f"\n{name} is new in the catalogue, and nobody has seen it yet.")
+    click.echo(f"  Most like it:  {', '.join(similar['name'])}")
+    click.echo(f"  Whom to tell:  {', '.join(audience['id'])}")
 
 
 def _explore(model: Recommender) -> None:
@@ -63,36 +140,3 @@ def _explore(model: Recommender) -> None:
 
     with running.listen(LOOPBACK, 0, Access()) as listener:
         running.serve(model, listener, Access(), open_page=True)
-
-
-def _shop(save_log: Path | None) -> Interactions:
-    """Through a file, so that the demo takes the same path as a real log."""
-    from graphcf import read
-    from graphcf.core.scratch import scratch_folder
-    from graphcf.io.synthetic import shop_log
-    from graphcf.io.writing import write_rows
-
-    log = shop_log()
-    if save_log is not None:
-        write_rows([log], save_log)
-    with scratch_folder() as folder:
-        path = folder / "orders.csv"
-        write_rows([log], path)
-        return read(path)
-
-
-def _show_customer(model: Recommender, name: str) -> None:
-    """The first customer whose history is about as long as a list."""
-    from graphcf.core.text import format_table
-
-    data = model.data
-    indptr = data.pairs.indptr
-    user = int(abs(indptr[1:] - indptr[:-1] - _HISTORY_LENGTH).argmin())
-    bought = data.pairs.indices[indptr[user] : indptr[user + 1]]
-    (customer,) = data.users.decode([user])
-    assert data.catalog is not None
-    click.echo(f"\nCustomer {customer} has bought:\n")
-    click.echo(
-        format_table({"item": data.items.decode(bought), "name": data.catalog.names(bought)})
-    )
-    click.echo(f"\n{name} recommends:\n\n{model.recommend(customer, _K)}")
