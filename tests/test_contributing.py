@@ -1,11 +1,11 @@
-"""A loss, a model and a signal, added from outside the package as docs/contributing.md shows."""
+"""A loss, a model and a signal, added from outside the package as examples/ shows."""
 
 import inspect
+import runpy
 
-import numpy as np
 import pytest
-from block_data import blocks, from_matrix, shop
-from manual import blocks as code_blocks
+from block_data import blocks, shop
+from manual import ROOT
 
 import graphcf
 from graphcf.backends import open_backend
@@ -40,13 +40,10 @@ class Scaled(LearnedModel):
 
 
 @pytest.fixture(autouse=True)
-def page():
+def additions():
     register(Scaled)
-    names = {"train": from_matrix(np.tril(np.ones((9, 9))))}
-    for language, code in code_blocks("docs/contributing.md"):
-        if language == "python":
-            exec(code, names)
-    return names
+    for example in "own_loss.py", "own_model.py":
+        runpy.run_path(str(ROOT / "examples" / example))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
     python -m benchmarks.accuracy.tasks SPLITS TASKS LOGS [--only beauty]
 
-TASKS has the folders beauty, toys, taobao and tafeng, as docs/requests.md describes.
+TASKS has the folders beauty, toys, taobao and tafeng, as docs/results.md describes.
 """
 
 import time

@@ -1,4 +1,4 @@
-"""The tables of docs/auto.md, docs/lists.md, docs/ann.md and docs/server.md."""
+"""Tables of docs/results.md: the default model, requests, updates, rules and the index."""
 
 from collections.abc import Iterator
 from itertools import groupby

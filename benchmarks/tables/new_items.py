@@ -1,4 +1,4 @@
-"""The tables of docs/new-items.md."""
+"""Tables of docs/results.md: new items."""
 
 from collections.abc import Iterator
 from pathlib import Path

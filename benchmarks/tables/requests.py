@@ -1,4 +1,4 @@
-"""The tables of docs/requests.md, and that of faults in docs/data.md."""
+"""Tables of docs/results.md: tasks, kinds of request, large logs and faults."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from statistics import mean
 
 from benchmarks.accuracy.published import TASKS
 from benchmarks.common import Row, read_table
+from graphcf.core.text import counted
 
 _NOT_BASELINES = "dataset", "kind", "cut", "cases", "auto"
 
@@ -29,8 +30,15 @@ def carts(results: Path) -> Iterator[Row]:
 
 
 def kinds_of_request(results: Path) -> Iterator[Row]:
-    for (dataset, kind), rows in _grouped(results / "kinds_of_request.csv", "kind").items():
-        yield {"Data": dataset, "Kind": kind, "Cuts": len(rows)} | _beside_baselines(rows)
+    groups = _grouped(results / "kinds_of_request.csv", "kind")
+    titles = {data: f"{data}, {counted(len(rows), 'cut')}" for (data, _), rows in groups.items()}
+    for kind in dict.fromkeys(kind for _, kind in groups):
+        yield {"Kind": kind} | {
+            title: "{auto} ({Gain})".format(**_beside_baselines(rows))
+            if (rows := groups.get((data, kind)))
+            else ""
+            for data, title in titles.items()
+        }
 
 
 def sasrec(results: Path) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The tables of docs/scaling.md, and the replay of docs/operations.md."""
+"""Tables of docs/results.md: large graphs, several processes and the replay."""
 
 import statistics
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The tables of docs/timings.md. Each cell is the slowest model's time."""
+"""Tables of docs/results.md: every call, command and route. Each time is the slowest model's."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,33 +6,38 @@ from pathlib import Path
 from benchmarks.common import Row, read_table
 from benchmarks.tables.cells import duration
 
-
-def python_calls(results: Path) -> Iterator[Row]:
-    return _slowest(results, "Python", "work", "size")
+_INTERFACES = "Python", "Command", "HTTP"
 
 
-def command_lines(results: Path) -> Iterator[Row]:
-    return _slowest(results, "Command", "work", "size")
-
-
-def routes(results: Path) -> Iterator[Row]:
-    return _slowest(results, "HTTP", "work", "size")
+def everything(results: Path) -> Iterator[Row]:
+    rows = [r for r in read_table(results / "everything.csv") if r["interface"] in _INTERFACES]
+    for work, own in _grouped(rows, "work").items():
+        cells = dict.fromkeys(_INTERFACES, "")
+        for interface, runs in _grouped(own, "interface").items():
+            cells[interface] = " / ".join(map(_slowest, _grouped(runs, "size").values()))
+        yield {"": work} | cells | {"Peak": _peak(own)}
 
 
 def shapes(results: Path) -> Iterator[Row]:
-    return _slowest(results, "Shapes", "size", "work")
+    rows = [row for row in read_table(results / "everything.csv") if row["interface"] == "Shapes"]
+    for shape, own in _grouped(rows, "size").items():
+        cells = {work.capitalize(): _slowest(runs) for work, runs in _grouped(own, "work").items()}
+        yield {"": shape} | cells | {"Peak": _peak(own)}
 
 
-TABLES = python_calls, command_lines, routes, shapes
+TABLES = everything, shapes
 
 
-def _slowest(results: Path, interface: str, down: str, across: str) -> Iterator[Row]:
-    rows = [row for row in read_table(results / "everything.csv") if row["interface"] == interface]
-    for label in dict.fromkeys(row[down] for row in rows):
-        own, cells = [row for row in rows if row[down] == label], {"": label}
-        for column in dict.fromkeys(row[across] for row in own):
-            runs = (row for row in own if row[across] == column)
-            worst = max(runs, key=lambda row: float(row["seconds"]))
-            model = worst["model"] and f" ({worst['model']})"
-            cells[column.capitalize()] = duration(float(worst["seconds"])) + model
-        yield cells | {"Peak": f"{max(float(row['gigabytes']) for row in own):.2f} GB"}
+def _grouped(rows: list[Row], column: str) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row[column], []).append(row)
+    return groups
+
+
+def _slowest(runs: list[Row]) -> str:
+    return duration(max(float(run["seconds"]) for run in runs))
+
+
+def _peak(runs: list[Row]) -> str:
+    return f"{max(float(run['gigabytes']) for run in runs):.2f} GB"

@@ -12,7 +12,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from click.testing import CliRunner
-from manual import blocks
+from manual import ROOT, blocks
 from servers import Server, eventually
 
 import graphcf
@@ -111,9 +111,9 @@ def test_recalls_and_erasures_outlast_a_training_and_a_rollback(database, tmp_pa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DATABASE", os.environ["GRAPHCF_TEST_POSTGRES"])
     monkeypatch.setenv("PGOPTIONS", "-c search_path=graphcf_page")
+    shutil.copy(ROOT / "examples" / "shop.sh", tmp_path)
     with ExitStack() as stack:
         operator = Operator(stack)
-        operator.next_block()  # the script
         operator.next_block()  # going live
         assert '"source":"model"' in operator.next_block()
         assert operator.served() == (True, True, False)
