@@ -143,8 +143,8 @@ def test_the_tutorial_leads_from_an_empty_folder_to_a_served_model(follow, cli):
     assert Path("orders.csv").read_text().startswith(log)
     assert cli("inspect orders.csv").stderr.startswith(report)
     lists = [re.findall(r"P\d+", text) for text in printed if text.startswith("user,item,")]
-    known, basket, _, newcomer = (text for text in printed if text.startswith("{"))
-    assert [re.findall(r"P\d+(?=\",\"score)", text) for text in (known, basket)] == lists
+    known, cart, _, newcomer = (text for text in printed if text.startswith("{"))
+    assert [re.findall(r"P\d+(?=\",\"score)", text) for text in (known, cart)] == lists
     assert [len(items) for items in lists] == [3, 3]
-    assert '"source":"history"' in basket
+    assert '"source":"history"' in cart
     assert '"source":"model"' in newcomer
