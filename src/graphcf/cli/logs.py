@@ -48,7 +48,7 @@ def inspect_command(
 def _lines(summary: dict[str, Any]) -> list[str]:
     lines = [f"{key:<9}{summary[key]:,}" for key in ("rows", "users", "items", "pairs")]
     lines.append(f"density  {100 * summary['density']:.3g}%")
-    lines.append(f"repeats  {summary['repeat_share']:.1%} of the kept rows")
+    lines.append(f"repeats  {summary['repeat_share']:.1%} of the events to predict")
     if summary["first_time"]:
         lines.append(f"times    {summary['first_time']} to {summary['last_time']} UTC")
     if summary["events"]:

@@ -15,7 +15,6 @@ MANY_REPEATS = 0.1
 def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     pairs, report = data.pairs, data.report
-    repeats = 0 if pairs.repeats is None else int(pairs.repeats.sum())
     item_degrees = pairs.item_degrees()
     popular = np.argsort(-item_degrees, kind="stable")[:top]
     rows = [
@@ -35,7 +34,7 @@ def summarize(data: Interactions, top: int = 10) -> dict[str, Any]:
         "items": pairs.n_items,
         "pairs": len(pairs),
         "density": len(pairs) / max(pairs.n_users * pairs.n_items, 1),
-        "repeat_share": repeats / max(repeats + len(pairs), 1),
+        "repeat_share": repeat_share(data),
         "first_time": format_time(times.min()) if len(times) else None,
         "last_time": format_time(times.max()) if len(times) else None,
         "columns": report.columns,
