@@ -31,8 +31,8 @@ from graphcf.core.processes import LostProcessError
     "--model",
     "name",
     metavar="NAME",
-    help="auto, ngcf, lightgcn, ultragcn, mf, filter, popular, recent or buy-again.  "
-    "[default: auto]",
+    help="auto, ngcf, lightgcn, ultragcn, mf, filter, cosine, rp3beta, ease, popular, recent or "
+    "buy-again.  [default: auto]",
 )
 @click.option(
     "--budget", type=float, metavar="SECONDS", help="The time that auto may take.  [default: 120]"
