@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -85,7 +84,6 @@ def _as_file(columns: dict[str, list[Any]]) -> Iterator[Path]:
 def _compare(data: Interactions, threads: int | None) -> Recommender:
     """Prints each model's accuracy, and returns the one with the ranker."""
     from graphcf import NGCF, Auto, LightGCN, Popular, UltraGCN, evaluate
-    from graphcf.core.text import format_table
 
     click.echo("Each model trains briefly, and is tested on the purchases of the last fifth.\n")
     blend = [{"model": "lightgcn", **_SHORT_RUN}]
@@ -94,14 +92,12 @@ def _compare(data: Interactions, threads: int | None) -> Recommender:
         **{kind.__name__: kind(**_SHORT_RUN) for kind in (NGCF, LightGCN, UltraGCN)},
         "LightGCN + ranker": Auto(parts=blend, ranker=True, budget=_RANKER_BUDGET),
     }
-    (train, test), results, seconds = data.split(), [], []
-    for untrained in models.values():
-        started = time.perf_counter()
+    (train, test), row = data.split(), "{:17}  {:>9}  {:>7}".format
+    click.echo(row("model", *_METRICS))
+    for name, untrained in models.items():  # a row at a time, since a first run waits for kernels
         model = untrained.fit(train, threads=threads)
-        seconds.append(f"{time.perf_counter() - started:4.1f} s")
-        results.append(evaluate(model, test, _K, threads=threads))
-    columns = {metric: [result[metric] for result in results] for metric in _METRICS}
-    click.echo(format_table({"model": list(models), **columns, "fit": seconds}))
+        result = evaluate(model, test, _K, threads=threads)
+        click.echo(row(name, *(f"{result[metric]:.3f}" for metric in _METRICS)))
     click.echo("\nThe ranker also learns from views, order and baskets. The lists below use it.")
     return model
 
