@@ -1,5 +1,5 @@
 # Sourced by .ci/run: a throwaway PostgreSQL server on loopback, stopped when the shell exits.
-# Exports GRAPHCF_TEST_POSTGRES, the URL that tests/data/test_databases.py uses.
+# Exports GRAPHCF_TEST_POSTGRES, the URL that tests/io/test_databases.py uses.
 
 source "$(dirname "${BASH_SOURCE[0]}")/debian.sh"
 compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_package postgresql

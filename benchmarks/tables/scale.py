@@ -43,27 +43,15 @@ def growth(results: Path) -> Iterator[Row]:
         )
 
 
-def rank_memory(results: Path) -> Iterator[Row]:
-    for model, rows in _by_model(results / "ranks.csv", "ranks"):
-        yield {"Model": model} | {
-            f"{row['ranks']} rank{'s' * (row['ranks'] != '1')}": f"{float(row['largest']):.2f} GB"
-            for row in rows
-        }
-
-
-def two_ranks(results: Path) -> Iterator[Row]:
+def ranks(results: Path) -> Iterator[Row]:
     presets = [row for row in read_table(results / "accuracy.csv") if row["study"] == "presets"]
-    for row in read_table(results / "two_ranks.csv"):
-        own = (
-            run for run in presets if (run["model"], run["dataset"]) == (row["model"], "gowalla")
-        )
-        ours, alone = float(row[RECALL]), statistics.mean(float(run[RECALL]) for run in own)
-        yield {
-            "Model": title(row["model"]),
-            "Two ranks": f"{ours:.4f}",
-            "One process": f"{alone:.4f}",
-            "Gap": f"{ours / alone - 1:+.1%}",
-        }
+    sharded = {row["model"]: float(row[RECALL]) for row in read_table(results / "two_ranks.csv")}
+    for model, rows in _by_model(results / "ranks.csv", "ranks"):
+        name = rows[0]["model"]
+        own = (run for run in presets if (run["model"], run["dataset"]) == (name, "gowalla"))
+        gap = sharded[name] / statistics.mean(float(run[RECALL]) for run in own) - 1
+        peaks = {f"Peak on {row['ranks']}": f"{float(row['largest']):.2f} GB" for row in rows}
+        yield {"Model": model} | peaks | {"Recall@20 on 2": f"{sharded[name]:.4f} ({gap:+.1%})"}
 
 
 def replay(results: Path) -> Iterator[Row]:
@@ -87,7 +75,7 @@ def replay(results: Path) -> Iterator[Row]:
         }
 
 
-TABLES = largest, growth, rank_memory, two_ranks, replay
+TABLES = largest, growth, ranks, replay
 
 
 def _by_model(path: Path, order: str) -> Iterator[tuple[str, list[Row]]]:

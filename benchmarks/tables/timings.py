@@ -11,6 +11,7 @@ _INTERFACES = "Python", "Command", "HTTP"
 
 def everything(results: Path) -> Iterator[Row]:
     rows = [r for r in read_table(results / "everything.csv") if r["interface"] in _INTERFACES]
+    rows = [r | {"work": "other routes"} if r["work"].startswith("/") else r for r in rows]
     for work, own in _grouped(rows, "work").items():
         cells = dict.fromkeys(_INTERFACES, "")
         for interface, runs in _grouped(own, "interface").items():
