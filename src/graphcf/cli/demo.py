@@ -20,7 +20,7 @@ _K, _SHOWN = 10, 3
 _METRICS = f"recall@{_K}", f"ndcg@{_K}"
 # Fixed and short: a search follows the clock, which a first run spends on compiling.
 _SHORT_RUN: dict[str, Any] = {"dim": 32, "epochs": 15, "stop_at": 1}
-_RANKER_BUDGET = 2  # plans the least work that gives a ranker, on one thread too
+_RANKER_BUDGET = 1.2  # plans the least work that gives a ranker, on one thread too
 _CART = "Copper Teapot", "Copper Tea Caddy"
 _NEW_PRODUCT = {
     "product_id": "P900",
