@@ -83,11 +83,18 @@ def measure(graph: Graph) -> Iterator[Row]:
     yield computing(
         "NGCF layer, backward", lambda: ngcf_layer_backward(*backward), n_items * 4 * WIDTH
     )
-    softmax = backend, batch, items[:2048], decay[:8192], decay[:2048]
+    softmax = (
+        backend,
+        batch,
+        items[:2048],
+        decay[:8192, None],
+        decay[:2048, None],
+        np.array([0, 8192]),
+    )
     yield computing(
         "Softmax over shared negatives", lambda: shared_logsumexp(*softmax), 3 * 8192 * 2048
     )
-    ultragcn = backend, batch[:2048], items[:4096], ones[:2048], ones[:4096]
+    ultragcn = backend, batch[:2048], items[:4096], ones[:2048], ones[:4096], np.array([0, 2048])
     yield computing(
         "UltraGCN's shared negatives", lambda: shared_softplus(*ultragcn), 3 * 2048 * 4096
     )

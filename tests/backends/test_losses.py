@@ -63,39 +63,53 @@ def test_an_extreme_bpr_margin_does_not_overflow(either, margin):
 def test_a_nan_score_reaches_every_loss(either, draw):
     """The loop stops on a non-finite loss, so no kernel may swallow one."""
     scores, ones = np.full((1, 2), np.nan, np.float32), np.ones((1, 2), np.float32)
+    cuts = np.array([0, 1])
     with np.errstate(invalid="ignore"):
         losses = (
             weighted_softplus(either, scores[0], ones[0], 1)[0],
             ranking_softplus(either, scores, ones, ones)[0],
-            shared_softplus(either, scores, ones, ones, ones)[0],
-            shared_logsumexp(either, scores, ones, draw.positive(1), draw.positive(1))[0],
+            shared_softplus(either, scores, ones, ones, ones, cuts)[0],
+            shared_logsumexp(either, scores, ones, draw.positive(1, 1), draw.positive(1, 1), cuts)[
+                0
+            ],
         )
     assert np.isnan(losses).all()
 
 
-def test_shared_softplus(either, draw, width):
-    for n_users, n_items in USERS_AND_ITEMS:
-        users, items = draw.normal(n_users, width, scale=0.4), draw.normal(n_items, width)
-        by_user, by_item = draw.positive(n_users, 2), draw.positive(n_items, 2)
-        scores, weights = users.astype(float) @ items.T, by_user @ by_item.T
+def in_sets(draw, n_users, n_items, sets):
+    """Cuts, of which some may leave a set no users; and which user has which item."""
+    cuts = np.sort([0, *draw.rng.integers(n_users + 1, size=sets - 1), n_users])
+    return cuts, np.arange(sets).repeat(np.diff(cuts))[:, None] == np.arange(sets).repeat(n_items)
+
+
+@pytest.mark.parametrize("sets", [1, 5])
+def test_shared_softplus(either, draw, width, sets):
+    for n_users, size in USERS_AND_ITEMS:
+        users, items = draw.normal(n_users, width, scale=0.4), draw.normal(sets * size, width)
+        by_user, by_item = draw.positive(n_users, 2), draw.positive(len(items), 2)
+        cuts, shares = in_sets(draw, n_users, size, sets)
+        scores, weights = users.astype(float) @ items.T, by_user @ by_item.T * shares
         slopes = weights * expit(scores)
         expected = (weights * softplus(scores)).sum(), slopes @ items, slopes.T @ users
-        assert_all_close(shared_softplus(either, users, items, by_user, by_item), expected)
+        assert_all_close(shared_softplus(either, users, items, by_user, by_item, cuts), expected)
 
 
-def assert_logsumexp_matches(backend, draw, users, items):
-    by_user, by_item = draw.positive(len(users)), draw.positive(len(items))
-    logits = users.astype(float) @ items.T + np.log(by_item.astype(float))
+def assert_logsumexp_matches(backend, draw, users, items, sets=1):
+    by_user, by_item = draw.positive(len(users), 1), draw.positive(len(items), 1)
+    cuts, shares = in_sets(draw, len(users), len(items) // sets, sets)
+    logits = users.astype(float) @ items.T + np.log(by_item.T.astype(float))
+    logits[~shares] = -np.inf
     sums = logsumexp(logits, axis=1)
-    slopes = by_user[:, None] * np.exp(logits - sums[:, None])
-    expected = by_user @ sums, slopes @ items, slopes.T @ users
-    assert_all_close(shared_logsumexp(backend, users, items, by_user, by_item), expected)
+    slopes = by_user * np.exp(logits - sums[:, None])
+    expected = by_user[:, 0] @ sums, slopes @ items, slopes.T @ users
+    assert_all_close(shared_logsumexp(backend, users, items, by_user, by_item, cuts), expected)
 
 
-def test_shared_logsumexp(either, draw, width):
-    for n_users, n_items in USERS_AND_ITEMS:
-        users, items = draw.normal(n_users, width, scale=0.4), draw.normal(n_items, width)
-        assert_logsumexp_matches(either, draw, users, items)
+@pytest.mark.parametrize("sets", [1, 5])
+def test_shared_logsumexp(either, draw, width, sets):
+    for n_users, size in USERS_AND_ITEMS:
+        users, items = draw.normal(n_users, width, scale=0.4), draw.normal(sets * size, width)
+        assert_logsumexp_matches(either, draw, users, items, sets)
 
 
 @pytest.mark.parametrize("cosine", [1, -1])

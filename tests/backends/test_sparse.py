@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_inputs import HEIGHTS, assert_close, dense, entry_rows, sparse
+from kernel_inputs import HEIGHTS, assert_close, dense, entry_rows, sparse, splitting_backend
 
 from graphcf.backends.rows import rescaled
 
@@ -19,6 +19,21 @@ def test_product(backend, draw, width, term):
         expected[chosen] = 0.3 * (dense(matrix, 23) @ table + added)[chosen]
         backend.product(matrix, table, out, rows=rows, add=add, add_weights=weights, scale=0.3)
         assert_close(out, expected)
+
+
+@pytest.mark.parametrize("size", [0, 1e-40, 1e-20, 1, 1e30])
+@pytest.mark.parametrize("strips", [1, 3])
+def test_a_product_in_half_precision_rounds_only_the_table(draw, monkeypatch, strips, size):
+    monkeypatch.setattr("graphcf.backends.cpu.backend._FLOATS_IN_CACHE", 0)
+    matrix, table = draw.matrix(400, 23), draw.normal(23, 64 * strips) * np.float32(size)
+    out = draw.normal(400, 64 * strips) * np.float32(size)
+    expected = dense(matrix, 23) @ table.astype(float) + out
+    splitting_backend(3).product(matrix, table, out, add=out, half=True)
+    most = dense(matrix.with_values(abs(matrix.values)), 23) @ (abs(table) * 2.0**-7 + 1e-30)
+    assert (abs(out - expected) <= most + 1e-6 * abs(expected) + 1e-44).all()
+    if size >= 1e-20:  # it did round, and to the nearest
+        errors = (out - expected) / size
+        assert abs(errors).max() > 1e-3 and abs(errors.mean()) < 0.05 * errors.std()
 
 
 def test_product_of_few_reads_only_those_rows(backend, draw, width):

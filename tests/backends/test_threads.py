@@ -66,7 +66,7 @@ def large_job(backend, seed=0):
     matrix, table = draw.matrix(3000, 500, longest=120), draw.normal(500, 64, scale=0.1)
     users = multiplied(backend, matrix, table)
     weights = draw.positive(3000, 2), draw.positive(500, 2)
-    _, d_users, d_items = shared_softplus(backend, users, table, *weights)
+    _, d_users, d_items = shared_softplus(backend, users, table, *weights, np.array([0, 3000]))
     backend.add_transposed(matrix, d_users, d_items)
     return d_items
 

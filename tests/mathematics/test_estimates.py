@@ -5,13 +5,16 @@ import math
 import numpy as np
 import pytest
 import torch
+from block_data import from_matrix
 from equations.losses import beta, omega
 from kernel_inputs import assert_close, dense, splitting_backend
 from lockstep import Lockstep, dense_graph, graph_of, sparse_graph, weighted
 
+from graphcf import UltraGCN
 from graphcf.graph.graph import EVERY_ROW, ITEMS, USERS
+from graphcf.graph.ordering import arranged
+from graphcf.objectives.negatives import SharedNegatives, appeals
 from graphcf.objectives.neighbours import top_neighbours
-from graphcf.objectives.terms import SharedNegatives
 
 APPEALS = {
     "even": np.ones(40),
@@ -83,6 +86,33 @@ def test_few_negatives_estimate_ultragcns_loss_without_bias(sampling):
     assert_close(loss, exact, 3e-3)
 
 
+@pytest.mark.parametrize("unseen", [False, True])
+def test_each_communitys_own_negatives_estimate_the_same_loss(monkeypatch, unseen):
+    monkeypatch.setattr("graphcf.graph.ordering.FEWEST_NODES", 0)
+    monkeypatch.setattr("graphcf.graph.ordering._COMMUNITIES", 4)
+    data = from_matrix(sparse_graph())
+    settings = ULTRAGCN | {"batch_size": 10**6, "init": "normal", "init_scale": 0.3, "dim": 7}
+    settings |= {"unseen_negatives": unseen, "shared_by": "community", "offset": 0}
+
+    def mean_loss(negatives, steps):
+        trainer = UltraGCN(**settings, negatives=negatives).trainer(data, splitting_backend(1))
+        batch, vectors = trainer.batches.at(0), trainer.encoder.tables
+        assert np.count_nonzero(np.diff(batch.cuts)) > 1
+        samples = (trainer.objective.sample(batch, step, 0) for step in range(steps))
+        return np.mean([each.loss(vectors, trainer.graph.tables(7), EVERY_ROW) for each in samples])
+
+    assert_close(mean_loss(25, 300), mean_loss(1000, 1), 3e-3)
+
+
+def test_a_community_mostly_draws_its_own_items_and_can_draw_any(monkeypatch):
+    monkeypatch.setattr("graphcf.graph.ordering.FEWEST_NODES", 0)
+    graph = arranged(graph_of(np.kron(np.eye(5), np.ones((20, 10))), splitting_backend(1)))
+    rows, starts = appeals(graph, np.ones(50, "f4"), "community"), graph.communities
+    for community in np.diff(starts).nonzero()[0]:
+        own = graph.pairs.take(np.arange(starts[community], starts[community + 1])).indices
+        assert rows[community].min() > 0 and rows[community, np.unique(own)].sum() > 0.8
+
+
 def test_sampled_softmax_is_the_plain_sum_over_its_negatives_less_a_constant(monkeypatch):
     """Σ_u d_u^q [ln Σ_{j∈J} exp(c(u,j)/τ) − mean_i c(u,i)/τ], less ln |J| in each bracket."""
     R, drawn, at = dense_graph(), [], SharedNegatives.at
@@ -99,10 +129,10 @@ def test_sampled_softmax_is_the_plain_sum_over_its_negatives_less_a_constant(mon
 @pytest.mark.parametrize("name", APPEALS)
 def test_shared_negatives_are_distinct_and_each_item_weighs_one_on_average(name, count):
     appeal, steps = APPEALS[name], 2000
-    negatives = SharedNegatives(splitting_backend(1), appeal, count, key=3)
+    negatives = SharedNegatives(splitting_backend(1), appeal[None], count, key=3)
     times, weight = np.zeros(40), np.zeros(40)
     for step in range(steps):
-        items, weights = negatives.at(step)
+        items, weights, _ = negatives.at(step, np.array([0, 1]))
         assert len(set(items.tolist())) == len(items) == min(count, 40)
         times[items] += 1
         weight[items] = weights

@@ -15,7 +15,7 @@ from graphcf.backends.keys import derive
 from graphcf.graph.graph import EVERY_ROW, Graph
 from graphcf.graph.shape import Shape
 from graphcf.models import MODELS
-from graphcf.objectives.terms import SharedNegatives
+from graphcf.objectives.negatives import SharedNegatives
 
 STEPS = 4
 
@@ -171,7 +171,7 @@ class Lockstep:
                 assert not np.take_along_axis(seen[None], drawn, 2)[:, ~seen.all(1)].any()
             draws.negatives = torch.tensor(drawn).long()
         if "at" in calls:
-            sets = [result for _, result in calls["at"]]
+            sets = [result[:2] for _, result in calls["at"]]
             assert [len(items) for items, _ in sets] == [min(self.s.negatives, n_items)] * samples
             assert samples == 1 or (sets[0][0] != sets[1][0]).any()
             draws.shared = torch.tensor(np.stack([np.bincount(*each, n_items) for each in sets]))

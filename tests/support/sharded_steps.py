@@ -18,6 +18,7 @@ RECIPES = {
     "lightgcn": ("lightgcn", {"batch_size": 40}),
     "ngcf": ("ngcf", {"batch_size": 40}),
     "ultragcn": ("ultragcn", {"batch_size": 40, "negatives": 16, "item_weight": 1}),
+    "communities": ("ultragcn", {"batch_size": 40, "negatives": 16, "shared_by": "community"}),
     "lightgcn authors": ("lightgcn", {"preset": "gowalla-authors", "batch_size": 3}),
     "lightgcn loops": ("lightgcn", {"preset": "equations", "self_loops": True, "layers": 1}),
     "lightgcn few": ("lightgcn", {"preset": "equations", "self_loops": True, "batch_size": 2}),

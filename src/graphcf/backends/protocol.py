@@ -131,10 +131,11 @@ class Device(Tables, Protocol):
         add: Array | None = None,
         add_weights: Array | None = None,
         scale: float = 1.0,
+        half: bool = False,
     ) -> None:
         """out[rows] = scale · (matrix @ table + add_weights[:, None] · add)[rows].
 
-        `add` may be `out`.
+        `add` may be `out`. With `half` it may round `table` to bfloat16, where that is faster.
         """
 
     def product_of_few(self, matrix: Sparse, table: Array, rows: Array, out: Array) -> None:
@@ -187,12 +188,12 @@ class Backend(Device, RankingBackend, Protocol):
         """How many cores' worth of work it does at once."""
 
     def top_of_sums(
-        self, chosen: Sparse, counts: Sparse, scale: Array, k: int, diagonal: int | None
+        self, left: Sparse, right: Sparse, scale: Array, k: int, diagonal: int | None
     ) -> tuple[Array, Array]:
         """Columns and values of the k largest G[r, c] · scale[c] in each row, padded with -1.
 
-        Row r of G adds up the rows of `counts` that row r of `chosen` names, and G is never held
-        whole. `counts` has int32 values, or none if all are 1. G[r, diagonal + r] is left out.
+        G = left @ right, whose values are positive, is never held whole. G[r, diagonal + r] is
+        left out. Ties go to the lower column if k is below 49, and else to the one met first.
         """
 
     def largest_in_columns(self, table: Array, k: int) -> tuple[Array, Array]:

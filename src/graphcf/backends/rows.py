@@ -1,7 +1,5 @@
 """Operations on chosen rows of a table, in the array operations that every backend has."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 from graphcf.backends.protocol import Array, Device, RankingBackend, Rows, Sparse, fusable
@@ -22,24 +20,6 @@ def row_blocks(backend: Device, rows: int, width: int) -> list[slice]:
     """Slices of `rows` for which a temporary array of that width takes little memory."""
     step = max(1, getattr(backend, "values_at_once", VALUES_AT_ONCE) // max(1, width))
     return [slice(start, start + step) for start in range(0, max(1, rows), step)]
-
-
-def in_user_blocks(loss: Callable[..., tuple[Array, Array, Array]]) -> Callable[..., Any]:
-    """Run a sum over users × items, with its two gradients, on a few users at a time."""
-
-    @functools.wraps(loss)
-    def blockwise(
-        backend: Device, users: Array, items: Array, user_weights: Array, item_weights: Array
-    ) -> tuple[Array, Array, Array]:
-        total, d_users, d_items = 0.0, backend.xp.empty_like(users), backend.xp.zeros_like(items)
-        for some in row_blocks(backend, len(users), len(items)):
-            value, d_users[some], part = loss(
-                backend, users[some], items, user_weights[some], item_weights
-            )
-            total, d_items = total + value, d_items + part
-        return total, d_users, d_items
-
-    return blockwise
 
 
 def at(rows: Rows) -> Array:

@@ -11,6 +11,11 @@ from graphcf.graph.shape import Shape
 
 class EmbeddingSettings(Settings):
     dim: int = setting(64, "Width of the embeddings E⁽⁰⁾", ge=1, le=MAX_WIDTH)
+    precision: Literal["single", "half"] = setting(
+        "single",
+        "With `half`, a CPU propagates bfloat16 copies of large tables in training. Sums, Adam and "
+        "the trained vectors stay float32",
+    )
     init: Literal["normal", "xavier", "spectral"] = setting(
         "normal",
         "The embeddings' start. `xavier` is uniform, and `spectral` is noise smoothed over the "
@@ -44,9 +49,9 @@ class Embedding:
 
     def __init__(self, settings: EmbeddingSettings, graph: Graph, key: int) -> None:
         self.graph, self.backend = graph, graph.backend
-        self.width = settings.dim
+        self.width, self._half = settings.dim, settings.precision == "half"
         if settings.init == "spectral":
-            shape = settings.dim, settings.init_scale, settings.init_passes
+            shape = settings.dim, settings.init_scale, settings.init_passes, self._half
             self.tables = start.spectral(graph, key, *shape)
         else:
             scale = settings.init_scale if settings.init == "normal" else None
@@ -68,7 +73,7 @@ class Embedding:
     @staticmethod
     def start_cost(settings: EmbeddingSettings, shape: Shape) -> float:
         passes = settings.init_passes if settings.init == "spectral" else 0
-        smoothing = settings.dim * (shape.pairs / 10 + shape.users * settings.dim / 5)
+        smoothing = settings.dim * (shape.pairs / 10 + shape.users * settings.dim / 40)
         return 200 * shape.pairs + passes * smoothing
 
     @staticmethod
@@ -77,7 +82,7 @@ class Embedding:
         return shape.nodes * settings.dim
 
     def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
-        """The vectors, valid at `rows` until the next call. A key switches dropout on."""
+        """The vectors, valid at `rows` until the next call. A key makes it a training step's."""
         return self.tables
 
     def own_loss(self, users: Array, positives: Sparse, key: int) -> Array:

@@ -40,16 +40,17 @@ class LightGCNEncoder(Embedding):
 
     @staticmethod
     def step_cost(settings: Any, shape: Shape) -> float:
-        return settings.dim * (shape.nodes + settings.layers * shape.pairs / 5)
+        pairs_at_once = 7 if settings.precision == "half" else 5
+        return settings.dim * (shape.nodes + settings.layers * shape.pairs / pairs_at_once)
 
     def forward(self, rows: Sides[Rows], key: int | None = None) -> Sides[Array]:
-        return self._polynomial(self.tables, EVERY_ROW, rows)
+        return self._polynomial(self.tables, EVERY_ROW, rows, self._half and key is not None)
 
     def backward(self, gradient: Sides[Array], rows: Sides[Rows]) -> dict[str, Array]:
-        return self._polynomial(gradient, rows, EVERY_ROW)._asdict()
+        return self._polynomial(gradient, rows, EVERY_ROW, self._half)._asdict()
 
     def _polynomial(
-        self, source: Sides[Array], nonzero: Sides[Rows], wanted: Sides[Rows]
+        self, source: Sides[Array], nonzero: Sides[Rows], wanted: Sides[Rows], half: bool
     ) -> Sides[Array]:
         """A small batch wants few rows of the last product, and feeds few into the first."""
         sparse = all(rows is not None for rows in nonzero)
@@ -61,7 +62,7 @@ class LightGCNEncoder(Embedding):
                 self._propagation.apply_to_few(source, nonzero, out)
             else:
                 rows, add = wanted if last else EVERY_ROW, None if sparse else source
-                self._propagation.apply(partial, out, rows=rows, add=add, scale=scale)
+                self._propagation.apply(partial, out, rows=rows, add=add, scale=scale, half=half)
             if sparse:
                 for side in SIDES:
                     add_rows(self.backend, out[side], source[side], nonzero[side], scale=scale)

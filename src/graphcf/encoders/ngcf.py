@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BeforeValidator, Field, ValidationInfo
 
 from graphcf.backends.keys import derive
@@ -51,6 +52,9 @@ class NGCFSettings(EmbeddingSettings):
     slope: float = setting(0.2, "LeakyReLU's slope below zero", ge=0, le=1)
     bias: bool = setting(False, "Whether each term has a bias")
     normalize_layers: bool = setting(False, "Concatenate the layers' outputs as unit rows")
+    layer_init: Literal["xavier", "identity"] = setting(
+        "xavier", "The weights' start. With `identity`, W₁ = I and W₂ = 0: a layer only smooths"
+    )
     message_dropout: float = setting(0.0, "Share of messages dropped in training", ge=0, lt=1)
     message_dropout_on: Literal["edges", "outputs"] = setting("edges", "What message dropout drops")
     node_dropout: float = setting(0.0, "Share of nodes dropped in training", ge=0, lt=1)
@@ -110,6 +114,8 @@ class NGCFEncoder(Embedding):
     def _new_layer(self, number: int, narrow: int, wide: int, form: Form, key: int) -> Layer:
         rows = self.backend.xp.arange(2 * narrow)
         weights = xavier(self.backend, key, rows, wide, narrow + wide)
+        if self._settings.layer_init == "identity":
+            weights[:] = self.backend.array(np.eye(2 * narrow, wide, dtype=np.float32))
         self.parameters[f"layer{number}.weights"] = weights
         bias = self.backend.zeros(2, wide)
         if self._settings.bias:
@@ -125,7 +131,7 @@ class NGCFEncoder(Embedding):
             # No later layer reads the last one, so it is needed for the batch alone.
             needed = rows if layer is self._layers[-1] else EVERY_ROW
             propagation, dropout = self._with_dropout(key, depth)
-            propagation.apply(own, gathered, rows=needed)
+            propagation.apply(own, gathered, rows=needed, half=self._half and key is not None)
             memos = []
             for s in SIDES:
                 chance = derive(key or 0, "outputs", depth, s), self.graph.numbers[s], dropout
@@ -158,7 +164,7 @@ class NGCFEncoder(Embedding):
                     backend.clear(d_own[s])
                 inputs = own[s], gathered[s], memos[s], needed[s], upstream[s]
                 shares.append(ngcf_layer_backward(backend, layer, *inputs, d_own[s], gathered[s]))
-            propagation.add_transposed(gathered, d_own, needed)
+            propagation.add_transposed(gathered, d_own, needed, self._half)
             for name, from_users, from_items in zip(("weights", "bias"), *shares, strict=True):
                 # Every process has the items' share whole.
                 gradients[f"layer{depth}.{name}"] = total = (

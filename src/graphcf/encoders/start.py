@@ -7,11 +7,12 @@ import numpy as np
 from graphcf.backends.blas import one_blas_thread
 from graphcf.backends.keys import derive, generator
 from graphcf.backends.protocol import Array, Device
-from graphcf.backends.rows import inverse_norms, multiplied, regular
+from graphcf.backends.rows import inverse_norms
+from graphcf.core.threads import in_parallel
 from graphcf.graph.graph import ITEMS, SIDES, USERS, Graph, Sides, sides
 
 _DAMPING = 0.5  # added to every degree, as a share of the pairs per node
-_BLOCK_VALUES = 1 << 22
+_BLOCK_VALUES = 1 << 18
 
 
 def xavier(backend: Device, key: int, ids: Array, width: int, fans: int) -> Array:
@@ -43,7 +44,9 @@ def random_tables(graph: Graph, key: int, width: int, deviation: float | None) -
     return tables
 
 
-def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) -> Sides[Array]:
+def spectral(
+    graph: Graph, key: int, width: int, deviation: float, passes: int, half: bool = False
+) -> Sides[Array]:
     """Noise smoothed over the graph: `passes` rounds of subspace iteration on D^-½ R D^-½.
 
     Neighbours then start close together. Every row gets the norm deviation · √width.
@@ -56,9 +59,9 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
     trace = 1e-3 * users  # what is left for the nodes that smoothing wipes out
     with one_blas_thread():
         for _ in range(passes):
-            backend.product(blocks[ITEMS], users, items)
+            backend.product(blocks[ITEMS], users, items, half=half)
             graph.add_up(items)
-            backend.product(blocks[USERS], items, users)
+            backend.product(blocks[USERS], items, users, half=half)
             _whiten(graph, users)
     users += trace
     backend.product(blocks[ITEMS], users, items)
@@ -70,20 +73,22 @@ def spectral(graph: Graph, key: int, width: int, deviation: float, passes: int) 
 
 def _whiten(graph: Graph, table: Array) -> None:
     """Make the columns orthonormal, or all would collapse onto the largest singular vector."""
-    # Through the backend's products, which keep to its threads as BLAS would not.
-    backend, xp, width = graph.backend, graph.backend.xp, table.shape[1]
+    # BLAS keeps to one thread, so that the backend's number of them holds.
+    backend, width = graph.backend, table.shape[1]
     blocks = [table[rows] for rows in _blocks(*table.shape)]
-    columns = xp.zeros_like(blocks[0], dtype=xp.int32) + xp.arange(width, dtype=xp.int32)
-    matrices = [regular(backend, columns[: len(block)], block) for block in blocks]
-    gram = backend.zeros(width, width)
-    for matrix, block in zip(matrices, blocks, strict=True):
-        backend.add_transposed(matrix, block, gram)
+    threads = backend.host.threads if backend is backend.host else 1
+    gram = sum(
+        in_parallel(lambda block: block.T @ block, blocks, threads), backend.zeros(width, width)
+    )
     graph.processes.add_up(gram)
     variances, axes = np.linalg.eigh(backend.to_numpy(gram).astype(np.float64))
     spread = np.sqrt(np.maximum(variances, 1e-4 * variances.max()))
     whitening = backend.array(((axes / spread) @ axes.T).astype(np.float32))
-    for matrix, block in zip(matrices, blocks, strict=True):
-        block[:] = multiplied(backend, matrix, whitening)
+
+    def whiten(block: Array) -> None:
+        block[:] = block @ whitening
+
+    in_parallel(whiten, blocks, threads)
 
 
 def _blocks(height: int, width: int) -> list[slice]:

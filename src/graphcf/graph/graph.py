@@ -37,7 +37,8 @@ class Graph:
 
     With a `shard` it holds one process's users. Every process then has the same item tables, and
     sums over users are added up across the processes.
-    `order` gives the data's index of each node, if the nodes have been renumbered.
+    `order` gives the data's index of each node, if the nodes have been renumbered. `communities`
+    then has the row at which each community of users starts, and the end.
     """
 
     def __init__(
@@ -48,10 +49,11 @@ class Graph:
         shard: Shard | None = None,
         order: Sides[np.ndarray] | None = None,
         ids: Sides[IdMap] | None = None,
+        communities: np.ndarray | None = None,
     ) -> None:
         self.backend, self.pairs, self._order, self.ids = backend, pairs, order, ids
         self.shard = shard or Shard.alone(pairs)
-        self.processes = self.shard.processes
+        self.processes, self.communities = self.shard.processes, communities
         self.sizes = Sides(*pairs.shape)
         self.whole_sizes = Sides(self.shard.n_users, pairs.n_items)
         self.weights = np.ones(len(pairs), np.float32) if weights is None else weights
@@ -163,8 +165,9 @@ class Propagation:
         rows: Sides[Rows] = EVERY_ROW,
         add: Sides[Array] | None = None,
         scale: float = 1.0,
+        half: bool = False,
     ) -> None:
-        """out[rows] = scale · (M source + add)[rows]. `add` may be `out`."""
+        """out[rows] = scale · (M source + add)[rows]. `add` may be `out`, and `half` may round."""
         graph, backend = self.graph, self.graph.backend
         for side in SIDES:
             terms = [] if add is None else [(add[side], None)]
@@ -174,7 +177,9 @@ class Propagation:
                 terms = []  # they are whole on every process, and must count once
             first, weights = terms[0] if terms else (None, None)
             operands = self.blocks[side], source[1 - side], out[side]
-            backend.product(*operands, rows=rows[side], add=first, add_weights=weights, scale=scale)
+            backend.product(
+                *operands, rows=rows[side], add=first, add_weights=weights, scale=scale, half=half
+            )
             for table, weights in terms[1:]:
                 add_rows(backend, out[side], table, rows[side], weights, scale)
         graph.add_up(out.items, rows.items)
@@ -189,19 +194,23 @@ class Propagation:
             if self.loops is not None:
                 add_rows(backend, out[side], source[side], rows[side], self.loops[side])
 
-    def add_transposed(self, source: Sides[Array], out: Sides[Array], rows: Sides[Rows]) -> None:
+    def add_transposed(
+        self, source: Sides[Array], out: Sides[Array], rows: Sides[Rows], half: bool = False
+    ) -> None:
         """out += Mᵀ source, where the source is zero outside `rows` and is not read there."""
         backend = self.graph.backend
         if rows.users is None and rows.items is None:
             return Propagation(self.graph, self.transposed, self.blocks, self.loops).apply(
-                source, out, add=out
+                source, out, add=out, half=half
             )
         if not self.graph.processes.is_first:
             backend.clear(out.items)
         for side in SIDES:
             target = out[1 - side]
             if rows[side] is None:
-                backend.product(self.transposed[1 - side], source[side], target, add=target)
+                backend.product(
+                    self.transposed[1 - side], source[side], target, add=target, half=half
+                )
             else:
                 backend.add_transposed(self.blocks[side], source[side], target, rows[side])
             if side == USERS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from graphcf.backends.protocol import Backend, Sparse
 from graphcf.data.catalog import Catalog
 from graphcf.data.histories import Histories
+from graphcf.data.pairs import Pairs
 from graphcf.graph.terms import terms_of
 
 _MOST_EVENTS = 3_000_000  # the latest ones; more would add little to a pruned table
 _MOST_IN_A_GROUP = 200
+_USUAL_USERS = 200  # of the item of a random pair
 _WINDOW = 10
-_RESOLUTION = 255  # the kernel adds whole numbers
 
 
 def succession(
@@ -55,6 +57,18 @@ def cooccurrence(
     members = Sparse(groups.indptr, groups.items, weights[owners])
     chosen = _latest(groups)
     return _top_sums(backend, groups.items[chosen], owners[chosen], members, scale, k)
+
+
+def users_of_items(pairs: Pairs) -> Sparse:
+    """Items × users, with values whose sum over some items is a cosine but for their own length.
+
+    Each item counts 1 / √(its users). Only every n-th user is kept if items have very many.
+    """
+    usual = np.square(pairs.item_degrees(), dtype=float).sum() / len(pairs)
+    some = pairs.take(np.arange(0, pairs.n_users, math.ceil(usual / _USUAL_USERS)))
+    weights = np.maximum(some.item_degrees(), 1, dtype=np.float32)[some.indices] ** -0.5
+    lengths = np.sqrt(np.bincount(owners := some.user_indices(), weights))
+    return from_scipy(some.to_scipy(weights / lengths[owners]).T)
 
 
 def attribute_matrix(
@@ -110,10 +124,9 @@ def _top_sums(
     """Row i adds up targets[rows[n]] for each n with sources[n] = i, and keeps its k largest."""
     order = np.argsort(sources, kind="stable")
     indptr = sources[order].searchsorted(np.arange(len(scale) + 1))
-    chosen = Sparse(indptr, rows[order].astype(np.int32), np.empty(0, np.float32))
-    unit = targets.values.max(initial=1e-30) / _RESOLUTION
-    counts = targets.with_values(np.ceil(targets.values / unit - 1e-3).clip(1).astype(np.int32))
-    return _without_padding(*backend.top_of_sums(chosen, counts, (unit * scale).astype("f4"), k, 0))
+    chosen = Sparse(indptr, rows[order].astype(np.int32), np.ones(len(order), np.float32))
+    targets = targets.with_values(targets.values.astype(np.float32))
+    return _without_padding(*backend.top_of_sums(chosen, targets, scale.astype(np.float32), k, 0))
 
 
 def _without_padding(ids: np.ndarray, values: np.ndarray) -> Sparse:

@@ -32,7 +32,8 @@ def arranged(graph: Graph) -> Graph:
     matrix = matrix[:, order.items].tocsr()
     indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
     pairs, shard = Pairs(indptr, indices, len(order.items)), replace(shard, numbers=np.sort(places))
-    return Graph(backend, pairs, matrix.data, shard, order, graph.ids)
+    starts = users[1][order.users].searchsorted(np.arange(_COMMUNITIES + 1))
+    return Graph(backend, pairs, matrix.data, shard, order, graph.ids, starts)
 
 
 def _communities(graph: Graph) -> Sides[np.ndarray]:

@@ -1,6 +1,6 @@
 """The family of filters that holds GF-CF and ChebyCF, and pruning one to a table for serving."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from graphcf.core.settings import MAX_WIDTH, Condition, Settings, setting
 from graphcf.graph import response
 from graphcf.graph.graph import ITEMS, USERS, Graph
 
+_SPARSE_BLOCK = 4096
 _PLATEAU = Condition("response is plateau", lambda s: s.response == "plateau")
 _IDEAL = Condition("ideal_weight is above 0", lambda s: s.ideal_weight > 0)
 
@@ -61,6 +62,10 @@ class GraphFilter:
         self._identity = selection(backend, xp.arange(graph.sizes.items, dtype=xp.int32))
         self._users = backend.empty(graph.sizes.users, 0)
         self._ideal = None
+        self.one_hop = None
+        """If it is only P: the factors of D^-b P D^b, whose product is sparse."""
+        if not (plateau or settings.ideal_weight):
+            self.one_hop = self._from_items, graph.edges[USERS], outward
         if settings.ideal_weight:
             vectors = backend.array(_singular_vectors(graph, settings.rank))
             scale = items[:, None] ** settings.ideal_power
@@ -96,24 +101,34 @@ def pruned_table(
 
     An item's effect on itself is left out. `report` hears how many items are done.
     """
-    graph, backend, xp = graph_filter.graph, graph_filter.backend, graph_filter.backend.xp
-    size, block = graph.sizes.items, block_width(sum(graph.sizes))
-    original, count = graph.original_indices(ITEMS), min(count, size)
-    ids, values = np.empty((size, count), np.int32), np.empty((size, count), np.float32)
-    scores = backend.empty(size, 0)
+    original = graph_filter.graph.original_indices(ITEMS)
+    count, done = min(count, len(original)), 0
+    ids, values = (np.empty((len(original), count), kind) for kind in (np.int32, np.float32))
+    for found, strengths in _largest_entries(graph_filter, count):
+        rows, done = original[done : done + len(found)], done + len(found)
+        ids[rows], values[rows] = np.where(found < 0, -1, original[found]), strengths
+        report(done, "")
+    kept = ids >= 0
+    return Sparse(np.concatenate([[0], kept.sum(1).cumsum()]), ids[kept], values[kept])
+
+
+def _largest_entries(graph_filter: GraphFilter, count: int) -> Iterator[tuple[Array, Array]]:
+    """The columns and values of one block of rows after another."""
+    graph, backend = graph_filter.graph, graph_filter.backend
+    size, scores = graph.sizes.items, backend.empty(graph.sizes.items, 0)
+    block = _SPARSE_BLOCK if graph_filter.one_hop else block_width(sum(graph.sizes))
     for first in range(0, size, block):
-        sources = xp.arange(first, min(first + block, size), dtype=xp.int32)
+        sources = np.arange(first, min(first + block, size), dtype=np.int32)
+        if graph_filter.one_hop:
+            left, right, scale = graph_filter.one_hop
+            yield backend.top_of_sums(backend.take_rows(left, sources), right, scale, count, first)
+            continue
         if scores.shape[1] != len(sources):
             scores = backend.empty(size, len(sources))
         backend.clear(scores)
         graph_filter.apply(selection(backend, sources), scores)
         scores[sources, sources - first] = 0
-        found, strengths = map(backend.to_numpy, backend.largest_in_columns(scores, count))
-        rows = original[first : first + block]
-        ids[rows], values[rows] = np.where(found < 0, -1, original[found]), strengths
-        report(first + len(sources), "")
-    kept = ids >= 0
-    return Sparse(np.concatenate([[0], kept.sum(1).cumsum()]), ids[kept], values[kept])
+        yield backend.largest_in_columns(scores, count)
 
 
 def _singular_vectors(graph: Graph, rank: int) -> np.ndarray:

@@ -114,7 +114,10 @@ class Filter(Model, SignalSettings, EdgeSettings, FilterSettings):
     # Costs.
 
     def _cost(self) -> float:
-        return self._cost_of(self._shape.items)
+        is_sparse = self.response == "linear" and not self.ideal_weight
+        pairs, items = self._shape.pairs, self._shape.items
+        one_hop = 200 * pairs + 15 * pairs**2 / self._shape.users + 10 * self.neighbours * items
+        return one_hop if is_sparse else self._cost_of(items)
 
     def _cost_of(self, histories: int) -> float:
         """Of the scores of that many histories. The table takes one for each item."""

@@ -81,7 +81,8 @@ class LearnedModel(
         return Graph(device, data.pairs, weights, data.shard, ids=ids)
 
     def _trainer(self, graph: Graph, seed: int, warm: bool = False) -> Trainer:
-        graph = arranged(graph) if self._encoder.propagates else graph
+        if self._encoder.propagates or self._asdict().get("shared_by") == "community":
+            graph = arranged(graph)
         encoder = self._new_encoder(graph, derive(seed, "encoder"))
         trim_heap()
         objective = self._loss(self, graph, derive(seed, "objective"))
@@ -183,7 +184,7 @@ class LearnedModel(
         grouped = chosen.get("batching", "users") == "users"
         if grouped:
             # A few hundred large steps, at a rate that holds for half of the run and then falls.
-            values = {"batching": "users", "lr_decay": 0.5, "beta2": 0.99}
+            values = {"batching": "users", "lr_decay": 0.5, "beta2": 0.99, "precision": "half"}
             values |= {"layer_lr_scale": 0.1} if self._encoder.has_weights else {}
         else:
             # The papers' small batches at a constant rate, which small data needs higher.
@@ -203,8 +204,8 @@ class LearnedModel(
     def _starting_values(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Changing a preset's objective drops the settings of the old one."""
         if self.preset is None:
-            return self._defaults(chosen)
-        values = self._without_variant(self._preset_values)
+            return self._as_resumed(self._defaults(chosen))
+        values = self._as_resumed(self._without_variant(self._preset_values))
         if (old := self._named_loss(values)) is self._named_loss(values | dict(chosen)):
             return values
         return {name: value for name, value in values.items() if name not in _own_fields(old)}

@@ -79,7 +79,7 @@ class Model(Searchable):
 
     def _take(self, preset: str | None, settings: Mapping[str, Any]) -> None:
         Searchable.__init__(self, settings)
-        self.preset = preset
+        self.preset, self._resumed = preset, dict[str, Any]()
         self._preset_values = {} if preset is None else read_preset(self.name, preset)
 
     def __repr__(self) -> str:
@@ -244,14 +244,16 @@ class Model(Searchable):
             output_format(curve)
         model, saver = self._for(train), None
         if checkpoint is not None:
-            if resume and self.preset is not None:
-                model = model._with_preset_of(stored_identity(checkpoint, train.processes))
             inputs = {
                 "data": fingerprint(train),
                 "repeats in the data": repeats_checksum(train),
                 "validation data": fingerprint(valid),
                 "which settings are given": sorted(self.given),
             }
+            if resume:
+                same = {name: inputs[name] for name in ("data", "which settings are given")}
+                same |= {"model": self.name, "preset": self.preset}
+                model = model._resuming(stored_identity(checkpoint, train.processes), same)
             identity = self._origin(seed) | inputs | model._asdict()
             saver = Checkpoint(checkpoint, identity, train.processes, at_most=train.mode)
         speaks = train.processes.is_first
@@ -264,12 +266,19 @@ class Model(Searchable):
     # Settings.
 
     def _starting_values(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        return self._defaults(chosen) if self.preset is None else self._preset_values
+        values = self._defaults(chosen) if self.preset is None else self._preset_values
+        return self._as_resumed(values)
 
-    def _with_preset_of(self, run: Mapping[str, Any]) -> Self:
-        """A resumed run keeps the preset that it began with, since a release may retune one."""
-        if (run.get("model"), run.get("preset")) == (self.name, self.preset):
-            self._preset_values = {k: run.get(k, v) for k, v in self._preset_values.items()}
+    def _as_resumed(self, values: dict[str, Any]) -> dict[str, Any]:
+        """A resumed run keeps the values that it began with, since a release may retune them."""
+        if not (run := self._resumed):
+            return values
+        return {name: run[name] for name in values if name in run}
+
+    def _resuming(self, run: Mapping[str, Any], same: Mapping[str, Any]) -> Self:
+        """`run` is a checkpoint's identity, and is this fit's only if it has the `same` values."""
+        if all(run.get(name) == value for name, value in same.items()):
+            self._resumed = dict(run)
         return self._with()
 
     def _given_only(self, settings: Mapping[str, Any]) -> Self:

@@ -22,6 +22,8 @@ class Batch(NamedTuple):
     """Each row's items, with their weights. No row is empty."""
     share: float
     """The part of an epoch that this is."""
+    cuts: np.ndarray
+    """On the host: the row at which each community of users starts, and the end."""
 
 
 class Draw(NamedTuple):
@@ -85,7 +87,10 @@ class Batches:
             positives = matrix
         else:
             positives = backend.take_rows(matrix, rows, draw.entries)
-        return Batch(rows, backend.array(draw.ids), positives, draw.share)
+        cuts = np.array([0, len(rows)])
+        if graph.communities is not None and self._batching == "users":
+            cuts = draw.users.searchsorted(graph.communities)
+        return Batch(rows, backend.array(draw.ids), positives, draw.share, cuts)
 
     def _choose(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Each row's user and id, and which of the user's items it has, unless it has all."""

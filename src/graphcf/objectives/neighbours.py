@@ -24,7 +24,7 @@ def top_neighbours(graph: Graph, side: int, k: int, omega: Omega) -> Sparse:
     """
     backend, host = graph.backend, graph.backend.host
     edges, back = (Sparse(*map(backend.to_numpy, graph.edges[s])) for s in (side, 1 - side))
-    edges, back = edges.with_values(np.ones_like(edges.values)), back.with_values(np.empty(0, "i4"))
+    edges, back = (each.with_values(np.ones_like(edges.values)) for each in (edges, back))
     # g_i − G_ii, summed directly: the difference of two large float32 sums would be inexact.
     others = multiplied(host, edges, (back.row_sizes - 1).astype(np.float32)[:, None])[:, 0]
     graph.processes.add_up(others)
@@ -61,10 +61,11 @@ def _top_across_processes(
         counts = Sparse(
             np.append(0, np.hstack([np.diff(part.indptr) for part in parts]).cumsum(dtype="i8")),
             np.hstack([part.indices for part in parts], dtype=np.int32),
-            np.hstack([part.data for part in parts]),
+            np.hstack([part.data for part in parts], dtype=np.float32),
         )
         rows = np.arange(len(counts.row_sizes), dtype=np.int32).reshape(processes.count, -1).T
-        chosen, diagonal = regular(graph.backend.host, rows, rows), None if keep_self else own.start
+        chosen = regular(graph.backend.host, rows, np.ones(rows.shape, np.float32))
+        diagonal = None if keep_self else own.start
         ids[own], scores[own] = graph.backend.host.top_of_sums(chosen, counts, scale, k, diagonal)
     processes.add_up(ids)
     processes.add_up(scores)

@@ -5,7 +5,6 @@ from typing import Any, Literal
 from graphcf.backends.protocol import Array, Device, Rows, fusable
 from graphcf.backends.rows import (
     add_rows,
-    in_user_blocks,
     inverse_norms,
     multiplied,
     remove_radial,
@@ -17,6 +16,14 @@ from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import SIDES, Graph, Sides, sides
 from graphcf.graph.shape import Shape
 from graphcf.objectives.batches import Batch
+from graphcf.objectives.negatives import (
+    SharedNegatives,
+    Sharing,
+    appeals,
+    gains_from_communities,
+    set_by_set,
+    sharing,
+)
 from graphcf.objectives.objective import (
     IN_BATCHES_OF_USERS,
     MAX_NEGATIVES,
@@ -26,11 +33,11 @@ from graphcf.objectives.objective import (
     Sample,
     Use,
 )
-from graphcf.objectives.terms import SharedNegatives
 
 
 class SoftmaxSettings(ObjectiveSettings):
-    negatives: int = setting(1024, "Items in the set that a batch shares", ge=1, le=MAX_NEGATIVES)
+    negatives: int = setting(1024, "Items in a shared set", ge=1, le=MAX_NEGATIVES)
+    shared_by: Sharing = sharing()
     # The lower limit keeps exp(cosine / temperature) inside float32.
     temperature: float = setting(0.1, "τ, which divides the cosines", ge=0.02, le=100)
     negative_power: float = setting(
@@ -71,6 +78,8 @@ class SampledSoftmax(Objective):
         if not grouped:
             return loss | {"negatives": 256}
         run = Objective.defaults(shape, grouped, encoder)
+        if gains_from_communities(shape):
+            run |= {"shared_by": "community", "negatives": 512}
         return {**loss, **run, "activity_power": 0.5, "init": "spectral"}
 
     @staticmethod
@@ -91,14 +100,14 @@ class SampledSoftmax(Objective):
         self._degrees = self.backend.xp.clip(graph.degrees.items, 1, None)
         appeal = self._degrees**settings.negative_power
         self._prior = appeal / appeal.sum()
-        host_appeal = self.backend.to_numpy(appeal)
-        self._negatives = SharedNegatives(self.backend, host_appeal, settings.negatives, key)
+        each_set = appeals(graph, appeal, settings.shared_by)
+        self._negatives = SharedNegatives(self.backend, each_set, settings.negatives, key)
 
     def sample(self, batch: Batch, step: int, key: int) -> Sample:
         backend, settings = self.backend, self._settings
         liked = self.shared_out(self.row_weights(batch, settings.activity_power), batch.positives)
         weights = self.row_sums(liked)
-        negatives, stands_for = self._negatives.at(step)
+        negatives, stands_for, cuts = self._negatives.at(step, batch.cuts)
         items = [Use(liked.indices, liked.values), Use(negatives)]
         uses = Sides([Use(batch.users, weights)], items)
 
@@ -114,8 +123,9 @@ class SampledSoftmax(Objective):
                 backend,
                 users,
                 multiplied(backend, to_negatives, vectors.items),
-                weights,
-                stands_for * self._prior[negatives],
+                weights[:, None],
+                (stands_for * self._prior[negatives])[:, None],
+                cuts,
             )
             pull = multiplied(backend, to_liked, vectors.items)
             each_row = selection(backend, backend.xp.arange(len(users), dtype=backend.xp.int32))
@@ -148,13 +158,16 @@ class SampledSoftmax(Objective):
 
 
 @fusable
-@in_user_blocks
+@set_by_set
 def shared_logsumexp(
     backend: Device, users: Array, items: Array, user_weights: Array, item_weights: Array
 ) -> tuple[Array, Array, Array]:
-    """Σ_u user_weights[u] · ln Σ_j item_weights[j] · exp(u · j), and its two gradients."""
-    terms = backend.xp.exp(users @ items.T) * item_weights
-    sums = terms.sum(1)
-    slopes = terms * (user_weights / sums)[:, None]
+    """Σ_u user_weights[u] · ln Σ_j item_weights[j] · exp(u · j), and its two gradients.
+
+    Both weights have one column.
+    """
+    terms = backend.xp.exp(users @ items.mT) * item_weights.mT
+    sums = terms.sum(2)[..., None]
+    slopes = terms * (user_weights / sums)
     value = (user_weights * backend.xp.log(sums)).sum(dtype=backend.xp.float64)
-    return value, slopes @ items, slopes.T @ users
+    return value, slopes @ items, slopes.mT @ users

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from graphcf.backends.keys import derive
 from graphcf.backends.protocol import Array, Device, Rows, Sparse, fusable
 from graphcf.backends.rows import (
-    in_user_blocks,
     multiplied,
     regular,
     rescaled,
@@ -19,6 +20,7 @@ from graphcf.encoders.embedding import Embedding
 from graphcf.graph.graph import ITEMS, USERS, Graph, Sides
 from graphcf.graph.shape import Shape
 from graphcf.objectives.batches import Batch
+from graphcf.objectives.negatives import SharedNegatives, Sharing, appeals, set_by_set, sharing
 from graphcf.objectives.neighbours import Omega, top_neighbours
 from graphcf.objectives.objective import (
     IN_BATCHES_OF_USERS,
@@ -31,7 +33,7 @@ from graphcf.objectives.objective import (
     default_steps,
     schedule,
 )
-from graphcf.objectives.terms import SharedNegatives, softplus_and_sigmoid
+from graphcf.objectives.terms import softplus_and_sigmoid
 
 _MANY_BATCHES = 32
 
@@ -58,6 +60,7 @@ class UltraGCNSettings(ObjectiveSettings):
         ge=1,
         le=MAX_NEGATIVES,
     )
+    shared_by: Sharing = sharing()
     negative_weight: float = setting(64.0, "W, the weight of the negatives' mean", ge=0, le=1e9)
     unseen_negatives: bool = setting(False, "Leave the user's own items out of the negatives")
     separate_negatives: bool = setting(False, "Draw the negatives of L_O and of L_C separately")
@@ -95,6 +98,7 @@ class _Shared(NamedTuple):
     items: Array
     user_weights: Array
     item_weights: Array
+    cuts: np.ndarray
 
 
 class _Drawn(NamedTuple):
@@ -201,7 +205,7 @@ class UltraGCNLoss(Objective):
         if not settings.unseen_negatives:
             self._avoided = Sparse(xp.zeros_like(seen.indptr), seen.indices[:0], seen.values[:0])
         self._candidates = graph.sizes.items - self.row_sizes(self._avoided)
-        appeal = backend.to_numpy((degrees.items + 1) ** settings.sampling_power)
+        appeal = appeals(graph, (degrees.items + 1) ** settings.sampling_power, settings.shared_by)
         self._negatives = [
             (SharedNegatives(backend, appeal, settings.negatives, own), w3, w4)
             for own, w3, w4 in self._samples(key)
@@ -283,14 +287,15 @@ class UltraGCNLoss(Objective):
         backend, xp, shared, terms = self.backend, self.backend.xp, [], []
         push = push / xp.clip(self._candidates[batch.users], 1, None)
         for negatives, w3, w4 in self._negatives:
-            (items, stands_for), plain, by_beta = negatives.at(step), w3 * push, w4 * push
+            items, stands_for, cuts = sets = negatives.at(step, batch.cuts)
+            plain, by_beta = w3 * push, w4 * push
             of_users = xp.column_stack([plain, by_beta * self._beta.users[batch.users]])
             of_items = xp.column_stack([stands_for, stands_for * self._beta.items[items]])
-            shared.append(_Shared(items, of_users, of_items))
+            shared.append(_Shared(items, of_users, of_items, cuts))
             if self._settings.unseen_negatives:
                 # The shared term covers every user and item, so take back the pairs that were seen.
-                counts = backend.bincount(items, stands_for, len(self._beta.items))
-                seen = batch.positives.with_values(-counts[batch.positives.indices])
+                counts = sets.weights_at(backend, batch.positives, len(self._beta.items))
+                seen = batch.positives.with_values(-counts)
                 terms.append(_Term(self._constrained(seen, batch.users, plain, by_beta), 1))
         return _Group(batch.users, terms, shared)
 
@@ -343,12 +348,12 @@ def weighted_softplus(
 
 
 @fusable
-@in_user_blocks
+@set_by_set
 def shared_softplus(
     backend: Device, users: Array, items: Array, user_weights: Array, item_weights: Array
 ) -> tuple[Array, Array, Array]:
     """The sum that `_Shared` describes, and its two gradients. Both weights have two columns."""
-    weights = user_weights @ item_weights.T
-    value, slope = softplus_and_sigmoid(backend, users @ items.T)
+    weights = user_weights @ item_weights.mT
+    value, slope = softplus_and_sigmoid(backend, users @ items.mT)
     slope = slope * weights
-    return (weights * value).sum(), slope @ items, slope.T @ users
+    return (weights * value).sum(), slope @ items, slope.mT @ users

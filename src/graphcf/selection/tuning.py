@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -30,7 +31,7 @@ from graphcf.search.holdout import FEWEST_USERS, HeldOut, hold_out
 from graphcf.search.search import Search, listed
 from graphcf.search.searchable import half_lives
 from graphcf.search.study import Study, TrialRecord
-from graphcf.training.checkpoint import Checkpoint, fingerprint
+from graphcf.training.checkpoint import Checkpoint, fingerprint, stored_identity
 from graphcf.training.job import Job, check_inputs, require_pairs
 from graphcf.training.loop import METRIC, Loop, Run
 from graphcf.training.progress import Progress
@@ -111,6 +112,8 @@ def tune(
         raise ConfigError("resume is true, but there is no study. Give out, as the first run did.")
     job = Job(data, valid, int(seed), open_backend(threads=threads), Loop(shown))
     start = model._for(data)
+    if out is not None and start.preset is None:
+        start = _as_begun(start, out, data)
     start._check_memory(data, job.device)
     if (held_out := hold_out(job._replace(loop=Loop(Progress(False))), start.repeats)) is None:
         raise DataError(
@@ -228,6 +231,16 @@ def _open_space(model: Model, held_out: HeldOut) -> tuple[Space, dict[str, Any]]
 
 def _rounded(drawn: dict[str, Any]) -> dict[str, Any]:
     return {name: rounded(v) if isinstance(v, float) else v for name, v in drawn.items()}
+
+
+def _as_begun(model: Model, out: PathLike, data: Interactions) -> Model:
+    """With the defaults that an earlier run of this search had, since a release may retune them."""
+    study = stored_identity(study_path(out), data.processes)
+    with suppress(LookupError, TypeError, ValueError):  # there is none, or it is damaged
+        settings, given = study["settings"]
+        same = {"model": model.name, "data": fingerprint(data), "given": sorted(model.given)}
+        return model._resuming({**settings, **study, "given": given}, same | model.given)
+    return model
 
 
 def _open_study(

@@ -59,6 +59,15 @@ def stored_identity(path: PathLike, processes: Processes) -> dict[str, Any]:
     return {}
 
 
+def _holds(stored: Any, ours: Any) -> bool:
+    """Whether they are equal, but for the settings that an earlier release did not have."""
+    if isinstance(stored, dict) and isinstance(ours, dict):
+        return all(_holds(value, ours.get(name)) for name, value in stored.items())
+    if isinstance(stored, list) and isinstance(ours, list) and len(stored) == len(ours):
+        return all(map(_holds, stored, ours))
+    return bool(stored == ours)
+
+
 class Checkpoint:
     """`identity` names all that a fit depends on. Only a fit with an equal one may resume."""
 
@@ -107,8 +116,7 @@ class Checkpoint:
         with self.unpacking():
             theirs, ours, journal = {**meta["identity"]}, self._identity, {**meta["journal"]}
         with self._ranks.together():
-            # An earlier release's checkpoint may name fewer things.
-            if changed := [name for name in theirs if theirs[name] != ours.get(name)]:
+            if changed := [name for name in theirs if not _holds(theirs[name], ours.get(name))]:
                 raise OtherRunError(
                     f"{file} belongs to a run that differs in: {', '.join(changed)}. "
                     "Resume with the same data and settings, or drop --resume to start afresh."

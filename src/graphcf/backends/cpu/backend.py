@@ -7,20 +7,29 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from graphcf.backends.cpu import dense, losses, ngcf, sampling, selection, sparse, tables
+from graphcf.backends.cpu import codes, dense, losses, ngcf, sampling, selection, sparse, tables
 from graphcf.backends.cpu.arrays import NO_TABLE, NO_VALUES, aligned, listed, read_only
 from graphcf.backends.cpu.dense import TILE
-from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES
+from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES, MULTIPLIES_BYTES, WIDE
 from graphcf.backends.cpu.pool import Pool
 from graphcf.backends.protocol import Sparse
 
 _FUSED = {each.__name__: each for each in (*losses.FUSED, *ngcf.FUSED, *tables.FUSED)}
 _ALL_ELIGIBLE = np.empty(0, np.bool_)
+_READS_TO_HALVE, _FLOATS_IN_CACHE = 6, 1 << 17
+# Codes take a pass over the items, and each item that enters a list is scored twice.
+_QUERIES_TO_ENCODE, _ITEMS_FOR_A_PLACE, _NARROWEST_CODES = 768, 250, 24
 
 
 def _gather_cost(matrix: Sparse, rows: int, width: int) -> float:
     share = rows / max(1, len(matrix.indptr) - 1)
     return (len(matrix.indices) * share + 4 * rows) * (1 + width / 32)
+
+
+def _gains_from_halves(matrix: Sparse, table: ndarray) -> bool:
+    """Rounding takes a pass over the table, which pays if it is read often and from afar."""
+    is_often = len(matrix.indices) >= _READS_TO_HALVE * len(table)
+    return is_often and table.shape[1] % WIDE == 0 and table.size >= _FLOATS_IN_CACHE
 
 
 def _groups(table: ndarray) -> int:
@@ -91,17 +100,19 @@ class CpuBackend:
         add: ndarray | None = None,
         add_weights: ndarray | None = None,
         scale: float = 1.0,
+        half: bool = False,
     ) -> None:
         chosen, count = listed(rows, len(out))
         matrix = matrix if rows is None else self.take_rows(matrix, rows)
         terms = NO_TABLE if add is None else add, NO_VALUES if add_weights is None else add_weights
-        self.pool.run(
-            sparse.product,
-            (*matrix, table, out, chosen, *terms, float(scale)),
-            count,
-            _gather_cost(matrix, count, out.shape[1]),
-            offsets=matrix.indptr,
-        )
+        half = half and _gains_from_halves(matrix, table)
+        source = self.empty(len(table), WIDE // 2).view(np.uint32) if half else table
+        cost = _gather_cost(matrix, count, source.shape[1])
+        for strip in range(0, table.shape[1], WIDE) if half else [None]:
+            if half:
+                self.pool.run(sparse.halve, (table, strip, source), len(table), source.size)
+            arguments = *matrix, source, out, chosen, *terms, float(scale), strip
+            self.pool.run(sparse.product, arguments, count, cost, offsets=matrix.indptr)
 
     def product_of_few(self, matrix: Sparse, table: ndarray, rows: ndarray, out: ndarray) -> None:
         wanted = np.zeros(len(table), np.uint8)
@@ -168,17 +179,18 @@ class CpuBackend:
         return out
 
     def top_of_sums(
-        self, chosen: Sparse, counts: Sparse, scale: ndarray, k: int, diagonal: int | None
+        self, left: Sparse, right: Sparse, scale: ndarray, k: int, diagonal: int | None
     ) -> tuple[ndarray, ndarray]:
-        size = len(chosen.indptr) - 1
+        size = len(left.indptr) - 1
         lists = _empty_lists(size, k)
         visits = self.empty(size, 1)
-        pattern = chosen.with_values(np.ones(len(chosen.indices), np.float32))
-        self.product(pattern, counts.row_sizes.astype(np.float32)[:, None], visits)
+        pattern = left.with_values(np.ones(len(left.indices), np.float32))
+        self.product(pattern, right.row_sizes.astype(np.float32)[:, None], visits)
         offsets = np.append(0, visits.cumsum(dtype=np.int64))
         cost = 4 * float(offsets[-1])
-        private = tuple(np.zeros((2, self.pool.workers(cost), len(scale) + 1), np.int32))
-        arguments = *chosen[:2], *counts, scale, -size if diagonal is None else diagonal, *lists
+        room = self.pool.workers(cost), len(scale) + 1
+        private = *np.zeros((2, *room), np.float32), np.zeros(room, np.int32)
+        arguments = *left, *right, scale, -size if diagonal is None else diagonal, *lists
         self.pool.run(
             selection.top_of_sums, arguments, size, cost, offsets=offsets, private=private
         )
@@ -200,10 +212,14 @@ class CpuBackend:
         eligible = _ALL_ELIGIBLE if eligible is None else eligible
         inputs = read_only(queries, items, seen_indptr, seen_indices, rows, eligible)
         cost = len(rows) * (items.size / 100 + 100 * k)
-        workers = self.pool.workers(cost)
-        private = aligned(workers, items.shape[1], LANES), aligned(workers, TILE, LANES)
-        blocks = -(-len(rows) // LANES)
-        self.pool.run(selection.top_k, (*inputs, *lists), blocks, cost, private=private)
+        coded = None
+        is_large = len(rows) >= _QUERIES_TO_ENCODE and len(items) >= _ITEMS_FOR_A_PLACE * k
+        if MULTIPLIES_BYTES and is_large and items.shape[1] >= _NARROWEST_CODES:
+            coded = codes.encoded(self.pool, *read_only(queries[rows], items))
+        workers, lanes = self.pool.workers(cost), WIDE if coded else LANES
+        private = aligned(workers, items.shape[1], lanes), aligned(workers, TILE, lanes)
+        blocks = -(-len(rows) // lanes)
+        self.pool.run(selection.top_k, (*inputs, coded, *lists), blocks, cost, private=private)
         return lists
 
     def top_in_columns(

@@ -7,7 +7,16 @@ process-wide setting that a library should leave alone.
 import numpy as np
 
 from graphcf.backends.cpu.jit import inlined, kernel, subroutine
-from graphcf.backends.cpu.lanes import LANES, WIDE, broadcast, load, load_wide, store, total
+from graphcf.backends.cpu.lanes import (
+    LANES,
+    WIDE,
+    broadcast,
+    load,
+    load_wide,
+    no_sums,
+    store,
+    total,
+)
 
 TILE = 96
 """Rows in a tile: a multiple of the six that `multiply` takes at once."""
@@ -15,14 +24,17 @@ TILE = 96
 
 @subroutine
 def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, accumulate: bool) -> None:
-    """out[: len(a)] = a @ b, or += with `accumulate`. Only `a` may be strided."""
-    last = a.shape[0] - 1
-    for column in range(0, b.shape[1], LANES):
+    """out[: len(a)] = a @ b, or += with `accumulate`. Only `a` may be strided.
+
+    It takes floats, or pairs of bytes as `Shorts` describes.
+    """
+    last, (zeros, lanes) = a.shape[0] - 1, no_sums(out)
+    for column in range(0, b.shape[1], lanes):
         for first in range(0, last + 1, 6):
             # A short last block repeats its last row, which stores the same sum again.
             r0, r1, r2 = np.uint64(first), _clamp(first + 1, last), _clamp(first + 2, last)
             r3, r4, r5 = _clamp(first + 3, last), _clamp(first + 4, last), _clamp(first + 5, last)
-            s0 = s1 = s2 = s3 = s4 = s5 = broadcast(0.0)
+            s0 = s1 = s2 = s3 = s4 = s5 = zeros
             if accumulate:
                 s0, s1, s2 = load(out, r0, column), load(out, r1, column), load(out, r2, column)
                 s3, s4, s5 = load(out, r3, column), load(out, r4, column), load(out, r5, column)

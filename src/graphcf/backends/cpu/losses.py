@@ -1,6 +1,6 @@
 """Fused forms of the objectives' operations."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray, uint64
@@ -107,33 +107,49 @@ def _soften(tile: ndarray, row_weights: ndarray, weights: ndarray, base: int) ->
     return total(loss)
 
 
+@subroutine
+def _lay_out(items: ndarray, blocks: ndarray, panels: ndarray) -> None:
+    """A set's items in blocks of _PANEL, and each block transposed. The padding stays zero."""
+    for at in range(len(items)):
+        panel, place = uint64(at // _PANEL), uint64(at % _PANEL)
+        for column in range(uint64(items.shape[1])):
+            blocks[panel, place, column] = panels[panel, column, place] = items[uint64(at), column]
+
+
 @kernel
 def _shared(
-    users: ndarray, items: ndarray, panels: ndarray, row_weights: ndarray, weights: ndarray,
-    softmax: bool, user_slopes: ndarray,
-    item_slopes: ndarray, tiles: ndarray, sums: ndarray, scaled: ndarray, start: int, stop: int,
+    users: ndarray, items: ndarray, row_weights: ndarray, item_weights: ndarray, bounds: ndarray,
+    softmax: bool, user_slopes: ndarray, item_slopes: ndarray, blocks: ndarray, panels: ndarray,
+    tiles: ndarray, sums: ndarray, scaled: ndarray, start: int, stop: int,
 ) -> float:  # fmt: skip
     """Three products a tile: the scores, and the slopes times the items and times the users.
 
+    `bounds` divides the users into runs: one for each set of items, or any if there is one set.
     A softmax must see a whole row before it can weigh it, so it keeps every tile of the row and
     comes back for the last product.
     """
     loss, overwrite, accumulate = 0.0, np.bool_(False), np.bool_(True)
-    for first in range(start, stop, TILE):
-        last = min(first + TILE, stop)
-        count, block, slopes = last - first, users[first:last], user_slopes[first:last]
-        for row in range(count):
-            store(sums, row, 0, broadcast(0.0))
-        for panel in range(panels.shape[0]):
-            tile = tiles[panel if softmax else 0]
-            multiply(block, panels[panel], tile, overwrite)
-            if softmax:
-                _exponentiate(tile, count, weights, panel * _PANEL, sums)
-            else:
-                loss += _soften(tile, row_weights[first:last], weights, panel * _PANEL)
-                multiply(tile[:count].T, block, item_slopes[panel], accumulate)
-            multiply(tile[:count], items[panel], slopes, panel > 0)
-        if softmax:
+    for run in range(start, stop):
+        own = min(run, len(items) - 1)
+        weights, set_slopes = item_weights[own], item_slopes[own]
+        if run == start or len(items) > 1:
+            _lay_out(items[own], blocks, panels)
+        for first in range(bounds[run], bounds[run + 1], TILE):
+            last = min(first + TILE, bounds[run + 1])
+            count, block, slopes = last - first, users[first:last], user_slopes[first:last]
+            for row in range(count):
+                store(sums, row, 0, broadcast(0.0))
+            for panel in range(panels.shape[0]):
+                tile = tiles[panel if softmax else 0]
+                multiply(block, panels[panel], tile, overwrite)
+                if softmax:
+                    _exponentiate(tile, count, weights, panel * _PANEL, sums)
+                else:
+                    loss += _soften(tile, row_weights[first:last], weights, panel * _PANEL)
+                    multiply(tile[:count].T, block, set_slopes[panel], accumulate)
+                multiply(tile[:count], blocks[panel], slopes, panel > 0)
+            if not softmax:
+                continue
             for row in range(count):
                 weight, denominator = row_weights[first + row, 0], total(load(sums, row, 0))
                 loss += weight * np.log(denominator)
@@ -141,50 +157,50 @@ def _shared(
                     store(slopes, row, column, weight / denominator * load(slopes, row, column))
                     store(scaled, row, column, weight / denominator * load(block, row, column))
             for panel in range(panels.shape[0]):
-                multiply(tiles[panel][:count].T, scaled, item_slopes[panel], accumulate)
+                multiply(tiles[panel][:count].T, scaled, set_slopes[panel], accumulate)
     return loss
 
 
 def _run_shared(
-    backend: "CpuBackend", users: ndarray, items: ndarray, row_weights: ndarray, weights: ndarray,
-    softmax: bool,
+    softmax: bool, backend: "CpuBackend", users: ndarray, items: ndarray, row_weights: ndarray,
+    weights: ndarray, cuts: ndarray,
 ) -> tuple[float, ndarray, ndarray]:  # fmt: skip
-    size, width = items.shape
+    sets, width = len(cuts) - 1, items.shape[1]
+    size = len(items) // sets
     count = -(-size // _PANEL)
     # The padding has no weight, so it adds nothing.
-    padded, padded_weights = aligned(count, _PANEL, width), aligned(len(weights), count * _PANEL)
-    padded.reshape(-1, width)[:size], padded_weights[:, :size] = items, weights
-    panels = aligned(count, width, _PANEL, zeroed=False)
-    panels[:] = padded.transpose(0, 2, 1)
+    padded = aligned(sets, weights.shape[1], count * _PANEL)
+    padded[..., :size] = weights.reshape(sets, size, -1).mT
     user_slopes = aligned(*users.shape, zeroed=False)
-    cost = len(users) * padded.size / 30
+    cost = len(users) * count * _PANEL * width / 30
     workers = backend.pool.workers(cost)
+    # Threads that share the one set each add up its slopes apart.
+    bounds = cuts if sets > 1 else np.append(np.arange(0, len(users), TILE), len(users))
+    item_slopes, *others = aligned(workers if sets == 1 else 1, sets, count, _PANEL, width)
     private = (
+        [item_slopes, *(others or [item_slopes] * workers)],
         aligned(workers, count, _PANEL, width),
+        aligned(workers, count, width, _PANEL),
         aligned(workers, count if softmax else 1, TILE, _PANEL, zeroed=False),
         aligned(workers, TILE, LANES, zeroed=False),
         aligned(workers, TILE, width, zeroed=False),
     )
-    arguments = users, padded, panels, row_weights, padded_weights, softmax, user_slopes
-    loss = backend.pool.run(_shared, arguments, len(users), cost, private=private, balanced=False)
-    item_slopes, *others = private[0]
+    inputs = users, items.reshape(sets, size, width), row_weights, padded, bounds
+    loss = backend.pool.run(
+        _shared, (*inputs, softmax, user_slopes), len(bounds) - 1, cost,
+        offsets=bounds, private=private, balanced=sets > 1,
+    )  # fmt: skip
     for other in others:
         item_slopes += other
-    return loss, user_slopes, item_slopes.reshape(-1, width)[:size]
+    return loss, user_slopes, item_slopes.reshape(sets, -1, width)[:, :size].reshape(-1, width)
 
 
-def shared_logsumexp(
-    backend: "CpuBackend", users: ndarray, items: ndarray, user_weights: ndarray,
-    item_weights: ndarray,
-) -> tuple[float, ndarray, ndarray]:  # fmt: skip
-    return _run_shared(backend, users, items, user_weights.reshape(-1, 1), item_weights[None], True)
+def shared_logsumexp(*arguments: Any) -> tuple[float, ndarray, ndarray]:
+    return _run_shared(True, *arguments)
 
 
-def shared_softplus(
-    backend: "CpuBackend", users: ndarray, items: ndarray, user_weights: ndarray,
-    item_weights: ndarray,
-) -> tuple[float, ndarray, ndarray]:  # fmt: skip
-    return _run_shared(backend, users, items, user_weights, item_weights.T, False)
+def shared_softplus(*arguments: Any) -> tuple[float, ndarray, ndarray]:
+    return _run_shared(False, *arguments)
 
 
 FUSED = weighted_softplus, ranking_softplus, shared_logsumexp, shared_softplus

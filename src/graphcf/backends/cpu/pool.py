@@ -38,7 +38,7 @@ class Pool:
         cost: float,
         *,
         offsets: np.ndarray | None = None,
-        private: tuple[np.ndarray, ...] = (),
+        private: tuple[Any, ...] = (),
         balanced: bool = True,
     ) -> float:
         """Call `kernel(*arguments, *private, start, stop)` over range(size); sum the results.

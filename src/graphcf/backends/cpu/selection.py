@@ -8,12 +8,15 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray, uint64
 
+from graphcf.backends.cpu.codes import Codes, open_panel, write_bounds
 from graphcf.backends.cpu.dense import TILE, dot, multiply
 from graphcf.backends.cpu.jit import inlined, kernel, subroutine
-from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES, absolute, bits_less, load
+from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES, WIDE, absolute, bits_less, load
 
 _FEW_QUERIES = 6  # below this, a tile product would mostly multiply padding
 _LONGEST_HEAP = 48
+_LEAST_TERM = np.float32(1e-30)  # a sum of 0 would pass for a column that was not yet met
+_ITEMS_FOR_A_SCORE = 20  # bounds that leave more of the items to score are not worth their time
 
 
 @inlined
@@ -50,8 +53,8 @@ def _open_lanes(
     seen_indptr: ndarray, rows: ndarray, first: int, count: int, k: int
 ) -> tuple[ndarray, ...]:
     """Each lane's score to beat, its place in its row of seen items, and its queue."""
-    floors, cursors = np.full((1, LANES), np.inf, np.float32), np.empty(LANES, np.int64)
-    filled, room = np.empty(LANES, np.int64), 2 * k if k > _LONGEST_HEAP else 0
+    floors, cursors = np.full((1, WIDE), np.inf, np.float32), np.empty(WIDE, np.int64)
+    filled, room = np.empty(WIDE, np.int64), 2 * k if k > _LONGEST_HEAP else 0
     for lane in range(count):
         floors[0, lane], cursors[lane], filled[lane] = -np.inf, seen_indptr[rows[first + lane]], 0
     queues, queued = np.empty((count, room), np.int32), np.empty((count, room), np.float32)
@@ -62,33 +65,45 @@ def _open_lanes(
 def _offer(
     tile: ndarray, column: int, base: int, size: int, seen_indptr: ndarray, seen_indices: ndarray,
     rows: ndarray, eligible: ndarray, ids: ndarray, scores: ndarray, first: int,
-    lanes: tuple[ndarray, ...],
-) -> None:  # fmt: skip
-    """Each lane is a query, so one comparison tests an item against many k-th best scores."""
+    lanes: tuple[ndarray, ...], vectors: tuple[ndarray, ndarray] | None,
+) -> int:  # fmt: skip
+    """Each lane is a query, so one comparison tests an item against many k-th best scores.
+
+    Given the queries' and items' `vectors`, the tile has only upper bounds, and what passes is
+    scored. It returns how many were.
+    """
     floors, cursors, queues, queued, filled = lanes
-    k = ids.shape[1]
-    for at in range(size):
-        item, passing = base + at, bits_less(load(floors, 0, 0), load(tile, at, column))
-        if passing == 0 or (eligible.size and not eligible[item]):
-            continue
-        while passing:
-            lane = trailing_zeros(passing)
-            passing &= passing - 1
-            cursor, end = cursors[lane], seen_indptr[rows[first + lane] + 1]
-            while cursor < end and seen_indices[cursor] < item:
-                cursor += 1
-            cursors[lane] = cursor
-            if cursor < end and seen_indices[cursor] == item:
+    k, scored = ids.shape[1], 0
+    for group in range(0, len(queues), LANES):
+        for at in range(size):
+            item = base + at
+            passing = bits_less(load(floors, 0, group), load(tile, at, column + group))
+            if passing == 0 or (eligible.size and not eligible[item]):
                 continue
-            row, score = first + lane, tile[at, column + lane]
-            if k <= _LONGEST_HEAP:
-                _replace_worst(ids, scores, row, k, np.int32(item), score)
-                floors[0, lane] = scores[row, 0]
-            else:
-                queues[lane, uint64(filled[lane])], queued[lane, uint64(filled[lane])] = item, score
-                filled[lane] += 1
-                if filled[lane] == 2 * k:
-                    floors[0, lane], filled[lane] = thin(queues[lane], queued[lane], k), k
+            while passing:
+                lane = group + trailing_zeros(passing)
+                passing &= passing - 1
+                row, score = first + lane, tile[at, column + lane]
+                cursor, end = cursors[lane], seen_indptr[rows[row] + 1]
+                while cursor < end and seen_indices[cursor] < item:
+                    cursor += 1
+                cursors[lane] = cursor
+                if cursor < end and seen_indices[cursor] == item:
+                    continue
+                if vectors is not None:
+                    score, scored = dot(vectors[0], rows[row], vectors[1], item), scored + 1
+                    if not score > floors[0, lane]:
+                        continue
+                if k <= _LONGEST_HEAP:
+                    _replace_worst(ids, scores, row, k, np.int32(item), score)
+                    floors[0, lane] = scores[row, 0]
+                else:
+                    place = uint64(filled[lane])
+                    queues[lane, place], queued[lane, place] = item, score
+                    filled[lane] += 1
+                    if filled[lane] == 2 * k:
+                        floors[0, lane], filled[lane] = thin(queues[lane], queued[lane], k), k
+    return scored
 
 
 @subroutine
@@ -140,28 +155,36 @@ def _in_order(bits: np.int32) -> np.int32:
 @kernel
 def top_k(
     queries: ndarray, items: ndarray, seen_indptr: ndarray, seen_indices: ndarray, rows: ndarray,
-    eligible: ndarray, ids: ndarray, scores: ndarray, panel: ndarray, tile: ndarray,
-    start: int, stop: int,
+    eligible: ndarray, codes: Codes | None, ids: ndarray, scores: ndarray, panel: ndarray,
+    tile: ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
-    for first in range(start * LANES, min(stop * LANES, rows.size), LANES):
-        count = min(LANES, rows.size - first)
+    """`start` and `stop` count blocks of as many queries as the panel has columns."""
+    block, bounds_pay = panel.shape[1], True
+    for first in range(start * block, min(stop * block, rows.size), block):
+        count, scored = min(block, rows.size - first), 0
         lanes = _open_lanes(seen_indptr, rows, first, count, ids.shape[1])
+        lists = seen_indptr, seen_indices, rows, eligible, ids, scores, first, lanes
+        if codes is not None:
+            opened = open_panel(codes, first, count)
         for lane in range(count):
             for column in range(queries.shape[1]):
                 panel[column, lane] = queries[rows[first + lane], column]
         for base in range(0, items.shape[0], TILE):
             size = min(TILE, items.shape[0] - base)
+            if codes is not None:  # noqa: SIM102 (Numba drops a branch only on this test alone)
+                if bounds_pay:
+                    write_bounds(codes, opened, base, size, tile)
+                    scored += _offer(tile, np.int64(0), base, size, *lists, (queries, items))
+                    continue
             if count >= _FEW_QUERIES:
                 multiply(items[base : base + size], panel, tile, False)
             else:
                 for lane in range(count):
                     for at in range(size):
                         tile[at, lane] = dot(queries, rows[first + lane], items, base + at)
-            _offer(
-                tile, np.int64(0), base, size, seen_indptr, seen_indices, rows, eligible, ids,
-                scores, first, lanes,
-            )  # fmt: skip
+            _offer(tile, np.int64(0), base, size, *lists, None)
         _close_lanes(ids, scores, first, lanes)
+        bounds_pay &= scored * _ITEMS_FOR_A_SCORE <= count * len(items)
 
 
 @kernel
@@ -176,7 +199,7 @@ def top_in_columns(
         lanes = _open_lanes(seen_indptr, rows, first, count, ids.shape[1])
         _offer(
             table, first, np.int64(0), len(table), seen_indptr, seen_indices, rows, eligible, ids,
-            scores, first, lanes,
+            scores, first, lanes, None,
         )  # fmt: skip
         _close_lanes(ids, scores, first, lanes)
 
@@ -234,23 +257,36 @@ def thin(ids: ndarray, sizes: ndarray, k: int) -> np.float32:
 
 @kernel
 def top_of_sums(
-    indptr: ndarray, indices: ndarray, back_indptr: ndarray, back_indices: ndarray,
-    back_counts: ndarray, scale: ndarray, diagonal: int, ids: ndarray, scores: ndarray,
-    counts: ndarray, met: ndarray, start: int, stop: int,
+    indptr: ndarray, indices: ndarray, values: ndarray, back_indptr: ndarray, back_indices: ndarray,
+    back_values: ndarray, scale: ndarray, diagonal: int, ids: ndarray, scores: ndarray,
+    sums: ndarray, found: ndarray, met: ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """One row of the sums at a time. `counts` is all zero between rows."""
+    """One row of the sums at a time. `sums` is all zero between rows."""
+    k = ids.shape[1]
     for row in range(start, stop):
-        found = 0
+        size = 0
         for entry in range(indptr[row], indptr[row + 1]):
-            for back in range(back_indptr[indices[entry]], back_indptr[indices[entry] + 1]):
-                other = uint64(back_indices[uint64(back)])
-                met[uint64(found)] = other
-                found += counts[other] == 0
-                counts[other] += back_counts[uint64(back)] if back_counts.size else np.int32(1)
-        for at in range(found):
+            weight, middle = values[entry], indices[entry]
+            for back in range(uint64(back_indptr[middle]), uint64(back_indptr[middle + 1])):
+                other = uint64(back_indices[back])
+                met[uint64(size)] = other
+                size += sums[other] == 0
+                sums[other] += max(weight * back_values[back], _LEAST_TERM)
+        kept = 0
+        for at in range(size):
             column = met[at]
-            score = np.float32(counts[column]) * scale[column]
-            counts[column] = 0
-            if column != diagonal + row and _worse(scores[row, 0], ids[row, 0], score, column):
-                _replace_worst(ids, scores, row, ids.shape[1], column, score)
+            met[uint64(kept)], found[uint64(kept)] = (
+                column,
+                sums[uint64(column)] * scale[uint64(column)],
+            )
+            sums[uint64(column)] = 0
+            kept += column != diagonal + row
+        if k > _LONGEST_HEAP:
+            if kept > k:
+                thin(met[:kept], found[:kept], k)
+            sort_queue(met, found, ids[row], scores[row], min(k, kept))
+            continue
+        for at in range(kept):
+            if _worse(scores[row, 0], ids[row, 0], found[at], met[at]):
+                _replace_worst(ids, scores, row, k, met[at], found[at])
         _sort_best_first(ids, scores, row)

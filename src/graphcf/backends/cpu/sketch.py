@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from graphcf.backends.cpu.arrays import aligned, read_only
 from graphcf.backends.cpu.jit import kernel
-from graphcf.backends.cpu.lanes import WIDE, broadcast_wide, load_bytes_wide, store_wide
+from graphcf.backends.cpu.lanes import WIDE, broadcast_wide, load_wide, store_wide
 
 _LARGEST_CODE = 127
 _WORST_ROUNDING = 0.51  # of a code: a half, and room for float32's own
@@ -47,6 +47,6 @@ def _inner_products(codes: ndarray, weights: ndarray, out: ndarray) -> float:
     for block in range(len(out)):
         sums = broadcast_wide(0.0)
         for column in range(width):
-            sums += weights[column] * load_bytes_wide(codes, block * width + column, 0)
+            sums += weights[column] * load_wide(codes, block * width + column, 0)
         store_wide(out, block, 0, sums)
     return float(np.abs(weights).sum())

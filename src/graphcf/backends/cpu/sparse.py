@@ -18,33 +18,50 @@ from graphcf.backends.cpu.lanes import (
     store_wide,
 )
 
-_AHEAD = 48  # entries between asking for a row and using it
+_AHEAD = 32  # entries between asking for a row and using it
 _QUEUE = 2048
 
 
 @kernel
 def product(
     indptr: ndarray, indices: ndarray, values: ndarray, table: ndarray, out: ndarray,
-    rows: ndarray, add: ndarray, add_weights: ndarray, scale: float, start: int, stop: int,
+    rows: ndarray, add: ndarray, add_weights: ndarray, scale: float, strip: int | None,
+    start: int, stop: int,
 ) -> None:  # fmt: skip
-    """The matrix holds only the wanted rows, so that prefetching never runs into others."""
-    last, whole = indices.size - 1, table.shape[1] // WIDE * WIDE
+    """The matrix holds only the wanted rows, so that prefetching never runs into others.
+
+    With `strip`, it works out only the WIDE columns from there, and `table` is that strip.
+    """
+    last, ahead, first, whole = indices.size - 1, _AHEAD, 0, table.shape[1] // WIDE * WIDE
+    if strip is not None:
+        ahead, first, whole = 2 * _AHEAD, strip, strip + WIDE
+    floats = table.view(np.float32)  # for the remainder, which a strip never has
     for at in range(start, stop):
         row = rows[at] if rows.size else at
         weight = add_weights[row] if add_weights.size else np.float32(1)
-        for column in range(0, whole, WIDE):
+        for column in range(first, whole, WIDE):
+            if strip is not None:  # the processor does not foresee strides as long as a wide row
+                prefetch(add, row + 4, column)
+                prefetch(out, row + 4, column)
             wide = weight * load_wide(add, row, column) if add.size else broadcast_wide(0.0)
             for entry in range(indptr[at], indptr[at + 1]):
-                prefetch(table, indices[uint64(min(entry + _AHEAD, last))], column)
+                prefetch(table, indices[uint64(min(entry + ahead, last))], column)
                 wide += values[uint64(entry)] * load_wide(table, indices[uint64(entry)], column)
             store_wide(out, row, column, wide * scale)
-        for column in range(whole, table.shape[1], LANES):
+        for column in range(whole, floats.shape[1], LANES):
             sums = weight * load(add, row, column) if add.size else broadcast(0.0)
             for entry in range(indptr[at], indptr[at + 1]):
                 if column == whole:
-                    prefetch(table, indices[uint64(min(entry + _AHEAD, last))], column)
-                sums += values[uint64(entry)] * load(table, indices[uint64(entry)], column)
+                    prefetch(table, indices[uint64(min(entry + ahead, last))], column)
+                sums += values[uint64(entry)] * load(floats, indices[uint64(entry)], column)
             store(out, row, column, sums * scale)
+
+
+@kernel
+def halve(table: ndarray, strip: int, out: ndarray, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        prefetch(table, row + 8, strip)
+        store_wide(out, row, 0, load_wide(table, row, strip))
 
 
 @kernel

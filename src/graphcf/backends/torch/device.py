@@ -100,6 +100,7 @@ class TorchDevice:
         add: Tensor | None = None,
         add_weights: Tensor | None = None,
         scale: float = 1.0,
+        half: bool = False,
     ) -> None:
         if self._kernels:
             return self._kernels.product(matrix, table, out, rows, add, add_weights, scale)
