@@ -8,7 +8,7 @@ import pytest
 def budget_clock(monkeypatch):
     """Stands still unless a test moves it, so that a busy machine cannot change auto's plan."""
     clock = SimpleNamespace(monotonic=lambda: 1e12)
-    monkeypatch.setattr("graphcf.search.budget.time", clock)
+    monkeypatch.setattr("graphcf.search.budget.clock", clock)
     return clock
 
 

@@ -15,7 +15,9 @@ from graphcf.graph import item_graphs
 from graphcf.graph.graph import EVERY_ROW, Sides
 from graphcf.ranker import features
 from graphcf.ranker.building import Graphs, layout_for
+from graphcf.ranker.likeness import Likeness
 from graphcf.ranker.network import Network, fit_network
+from graphcf.scoring import Vectors
 from graphcf.scoring.base import Normalized
 from graphcf.scoring.history_table import HistoryTable
 from graphcf.scoring.users import UserBatch, fresh_events
@@ -141,11 +143,18 @@ def test_every_feature_is_its_plain_definition(hot, seed, monkeypatch):
     histories, table = users.histories, HistoryTable(made.graphs["onward"], "recent")
     candidates, scores = rng.integers(ITEMS, size=(3, 6), dtype="i4"), rng.random((3, 6), "f4")
     candidates[0, -1] = -1
-    ours = made.of(histories, candidates, scores, table)
+    vectors = Vectors(*(rng.standard_normal((n, 70)) for n in data.pairs.shape))
+    ours = made.of(histories, candidates, scores, table, Likeness(vectors))
+    units = (vectors.item_vectors - vectors.item_vectors.mean(0)) * vectors.user_vectors.std(0)
+    units /= np.linalg.norm(units, axis=1, keepdims=True)
+    R = data.pairs.to_scipy(np.ones(len(data))).toarray()
+    rarity = R.sum(0) ** -0.5
     added = Normalized(table).scores_at(BACKEND, users, candidates.clip(0))
     assert not ours[0, -1].any()
-    links = {name: dense(graph) for name, graph in made.graphs.items()} | {"own": np.eye(ITEMS)}
+    links = {name: dense(graph) for name, graph in made.graphs.items() if name != "neighbours"}
+    links["own"] = np.eye(ITEMS)
     links["attributes"] = links["attributes"] @ links["attributes"].T
+    links["squared cosine"] = links["cosine"] ** 2
     for user, items in enumerate(own[own >= 0] for own in candidates):
         own = histories.take(np.array([user]))
         weights = {
@@ -169,6 +178,21 @@ def test_every_feature_is_its_plain_definition(hot, seed, monkeypatch):
             elif source == "sequence":
                 query = weights[name] @ tables[0][own.items]
                 expected = tables[1][items] @ query / np.linalg.norm(query)
+            elif source == "vectors":
+                cosines, sharpness = (
+                    units[items] @ units[own.items[-4:]].T,
+                    {"near": 8, "nearest": 30},
+                )
+                expected = cosines.mean(1)
+                if name in sharpness:
+                    expected = np.log(np.exp(sharpness[name] * cosines).mean(1)) / sharpness[name]
+            elif source == "neighbours":
+                had, power = (
+                    np.bincount(own.items[-4:], minlength=ITEMS),
+                    {"sum": 1, "2-norm": 2, "4-norm": 4}[name],
+                )
+                alike = R @ (rarity * had) / np.sqrt((R @ rarity) * (had @ rarity))
+                expected = (alike**power @ R[:, items]) ** (0.5 / power)
             elif source == "item":
                 expected = made.statistics[items, layout.statistics.index(name)]
             else:

@@ -183,7 +183,7 @@ def test_a_budget_that_only_affords_the_linear_filter_uses_it(monkeypatch, capsy
     monkeypatch.setattr(
         filter_model, "_response", lambda s, cost: respond(s, cost * (cost == plain))
     )
-    graphcf.Auto(budget=5).fit(shop()[0], verbose=True)
+    graphcf.Auto(budget=5, ranker=False).fit(shop()[0], verbose=True)
     assert "Tried filter response linear" in capsys.readouterr().err
 
 

@@ -116,7 +116,7 @@ def test_the_budget_drops_a_running_trial_but_never_the_first(monkeypatch, budge
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda self: steps.append(1) or step(self))
     budget_clock.monotonic = lambda: float(len(steps))
-    monkeypatch.setattr("graphcf.training.loop.time", budget_clock)
+    monkeypatch.setattr("graphcf.training.loop.clock", budget_clock)
     assert [trial.state for trial in tune(noise()[0], budget=1e-9).trials] == ["complete"]
     steps.clear()
     assert len(tune(noise()[0], budget=11).trials) == 2

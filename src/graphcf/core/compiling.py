@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,8 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+
+from graphcf.core import clock
 
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -82,12 +85,18 @@ class _Cache(FunctionCache):
 
 
 class _Notice(event.Listener):
-    """Explains the wait, once. Numba sends no event for what it loads from the cache."""
+    """Explains the wait once, and takes it off the clock.
+
+    Numba sends no event for what it loads from the cache, and compiles on one thread at a time.
+    """
 
     outlook = "Later runs load them from a cache."
     given = False
+    _depth, _since = 0, 0.0
 
     def on_start(self, started: Any) -> None:
+        self._since = self._since if self._depth else time.monotonic()
+        self._depth += 1
         module = started.data["dispatcher"].py_func.__module__ or ""
         if not self.given and module.startswith("graphcf.") and sys.stderr:
             self.given = True
@@ -95,7 +104,9 @@ class _Notice(event.Listener):
                 print(f"Compiling kernels on first use. {self.outlook}", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
-        pass
+        self._depth -= 1
+        if not self._depth:
+            clock.leave_out(time.monotonic() - self._since)
 
 
 _NOTICE = _Notice()

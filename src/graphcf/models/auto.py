@@ -11,7 +11,7 @@ from graphcf.core.settings import Setting, Settings, setting
 from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.data.interactions import Interactions
 from graphcf.graph.edge_weights import EdgeWeights
-from graphcf.models.auto_plan import Plan, build_part, part_settings
+from graphcf.models.auto_plan import DEFAULT_SECONDS, Plan, build_part, part_settings
 from graphcf.models.model import MODELS, Model
 from graphcf.ranker.ranker import networks_from
 from graphcf.scoring import Signal
@@ -48,9 +48,9 @@ class Auto(Model, SignalSettings):
     """
 
     budget: float = setting(
-        120.0,
-        "Seconds, not counting reading and saving. Logs under 900,000 pairs plan for a part of it "
-        "in proportion, and at least 9%",
+        DEFAULT_SECONDS,
+        "The most seconds, not counting reading, saving and compiling. Most logs need only a part "
+        "of the default, and a larger budget buys more training",
         gt=0,
         le=1e7,
     )
@@ -131,6 +131,7 @@ class Auto(Model, SignalSettings):
 
     def _search(self, job: Job) -> tuple[Self, Trained]:
         plan, ready = Plan(job, self.budget, self.ranker), dict[int, Trained]()
+        plan.resumes_another_plan = "ranker" not in self._resumed
         model, held_out, tried = self, None, list[Trained | None]()
         if self._is_complete():
             self._check_memory(job.train, job.device)
@@ -180,10 +181,10 @@ class Auto(Model, SignalSettings):
         recalled, share = job.loop.recall("ranker"), self.ranker_share
         with job.loop.unpacking():
             share = float(recalled[0]["share"]) if recalled else share
-        work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, *costs)
+        work = ranking.planned(job.train, share * plan.for_ranker, *costs)
         if work and not recalled and work.cost > (in_time := clock.work_in_time()):
             share, clock.cut_short = in_time / plan.for_ranker, True
-            work = ranking.planned(job.train, self.repeats, share * plan.for_ranker, *costs)
+            work = ranking.planned(job.train, share * plan.for_ranker, *costs)
         if not work:
             job.progress.say("Left out for want of budget at this size: the ranker.")
             return self, trained

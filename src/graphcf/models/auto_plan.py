@@ -1,5 +1,6 @@
 """Which models `auto` tries, and how it shares its budget out among them."""
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -18,19 +19,22 @@ from graphcf.search.signals import SignalSettings
 from graphcf.training.job import Job
 from graphcf.training.loop import Run, Trained
 
-_PAIRS_FOR_ALL = 900_000  # smaller logs get a part of the budget: they would gain little from more
-_LEAST_PART = 0.09
-# Shares of the whole plan.
-_RANKER_SHARES, _MOST_FOR_RANKER = (0.12, 0.4), 0.6
-_RANKER_SECONDS = 0.5
+# Smaller logs get a part of the budget. More training gains little beside a ranker, so the default
+# budget is far from used up unless the log is large; each second beyond it plans for two.
+DEFAULT_SECONDS = 120.0
+_PAIRS_FOR_ALL, _PAIRS_FOR_DEFAULT, _LEAST_PART = 900_000, 6_000_000, 0.09
+# Shares of the whole plan, for a log of plain pairs and for one that says more.
+_RANKER_SHARES, _RANKER_SECONDS, _MOST_FOR_RANKER = (0.25, 0.4), (0.25, 0.5), 0.6
 _TABLE_SHARE = 0.25
 _FILTER_TUNING_SHARE = 0.12
 # Shares of what the filter leaves. The main run is made twice: for validation, and for good.
-_MAIN_RUN_SHARE = 0.34
+# With times or repeats, more is left for probes, which choose the half-life.
+_MAIN_RUN_SHARES = 0.43, 0.34
 _PROBE_SHARE = 0.3
 _THIRD_MODEL_SHARE = 0.4  # up to this, UltraGCN adds more to a blend than a longer main run does
 
-_ENOUGH_STEPS = 80  # from here on, width buys more than further steps do
+_ENOUGH_STEPS = 40  # from here on, width buys more than further steps do
+_SHORT_RUN = {"layers": 2, "lr": 0.07, "beta2": 0.9}  # for one that the plan has to cut
 _PROMISING = 0.97  # a first trial below this part of the best score is not worth tuning
 _SMALLEST_SIZE = 8  # with fewer dimensions or neighbours, a model is not worth its time
 _MEMORY_SHARE = 0.9  # of what is free, for a model that had to shrink
@@ -47,18 +51,21 @@ def part_settings(model: Model) -> dict[str, Any]:
 class Plan:
     def __init__(self, job: Job, seconds: float, with_ranker: bool) -> None:
         self._job, self._shape, self._trying = job, Shape.of(job.train), ""
-        share = min(max(self._shape.pairs / _PAIRS_FOR_ALL, _LEAST_PART), 1)
-        # A ranker gains a log of plain pairs little, so there it takes nothing from the blend.
-        least = _RANKER_SHARES[says_more(job.train)] * with_ranker
-        share = min(share, 1 - least * says_more(job.train))
-        ranker_share = min(max(1 - share, least), _MOST_FOR_RANKER)
+        self._has_ranker, is_rich = with_ranker, says_more(job.train)
+        small, usual = (
+            min(max(self._shape.pairs / pairs, _LEAST_PART), 1)
+            for pairs in (_PAIRS_FOR_ALL, _PAIRS_FOR_DEFAULT)
+        )
+        most = usual * DEFAULT_SECONDS + 2 * max(seconds - DEFAULT_SECONDS, 0)
+        share = min(small, most / seconds, 1 - _RANKER_SHARES[is_rich] * with_ranker)
+        ranker_share = min(1 - share, _MOST_FOR_RANKER)
         self.for_ranker = Budget.planned(seconds, ranker_share, job.backend.threads).total
         self.budget = Budget.planned(seconds, share, job.backend.threads)
         # On a slow machine the blend gives way first, since it gains less from its time. A small
         # blend is late only from loading kernels, and is better finished.
-        kept = min(_RANKER_SECONDS, 2 * share)
-        self.budget.keep_back(kept * with_ranker * says_more(job.train))
+        self.budget.keep_back(min(_RANKER_SECONDS[is_rich], 2 * share) * with_ranker)
         self.budget.left -= 200 * self._shape.pairs  # splitting, and the baselines
+        self.resumes_another_plan = False
         self.left_out: list[str] = []
         """The models that there was no time or memory for."""
         self.short_of_memory: set[str] = set()
@@ -118,22 +125,35 @@ class Plan:
 
     def _lightgcn(self, search: Search) -> Trial[LightGCN] | None:
         """Tuned in short, narrow runs; then once as wide and long as the plan allows."""
-        left = self.budget.left
+        left, main_share = self.budget.left, _MAIN_RUN_SHARES[search.held_out.has_signals]
         if third := self._in_memory(UltraGCN()):
             needed = search.trial_cost(third) + search.finishing_cost(third)
             left -= needed if needed <= _THIRD_MODEL_SHARE * left else 0
         start = self._in_memory(LightGCN())
-        if not (start and (main := self._main_run(start, _MAIN_RUN_SHARE * left))):
+        if start and (begun := self._begun_by_another_plan(start)):
+            return search.trial(begun)
+        if not (start and (main := self._main_run(start, main_share * left))):
             return None
-        probe = start._with(epochs=min(main.epochs, _ENOUGH_STEPS / start._steps_per_epoch))
+        epochs = min(main.epochs, 2 * _ENOUGH_STEPS / start._steps_per_epoch)
+        probe = main._with(dim=start.dim, epochs=epochs)
         if probe._asdict() == main._asdict():
-            return self._tuned(search, probe, (1 - _MAIN_RUN_SHARE) * left)
-        best, share = None, _PROBE_SHARE * left
+            return self._tuned(search, probe, (1 - main_share) * left)
+        needs = search.trial_cost(main) + search.finishing_cost(main)
+        best, share = None, min(_PROBE_SHARE * left, self.budget.left - needs)
         if 2 * search.trial_cost(probe) <= share and (best := self._tuned(search, probe, share)):
             tuned = best.model._asdict().items()
             main = main._with(**{name: v for name, v in tuned if v != getattr(probe, name)})
         trials = filter(None, [best, self._tuned(search, main, 0)])
         return max(trials, key=lambda trial: trial.score, default=None)
+
+    def _begun_by_another_plan(self, start: LightGCN) -> LightGCN | None:
+        """The run in a checkpoint of release 0.2.0, whose label has its settings."""
+        name, _, changes = self._job.loop.interrupted.partition(" ")
+        if not (self.resumes_another_plan and name == start.name and "dim" in changes):
+            return None
+        with self._job.loop.unpacking():
+            pairs = (change.split(" ") for change in changes.split(", "))
+            return start._with(**{setting: json.loads(value) for setting, value in pairs})
 
     def _ultragcn(self, search: Search, to_beat: float) -> Trial[UltraGCN] | None:
         model = self._in_memory(UltraGCN())
@@ -153,8 +173,14 @@ class Plan:
         return search.climb(model, axes, share // search.trial_cost(model), floor)
 
     def _affordable_filter(self) -> Filter | None:
+        """A linear one adds nothing to the ranker's tables, so it is only a last resort there."""
         model = self._in_memory(Filter())
-        return model and model._within(_TABLE_SHARE * self.budget.total)
+        model = model and model._within(_TABLE_SHARE * self.budget.total)
+        if model and model.response == "linear" and self._has_ranker:
+            learned = self._in_memory(LightGCN())
+            if learned and self._main_run(learned, min(_MAIN_RUN_SHARES) * self.budget.total):
+                return None
+        return model
 
     def _main_run(self, start: LightGCN, cost: float) -> LightGCN | None:
         """Sparse data has many small communities to tell apart, and gains from width."""
@@ -162,10 +188,10 @@ class Plan:
         widths = (256, 192, 128) if noise > 0.3 else (128,) if noise > 0.2 else ()
         for wide in (start._with(dim=dim) for dim in widths):
             fits = wide._memory(data, device) <= _MEMORY_SHARE * wide._free_memory(data, device)
-            model = wide._within(cost) if fits else None
+            model = _shortened(wide, cost) if fits else None
             if model and model.epochs * model._steps_per_epoch >= _ENOUGH_STEPS:
                 return model
-        return start._within(cost) or start._with(init_passes=2)._within(cost)
+        return _shortened(start, cost) or _shortened(start._with(init_passes=2), cost)
 
     def _in_memory(self, kind: M) -> M | None:
         """The model's defaults for the data, made smaller if they would not fit."""
@@ -199,6 +225,11 @@ class Plan:
         arrays = (self._job.loop.recall(name) or ({}, {}))[1]
         with self._job.loop.unpacking():
             return Trained.from_arrays(arrays, held_out.train.pairs) if arrays else None
+
+
+def _shortened(model: LightGCN, cost: float) -> LightGCN | None:
+    cut, enough = model._within(cost), min(model.epochs, 2 * _ENOUGH_STEPS / model._steps_per_epoch)
+    return cut if cut and cut.epochs >= enough else model._with(**_SHORT_RUN)._within(cost)
 
 
 def build_part(part: Any) -> Model:

@@ -13,9 +13,9 @@ from graphcf.data.interactions import Interactions
 from graphcf.data.outliers import DAY
 from graphcf.graph import item_graphs
 from graphcf.graph.edge_weights import span_in_days
-from graphcf.ranker.features import ATTRIBUTES, OWN, Features, Layout
+from graphcf.ranker.features import ATTRIBUTES, NEIGHBOURS, OWN, SQUARED, VECTORS, Features, Layout
 
-_NEIGHBOURS = 100
+_ROW_SIZE = 100
 _MOST_TYPES = 6
 _SHARE_IN_BASKETS = 0.2  # with fewer events in company, equal times are only chance
 _LEAST_SUPPORT = 2.0
@@ -36,6 +36,7 @@ def layout_for(data: Interactions, sequence: bool) -> Layout:
         OWN: ["all", *order, *half_lives[1:], *types, *fresh],
         "together": ["all", *order[:2], *types, *fresh, *cart],
         "cosine": ["all"],
+        SQUARED: ["all"],
     }
     if order:
         graphs |= {"next": order + fresh, "previous": order + fresh, "onward": order}
@@ -48,7 +49,7 @@ def layout_for(data: Interactions, sequence: bool) -> Layout:
     statistics = ["users", *half_lives, *types, *["age"] * bool(days)]
     statistics += ["lately"] * (data.is_ordered and not days)
     statistics += ["repeat rate"] * (data.pairs.repeats is not None)
-    return Layout(graphs, statistics, sequence and data.is_ordered)
+    return Layout(graphs, statistics, sequence and data.is_ordered, (NEIGHBOURS, VECTORS))
 
 
 def has_baskets(data: Interactions) -> bool:
@@ -86,8 +87,9 @@ class Graphs:
             "onward": lambda: self._onward(sequence),
             "baskets": self._baskets,
             ATTRIBUTES: lambda: self.attributes[0],
+            NEIGHBOURS: lambda: item_graphs.users_of_items(data.pairs),
         }
-        graphs = {name: builders[name]() for name in layout.graphs if name != OWN}
+        graphs = {name: builders[name]() for name in layout.stored_graphs}
         statistics = np.stack([self._statistic(name) for name in layout.statistics], 1, dtype="f4")
         return Features(layout, graphs, statistics, sequence, self._now, data.type_names)
 
@@ -119,7 +121,7 @@ class Graphs:
         """A large group says less about any two of its items."""
         weights = weights * np.maximum(groups.sizes, 1) ** -0.5
         scale = self._degrees**-0.3
-        table = item_graphs.cooccurrence(self._backend, groups, weights, scale, _NEIGHBOURS)
+        table = item_graphs.cooccurrence(self._backend, groups, weights, scale, _ROW_SIZE)
         return item_graphs.scaled_rows(table, self._degrees**-0.5)
 
     def _targets(self) -> Sparse:
@@ -130,7 +132,7 @@ class Graphs:
         """Damped, so that two rare items which one user shares do not come first."""
         groups, scale = self._distinct, (self._degrees + _LEAST_SUPPORT) ** -0.5
         table = item_graphs.cooccurrence(
-            self._backend, groups, np.ones(len(groups.sizes)), scale, _NEIGHBOURS
+            self._backend, groups, np.ones(len(groups.sizes)), scale, _ROW_SIZE
         )
         return item_graphs.scaled_rows(table, scale)
 
@@ -142,9 +144,7 @@ class Graphs:
 
     def _succession(self, decay: float, back: bool = False) -> Sparse:
         scale = self._degrees**-0.25
-        table = item_graphs.succession(
-            self._backend, self.histories, scale, decay, _NEIGHBOURS, back
-        )
+        table = item_graphs.succession(self._backend, self.histories, scale, decay, _ROW_SIZE, back)
         return item_graphs.scaled_rows(table, self._degrees**-0.5)
 
     def _onward(self, sequence: tuple[np.ndarray, np.ndarray] | None) -> Sparse:
@@ -157,7 +157,7 @@ class Graphs:
         # The model's cosines are lifts, which would favour the rarest items.
         queries = np.column_stack([queries, np.full(size, 0.08, np.float32)])
         vectors = np.column_stack([vectors, np.log(self._degrees, dtype=np.float32)])
-        learned = item_graphs.nearest(self._backend, queries, vectors, _NEIGHBOURS)
+        learned = item_graphs.nearest(self._backend, queries, vectors, _ROW_SIZE)
         first, second = (item_graphs.to_scipy(each, size) for each in (counted, learned))
         return item_graphs.from_scipy(first + second * (first.sum() / max(second.sum(), 1e-20)))
 

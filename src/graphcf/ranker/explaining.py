@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphcf.ranker.features import ATTRIBUTES, OWN
+from graphcf.ranker.features import ATTRIBUTES, NEIGHBOURS, OWN, SQUARED, VECTORS
 from graphcf.ranker.ranker import Ranker
 from graphcf.scoring import Shares, UserBatch, reasons
 from graphcf.scoring.reasons import Gain, signal_gains
@@ -13,7 +13,7 @@ _MOST_ITEMS = 100  # of a history, the latest, that are tried
 _FIRST_STAGE = "candidates"
 _KINDS = {
     **dict.fromkeys(("next", "previous", "onward", "sequence"), reasons.ORDER),
-    **dict.fromkeys(("together", "cosine", "targets"), reasons.TASTE),
+    **dict.fromkeys(("together", "cosine", "targets", SQUARED, NEIGHBOURS, VECTORS), reasons.TASTE),
     "baskets": reasons.BASKETS,
     OWN: reasons.REPEAT,
     ATTRIBUTES: reasons.ATTRIBUTES,

@@ -60,6 +60,39 @@ def add_paths(
                 out[user, places[key], uint32(first + at)] += values[key] * scratch[keys[key]]
 
 
+@compiled_when_hot(lambda indptr, items, candidates, *_: 200 * (len(items) + 3 * candidates.size))
+def add_neighbours(
+    indptr: ndarray, items: ndarray, candidates: ndarray, out: ndarray, scratch: ndarray,
+    most: int, first: int, own_indptr: ndarray, own_users: ndarray, own_values: ndarray,
+) -> None:  # fmt: skip
+    """out[u, c, first + n] = the root of the p-norm, p = 2ⁿ, of how like u its users are.
+
+    The matrix has each item's users. Two users are as alike as the cosine of their items, of which
+    each counts 1 / √(its users). `scratch` has a number for each user.
+    """
+    for user in range(len(candidates)):
+        for item in candidates[user]:
+            for entry in range(uint64(own_indptr[max(item, 0)]), uint64(own_indptr[item + 1])):
+                scratch[uint32(own_users[entry])] = 0
+        length = np.float32(1e-9)
+        for event in range(max(indptr[user], indptr[user + 1] - most), indptr[user + 1]):
+            start, stop = own_indptr[items[event]], own_indptr[items[event] + 1]
+            length += np.float32(1 / np.sqrt(max(stop - start, 1)))
+            for entry in range(uint64(start), uint64(stop)):
+                scratch[uint32(own_users[entry])] += own_values[entry]
+        for place in range(candidates.shape[1]):
+            item = candidates[user, place]
+            plain = squares = fourths = np.float32(0)
+            for entry in range(uint64(own_indptr[max(item, 0)]), uint64(own_indptr[item + 1])):
+                alike = scratch[uint32(own_users[entry])]
+                square = alike * alike
+                plain, squares, fourths = plain + alike, squares + square, fourths + square * square
+            scale, row = np.float32(1) / np.sqrt(length), out[user, place]
+            row[first] = np.sqrt(scale * plain)
+            row[first + 1] = np.sqrt(scale * np.sqrt(squares))
+            row[first + 2] = np.sqrt(scale * np.sqrt(np.sqrt(fourths)))
+
+
 @compiled_when_hot(lambda indptr, items, *_: 300 * len(items))
 def split_score(
     indptr: ndarray, items: ndarray, weights: ndarray, candidates: ndarray, out: ndarray,

@@ -51,7 +51,7 @@ class Network(NamedTuple):
         self, features: np.ndarray, present: np.ndarray, wanted: np.ndarray, cases: np.ndarray
     ) -> Network:
         """Of −Σ wanted · ln softmax(scores), where a softmax is over a case's `present` places."""
-        from graphcf.ranker.gradient import add_gradient
+        from graphcf.ranker.tiles import add_gradient
 
         linear, hidden, biases, outer, _ = self
         weights = linear[None], hidden, biases[None], outer[None]

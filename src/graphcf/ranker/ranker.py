@@ -12,6 +12,7 @@ from graphcf.core.tensorfile import join_groups, pick_group
 from graphcf.core.threads import in_parallel
 from graphcf.data.histories import Histories
 from graphcf.ranker.features import OWN, Features
+from graphcf.ranker.likeness import Likeness
 from graphcf.ranker.network import Network
 from graphcf.scoring import Blend, Repeats, Signal, UserBatch, Weighted
 from graphcf.scoring.base import Normalized, Ranked
@@ -24,7 +25,9 @@ KINDS = RETURNING, HISTORY, FRESH, CART, SIMILAR = (
     "cart",
     "similar",
 )
-"""A known user; a history alone; a known user with fresh events; a cart; an item's neighbours."""
+"""A known user; a short history alone; fresh events of a known user, or many of a stranger; a cart;
+an item's neighbours.
+"""
 
 DEPTH = 150
 """How many candidates are reordered."""
@@ -41,6 +44,7 @@ class Ranker:
         # The ranker makes up for what a fold-in's steps would add.
         scorer, self.scale = scorer.without_fold_in_steps().standardized()
         graphs, layout = features.graphs, features.layout
+        self._scorer, self._likeness = scorer, Likeness(scorer.vectors) if scorer.vectors else None
 
         # Without repeats, the scorer knows nothing of the items that a user has only viewed.
         lift = [Repeats(_OWN_ITEM_LIFT, 1.0)] * any(map(_is_type, layout.graphs[OWN]))
@@ -66,7 +70,12 @@ class Ranker:
 
     def features_of(self, kind: str, histories: Histories, candidates: Ranked) -> np.ndarray:
         top, scores = candidates
-        return self.features.of(histories, top, scores * np.float32(self.scale), self._tables[kind])
+        sources = self._tables[kind], self._likeness
+        return self.features.of(histories, top, scores * np.float32(self.scale), *sources)
+
+    def keeps_first_stage(self, kind: str) -> bool:
+        """Whether the candidates come in the order of the model's own scores."""
+        return kind == RETURNING and self.sources[kind] is self._scorer
 
     def reordered(
         self,

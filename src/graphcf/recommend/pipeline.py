@@ -34,6 +34,7 @@ from graphcf.scoring.users import ItemSet, Limits, UserBatch
 
 SOURCES = POPULAR, MODEL, HISTORY = "popular", "model", "history"
 _SOURCE_OF = dict.fromkeys(kinds.KINDS, HISTORY) | {kinds.RETURNING: MODEL, POPULAR: POPULAR}
+_LONG_HISTORY = 8  # events, which say as much of a stranger as the log does of a known user
 _PARTS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
@@ -92,7 +93,8 @@ class Pipeline:
                 if stop > start and has_carts and fresh.origins[stop - 1] == histories.CART:
                     found[at] = kinds.CART
                 elif stop > start:
-                    found[at] = kinds.HISTORY if found[at] == POPULAR else kinds.FRESH
+                    is_brief = found[at] == POPULAR and stop - start < _LONG_HISTORY
+                    found[at] = kinds.HISTORY if is_brief else kinds.FRESH
         return found
 
     def length(self, request: Request, allowed: ItemSet | None) -> int:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 CANDIDATES = 512
 _CHUNK_VALUES = 1 << 22
+_WORTH_STEPS = 0.4  # of a whole history: a shorter one would hardly move
 _TINY = np.float32(1e-20)
 # How many known users a fit takes.
 _USERS_PER_COLUMN = 40
@@ -55,12 +56,13 @@ class FoldIn:
     def vectors(self, backend: RankingBackend, histories: Pairs) -> np.ndarray:
         """One for each history, none of which is empty."""
         users = self.start(histories)
-        if len(self.steps):
-            candidates = self.candidates(backend, users)
+        (long,) = (_sizes(histories) >= _WORTH_STEPS * self.whole).nonzero()
+        if len(self.steps) and len(long):
+            some = histories if len(long) == len(users) else histories.take(long)
+            candidates = self.candidates(backend, users[long])
             for sizes in self.steps:
-                users = users + np.einsum(
-                    "s,sud->ud", sizes, self.directions(histories, users, candidates)
-                )
+                directions = self.directions(some, users[long], candidates)
+                users[long] += np.einsum("s,sud->ud", sizes, directions)
         return users
 
     def start(self, histories: Pairs) -> np.ndarray:

@@ -1,9 +1,10 @@
 """How much work a search may plan, and the clock that may cut it short."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from graphcf.core import clock
 
 # Plans assume a core about half as fast as costs do, so that the clock seldom has a say.
 _SECONDS_PER_COST = 1.8e-9
@@ -18,7 +19,7 @@ class Budget:
     """
 
     def __init__(self, seconds: float | None = None) -> None:
-        self.seconds, self._started = seconds or math.inf, time.monotonic()
+        self.seconds, self._started = seconds or math.inf, clock.monotonic()
         self.total = self.left = math.inf
         self._pace = self._prior_seconds = self._prior_work = self._owed = self._largest = 0.0
         self.cut_short, self._kept_seconds = False, 0.0
@@ -39,7 +40,7 @@ class Budget:
             return False
         # Until something has been timed, there is only the plan to go by.
         expected = self._pace * (work + self._owed) if self._largest else 0
-        in_time = time.monotonic() - self._started + expected <= self.seconds
+        in_time = clock.monotonic() - self._started + expected <= self.seconds
         self.cut_short |= not in_time
         return in_time
 
@@ -55,17 +56,17 @@ class Budget:
 
     @contextmanager
     def spending(self, work: float) -> Iterator[None]:
-        started = time.monotonic()
+        started = clock.monotonic()
         self.left -= work
         yield
         # Loading kernels distorts the largest job least, and a tiny one says little by itself.
         if work and work >= self._largest:
-            taken = time.monotonic() - started + self._prior_seconds
+            taken = clock.monotonic() - started + self._prior_seconds
             self._largest, self._pace = work, taken / (work + self._prior_work)
 
     @property
     def end(self) -> float:
-        """When the seconds are up, on `time.monotonic`."""
+        """When the seconds are up, on `clock.monotonic`."""
         return self._started + self.seconds
 
     def deadline(self, later: float = 0) -> float:
@@ -74,10 +75,10 @@ class Budget:
 
     def trial_deadline(self) -> float:
         """A trial is worth nothing unless there is time to do the same again on all the data."""
-        now = time.monotonic()
+        now = clock.monotonic()
         return now + (self.deadline(self._owed) - now) / 2
 
     def work_in_time(self) -> float:
         """How much more can be done by the deadline, if nothing is owed."""
-        seconds = self.deadline() + self._kept_seconds - time.monotonic()
+        seconds = self.deadline() + self._kept_seconds - clock.monotonic()
         return seconds / self._pace if self._pace else math.inf

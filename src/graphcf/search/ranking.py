@@ -9,6 +9,7 @@ import numpy as np
 
 from graphcf.backends import Backend
 from graphcf.core.tensorfile import join_groups, pick_group
+from graphcf.core.threads import in_parallel
 from graphcf.data.interactions import Interactions
 from graphcf.evaluation.metrics import ideal_gain
 from graphcf.graph.edge_weights import span_in_days
@@ -53,7 +54,7 @@ def says_more(data: Interactions) -> bool:
 
 
 def planned(
-    data: Interactions, repeats: bool, most_cost: float, blend_cost: float, scoring_cost: float
+    data: Interactions, most_cost: float, blend_cost: float, scoring_cost: float
 ) -> Plan | None:
     """The most that `most_cost` buys. The others are of fitting the blend, and of one list."""
     n_events = len(data) if data.log is None else len(data.log)
@@ -61,7 +62,6 @@ def planned(
     cases = sum(
         min(count, len(data.users) if kind == RETURNING else n_events / 10)
         for kind, count in _CASES.items()
-        if kind != RETURNING or repeats or says_more(data)
     )
     learned = 2 * sequence_cost(n_events, len(data.items)) * data.is_ordered
     asking = cases * (_CASE_COST + 2 * scoring_cost)
@@ -143,7 +143,7 @@ def fitted_networks(
 ) -> tuple[dict[str, Network], dict[str, Verdict]]:
     """Signals are fitted to the data before each cut, and the networks to the cases after it."""
     layout, repeats = plan.layout, cuts[0].evaluator.repeats
-    examples: dict[str, list[Examples]] = {}
+    examples: dict[str, list[tuple[np.ndarray, ...]]] = {}
     counts = dict.fromkeys(_CASES, 0)
     for number, cut in enumerate(cuts, 1):
         maker, blend = CaseMaker(cut.train, cut.test, repeats, job.seed), blend_of(cut)
@@ -158,18 +158,19 @@ def fitted_networks(
         ranker = Ranker(features, {}, blend)
         makers = {RETURNING: maker.returning, HISTORY: maker.histories, SIMILAR: maker.similar}
         makers |= {CART: maker.carts} if "baskets" in layout.graphs else {}
-        if not (repeats or says_more(job.train)):  # the blend knows all that there is
-            del makers[RETURNING]
         for kind, make in makers.items():
             cases = make(max(int(plan.effort * _CASES[kind] / len(cuts)), 500))
             counts[kind] += len(cases.users)
-            for some in cases.users.chunks(DEPTH, 1024):
-                part = Cases(cases.users[some], cases.truth.take(np.r_[some]), cases.owners[some])
-                found = _examples(job.backend, ranker, blend, kind, part, repeats, cut is cuts[-1])
-                examples.setdefault(kind, []).append(found)
+            found = _examples(job.backend, ranker, blend, kind, cases, repeats)
+            examples.setdefault(kind, []).extend(
+                (*each, np.full(len(each[0]), number == len(cuts))) for each in found
+            )
     networks, verdicts = dict[str, Network](), dict[str, Verdict]()
     for kind in list(examples):
-        pooled = Examples(*map(np.concatenate, zip(*examples.pop(kind), strict=True)))
+        if not (blocks := examples.pop(kind)):
+            continue
+        pooled = Examples(*map(np.concatenate, zip(*blocks, strict=True)))
+        blocks.clear()
         if np.count_nonzero(pooled.worth.any(1)) >= _FEWEST_HITS:
             network, verdicts[kind] = chosen_network(
                 job, plan.effort, kind, layout, pooled, counts[kind], repeats
@@ -182,24 +183,26 @@ def fitted_networks(
 
 
 def _examples(
-    backend: Backend,
-    ranker: Ranker,
-    blend: Signal,
-    kind: str,
-    cases: Cases,
-    repeats: bool,
-    is_latest: bool,
-) -> Examples:
+    backend: Backend, ranker: Ranker, blend: Signal, kind: str, cases: Cases, repeats: bool
+) -> list[tuple[np.ndarray, ...]]:
+    """`Examples` without their period, in blocks."""
     users, truth = cases.users, cases.truth
+    if not len(users):
+        return []
     rows, excluded = np.arange(len(users))[:, None], users.excluded(repeats)
     ideal = ideal_gain(np.diff(truth.indptr), K)[:, None].astype(np.float32)
-    plain = blend.top_k(backend, users, Limits(K, excluded))[0]
     top, scores = ranker.sources[kind].top_k(backend, users, Limits(DEPTH, excluded))
+    plain = top[:, :K]
+    if not ranker.keeps_first_stage(kind):
+        plain = blend.top_k(backend, users, Limits(K, excluded))[0]
     worth, plain_worth = (
         ((truth.find(rows, each) >= 0) & (each >= 0)) / ideal for each in (top, plain)
     )
     (kept,) = (worth.sum(1) + plain_worth.sum(1)).nonzero()
-    features = ranker.features_of(kind, users[kept].histories, (top[kept], scores[kept]))
-    blend_scores = plain_worth[kept] @ DISCOUNTS[: plain.shape[1]]
-    origins = cases.owners[kept], np.full(len(kept), is_latest)
-    return Examples(features, top[kept] >= 0, worth[kept], blend_scores, *origins)
+    blend_scores = plain_worth @ DISCOUNTS[: plain.shape[1]]
+
+    def block(some: np.ndarray) -> tuple[np.ndarray, ...]:
+        features = ranker.features_of(kind, users[some].histories, (top[some], scores[some]))
+        return features, top[some] >= 0, worth[some], blend_scores[some], cases.owners[some]
+
+    return in_parallel(block, np.array_split(kept, 1 + len(kept) // 128), backend.threads)

@@ -89,6 +89,8 @@ def chosen_network(
         scores[name] = judge.ndcg(folds[name])
     choice = "blend"
     for name, own in scores.items():
+        if name == baseline and kind == RETURNING and not judge.is_timed:
+            continue  # the blend has beaten it on these very users
         gains = np.bincount(examples.owners, own - scores[choice])
         # The error over one period's users leaves out how fashions change. Habits change less.
         errors = 2 if judge.is_forward and choice == "blend" and not repeats else 0.5
@@ -123,9 +125,9 @@ class _Judge:
     ) -> None:
         # Every case after a cut in time has the same hits of that week, which hidden units would
         # learn by heart from the items' statistics.
-        is_timed = any(name.startswith("days") for name in layout.statistics)
+        self.is_timed = any(name.startswith("days") for name in layout.statistics)
         self._linear_only = [
-            at for at, (s, _) in enumerate(layout.names) if is_timed and s == "item"
+            at for at, (s, _) in enumerate(layout.names) if self.is_timed and s == "item"
         ]
         self._examples, self._seed, owners = examples, seed, examples.owners
         self._effort = effort

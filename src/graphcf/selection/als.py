@@ -1,12 +1,12 @@
 """implicit's ALS, tuned: the strongest baseline that needs no graph."""
 
-import time
 from contextlib import suppress
 from typing import Self
 
 import numpy as np
 
 from graphcf.backends.blas import one_blas_thread
+from graphcf.core import clock
 from graphcf.core.errors import require
 from graphcf.core.settings import MAX_WIDTH, setting
 from graphcf.models.baseline_search import TunedBaseline
@@ -54,7 +54,7 @@ class ALS(TunedBaseline):
 
         def after_round(_: int, seconds: float, *__: object) -> None:
             rounds.append(seconds)
-            if time.monotonic() + seconds > job.run.deadline:
+            if clock.monotonic() + seconds > job.run.deadline:
                 raise TimeoutError
 
         # implicit runs its own threads, and is several times slower if BLAS adds more.

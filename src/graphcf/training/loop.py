@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import NonNegativeInt, TypeAdapter
 
+from graphcf.core import clock
 from graphcf.core.errors import TrainingError
 from graphcf.core.files import PathLike
 from graphcf.core.tensorfile import join_groups, pick_group
@@ -37,7 +38,7 @@ class Run(NamedTuple):
     title: str = ""
     """The label without its details."""
     deadline: float = math.inf
-    """On `time.monotonic`."""
+    """On `clock.monotonic`."""
     evaluator: Evaluator | None = None
     """Checks the model at each point of the curve."""
     points: int | None = None
@@ -135,7 +136,7 @@ class Loop:
                     journal.run, journal.done, self._state = run.label, trainer.done, {}
                     self._save(self._checkpoint, trainer.state())
                 report(trainer.done, status + validation)
-                stop = stop or time.monotonic() > run.deadline
+                stop = stop or clock.monotonic() > run.deadline
         self._write_curve()
         return self._result(trainer)
 
@@ -157,6 +158,11 @@ class Loop:
         if not self._best and journal.leads(journal.best.score):
             self._best = self._kept
         self.progress.say(f"Resuming from step {journal.done:,} of {self._checkpoint.path}.")
+
+    @property
+    def interrupted(self) -> str:
+        """The label of the run that a resumed fit has yet to take up, if any."""
+        return self._journal.run if self._state else ""
 
     def unpacking(self) -> AbstractContextManager[None]:
         """Around code that takes up what may have come from a checkpoint."""
