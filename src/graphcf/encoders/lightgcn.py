@@ -28,7 +28,9 @@ class LightGCNEncoder(Embedding):
         super().__init__(settings, graph, key)
         self._layers = settings.layers
         self._propagation = graph.propagation(self_loops=settings.self_loops)
-        self._buffers = graph.tables(self.width), graph.tables(self.width)
+        # Layers take turns with two tables of items, and overwrite one of users.
+        first = graph.tables(self.width)
+        self._buffers = first, first._replace(items=self.backend.zeros(*first.items.shape))
 
     @staticmethod
     def columns(settings: Any) -> tuple[int, int]:

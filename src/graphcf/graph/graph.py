@@ -70,7 +70,8 @@ class Graph:
     def edges(self) -> Sides[Sparse]:
         """Each user's items, and each item's users."""
         back = self.pairs.to_scipy(self.weights).tocsc()
-        arrays = back.indptr.astype(np.int64), back.indices.astype(np.int32, copy=False), back.data
+        values = self.weights if (self.weights == 1).all() else back.data  # one array less
+        arrays = back.indptr.astype(np.int64), back.indices.astype(np.int32, copy=False), values
         return Sides(self.by_user, SortedSparse(*map(self.backend.array, arrays)))
 
     @cached_property
@@ -167,12 +168,15 @@ class Propagation:
         scale: float = 1.0,
         half: bool = False,
     ) -> None:
-        """out[rows] = scale · (M source + add)[rows]. `add` may be `out`, and `half` may round."""
+        """out[rows] = scale · (M source + add)[rows]. `half` may round the source.
+
+        `out` may be `add`. Its users' table may instead be that of `source`.
+        """
         graph, backend = self.graph, self.graph.backend
-        for side in SIDES:
-            terms = [] if add is None else [(add[side], None)]
+        for side in ITEMS, USERS:
+            terms: list[tuple[Array, Array]] = [] if add is None else [(add[side], None)]
             if self.loops is not None:
-                terms.append((source[side], self.loops[side]))
+                terms.insert(source[side] is not out[side], (source[side], self.loops[side]))
             if side == ITEMS and not graph.processes.is_first:
                 terms = []  # they are whole on every process, and must count once
             first, weights = terms[0] if terms else (None, None)

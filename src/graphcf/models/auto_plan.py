@@ -36,6 +36,7 @@ _THIRD_MODEL_SHARE = 0.4  # up to this, UltraGCN adds more to a blend than a lon
 _ENOUGH_STEPS = 40  # from here on, width buys more than further steps do
 _SHORT_RUN = {"layers": 2, "lr": 0.07, "beta2": 0.9}  # for one that the plan has to cut
 _PROMISING = 0.97  # a first trial below this part of the best score is not worth tuning
+_WORTH_MORE = 1.005  # times a probe's score, or the main run is not worth refitting and serving
 _SMALLEST_SIZE = 8  # with fewer dimensions or neighbours, a model is not worth its time
 _MEMORY_SHARE = 0.9  # of what is free, for a model that had to shrink
 
@@ -143,8 +144,8 @@ class Plan:
         if 2 * search.trial_cost(probe) <= share and (best := self._tuned(search, probe, share)):
             tuned = best.model._asdict().items()
             main = main._with(**{name: v for name, v in tuned if v != getattr(probe, name)})
-        trials = filter(None, [best, self._tuned(search, main, 0)])
-        return max(trials, key=lambda trial: trial.score, default=None)
+        larger = self._tuned(search, main, 0)
+        return best if best and not (larger and larger.score > _WORTH_MORE * best.score) else larger
 
     def _begun_by_another_plan(self, start: LightGCN) -> LightGCN | None:
         """The run in a checkpoint of release 0.2.0, whose label has its settings."""

@@ -156,8 +156,7 @@ class LearnedModel(
 
     def _memory(self, data: Interactions, device: Device, user_share: float = 1) -> float:
         propagates, (width, kept) = self._encoder.propagates, self._encoder.columns(self)
-        # The parameters and Adam's two moments. A checkpoint copies them if they are renumbered.
-        state = 3 * self.dim * (1 + propagates)
+        state = 3 * self.dim  # the parameters, and Adam's two moments
         # Without kernels, Adam and the layers make whole tables on the way.
         columns = state + width + kept + (0 if device.fused else 2 * (self.dim + width))
         nodes = user_share * data.pairs.n_users + data.pairs.n_items

@@ -134,7 +134,7 @@ class Loop:
                     losses = []
                 if self._checkpoint and self._checkpoint.is_due():
                     journal.run, journal.done, self._state = run.label, trainer.done, {}
-                    self._save(self._checkpoint, trainer.state())
+                    self._save(self._checkpoint, trainer.stored_state())
                 report(trainer.done, status + validation)
                 stop = stop or clock.monotonic() > run.deadline
         self._write_curve()

@@ -18,6 +18,7 @@ from graphcf.scoring import Vectors
 from graphcf.training.adam import Rates, adam_update
 
 _STEPS_AHEAD = 32
+_ORDERS = "order of users", "order of items"
 
 
 class TrainingSettings(EdgeSettings):
@@ -199,6 +200,11 @@ class Trainer:
         """What `restore` needs, beside the number of steps done."""
         return {name: self._export(name, array) for name, array in self._state().items()}
 
+    def stored_state(self) -> dict[str, np.ndarray]:
+        """`state` without copies: rows stay in the graph's order, which is given beside them."""
+        orders = {_ORDERS[side]: self.graph.original_indices(side) for side in SIDES}
+        return orders | {name: self.backend.to_numpy(a) for name, a in self._state().items()}
+
     def restore(self, state: Mapping[str, np.ndarray], done: int) -> None:
         self._adopt(self._state(), state)
         self.done = done
@@ -209,6 +215,8 @@ class Trainer:
     def _adopt(self, own: Mapping[str, Array], given: Mapping[str, np.ndarray]) -> None:
         for name, array in own.items():
             side, host = _side(name), given[name].reshape(array.shape)
+            if side is not None and _ORDERS[side] in given:
+                host = host.take(np.argsort(given[_ORDERS[side]].reshape(len(host))), 0)
             array[:] = self.backend.array(host) if side is None else self.graph.adopt(side, host)
 
     def _export(self, name: str, array: Array) -> np.ndarray:
