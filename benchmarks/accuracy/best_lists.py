@@ -63,7 +63,8 @@ def fit_and_score(model, train, test, threads: int | None) -> Row:
         "users": metrics.counts.scored_users,
         "seconds": round(seconds, 1),
         "cut_short": any("clock" in str(each.message) for each in said),
-        "parts": " + ".join(f"{part['weight']:.2f} {part['model']}" for part in parts),
+        "parts": " + ".join(f"{part['weight']:.2f} {part['model']}" for part in parts)
+        + " + ranker" * bool(fitted.pipeline.ranker),
     }
 
 

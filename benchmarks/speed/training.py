@@ -1,17 +1,20 @@
 """Time graphcf beside its peers on Gowalla, in one run, and rewrite the tables of the docs.
 
-    python -m benchmarks.speed.training SPLITS [--only commands]
+    python -m benchmarks.speed.training SPLITS [--only commands] [--released CHECKOUT]
 
 Each peer is installed from PyPI into an environment of its own. Ours and theirs take turns, and
 every ratio is between neighbours in time, because a shared machine's speed drifts.
 """
 
+import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,38 +40,49 @@ from graphcf.scoring.users import Limits, UserBatch
 
 DATASET = "gowalla"
 ROUNDS = 3
+HERE = Path(__file__).parents[2]
+COMMANDS = "auto", "ngcf", "lightgcn", "ultragcn"
 STEP_PEERS = [
     ("lightgcn", "RecBole", "recbole", "step", {"model": "LightGCN", "steps": 8}),
     ("lightgcn", "PyTorch, tuned CSR", "torch", "lightgcn_step", {"steps": 30}),
     ("ngcf", "RecBole", "recbole", "step", {"model": "NGCF", "steps": 6}),
     ("ultragcn", "plain PyTorch", "torch", "ultragcn_step", {"steps": 10}),
 ]
-QUICK_PRESET = "gowalla-quick"
+QUICK_PRESETS = {"filter": "one-hop", "lightgcn": "gowalla-quick"}
 QUICKEST_ALS = {"factors": 256, "iterations": 5}  # more iterations lower its recall
 RECBOLE_SECONDS = [3, 6, 12, 24, 48]
 
 
 class Bench:
-    def __init__(self, splits: Path, peers: Peers, only_peer: str | None) -> None:
-        self.only_peer = only_peer
+    def __init__(self, splits: Path, peers: Peers, options: argparse.Namespace) -> None:
+        self.only_peer, self.released, self.models = options.peer, options.released, options.models
         self.splits, self.peers, self.backend = splits, peers, open_backend()
         self.train = training_set(splits, DATASET)
 
     def commands(self) -> Iterator[Row]:
-        """The whole `graphcf train` process, then `graphcf evaluate`, against the yardstick."""
+        """Whole `graphcf train` processes for three seeds. The other checkout's comes second."""
         folder, out = self.splits / DATASET, self.peers.scratch / "model.graphcf"
         command = [sys.executable, "-m", "graphcf"]
-        for model in "ngcf", "lightgcn", "ultragcn":
-            train = [*command, "train", folder / "train.txt", "--model", model, "--out", out]
-            train += ["--preset", DATASET]
-            _measure_process([*train, "--set", "epochs=1"])  # fills the kernel cache
-            before = self.peers.yardstick()
-            seconds, megabytes = _measure_process(train)
-            yardstick = (before + self.peers.yardstick()) / 2
+
+        def run(options: list[str], checkout: Path) -> Row:
+            source = os.environ | {"PYTHONPATH": str(checkout.resolve() / "src")}
+            train = [*command, "train", folder / "train.txt", "--out", out, *options]
+            seconds, megabytes = _measure_process(train, source)
             scoring = [*command, "evaluate", out, folder / "test.txt", "-k", str(K), "--json"]
-            metrics = json.loads(subprocess.run(scoring, capture_output=True, check=True).stdout)
-            cost = {"seconds": seconds, "yardstick": yardstick, "megabytes": megabytes}
-            yield {"model": model} | cost | accuracy(metrics)
+            metrics = json.loads(subprocess.check_output(scoring, env=source))
+            return {"seconds": seconds, "megabytes": megabytes} | accuracy(metrics)
+
+        for model in self.models:
+            options = [] if model == "auto" else ["--model", model, "--preset", DATASET]
+            for checkout in filter(None, (HERE, self.released)):  # fills the kernel caches
+                run([*options, "--set", "budget=12" if model == "auto" else "epochs=0.3"], checkout)
+            ours = [run(options, HERE)]
+            theirs = run(options, self.released) if self.released else {}
+            ours += [run([*options, "--seed", str(seed)], HERE) for seed in (1, 2)]
+            row = {name: statistics.mean(each[name] for each in ours) for name in ours[0]}
+            row |= {f"lowest {m}": min(each[m] for each in ours) for m in (RECALL, NDCG)}
+            row |= {f"released {name}": value for name, value in theirs.items()}
+            yield {"model": model, "yardstick": self.peers.yardstick()} | row
 
     def same_work(self) -> Iterator[Row]:
         """One step of each authors' preset, and the top 20 for every user."""
@@ -96,16 +110,18 @@ class Bench:
 
     def against_als(self) -> Iterator[Row]:
         """Fit against fit, with ALS at its quickest setting for its best recall."""
-        model = MODELS["lightgcn"](preset=QUICK_PRESET)
-        fitted, results = model.fit(self.train), []
+        results = []
 
         def fit_als() -> float:
             results.append(self.peers.run("implicit", "als", **QUICKEST_ALS))
             return results[-1]["seconds"]
 
-        times = _by_turns(lambda: median_seconds(lambda: model.fit(self.train), 1, 0), fit_als)
-        theirs = self._score(self.peers.scorer(results[-1]))
-        yield times | self._score(fitted.scorer) | {f"peer {m}": theirs[m] for m in (RECALL, NDCG)}
+        for name, preset in QUICK_PRESETS.items():
+            fit = partial(MODELS[name](preset=preset).fit, self.train)
+            row = {"model": name, "preset": preset} | self._score(fit().scorer)
+            row |= _by_turns(partial(median_seconds, fit, 1, 0), fit_als)
+            theirs = self._score(self.peers.scorer(results[-1]))
+            yield row | {f"peer {m}": theirs[m] for m in (RECALL, NDCG)}
 
     def curves(self) -> Iterator[Row]:
         """Test recall against training time. Scoring is off the clock, and chooses nothing."""
@@ -145,7 +161,7 @@ def _by_turns(ours: Callable[[], float], theirs: Callable[[], float]) -> Row:
     return {"seconds": own, "peer seconds": peer, "ratio": statistics.median(ratios)} | spread
 
 
-def _measure_process(command: list) -> tuple[float, float]:
+def _measure_process(command: list, environment: dict) -> tuple[float, float]:
     """Wall seconds and peak resident megabytes, from a small parent: a child inherits the peak."""
     parent = (
         "import resource as r, subprocess, sys, time; started = time.perf_counter();"
@@ -153,7 +169,8 @@ def _measure_process(command: list) -> tuple[float, float]:
         "print(time.perf_counter() - started, r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
     )
     seconds, peak = map(
-        float, subprocess.check_output([sys.executable, "-c", parent, *command]).split()
+        float,
+        subprocess.check_output([sys.executable, "-c", parent, *command], env=environment).split(),
     )
     return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
@@ -163,9 +180,11 @@ def main() -> None:
     arguments = parser(__doc__, threads=False, peers=True)
     arguments.add_argument("--only", choices=parts, action="append")
     arguments.add_argument("--peer", choices=REQUIREMENTS, help="only its rows of same_work")
+    arguments.add_argument("--released", type=Path, help="a checkout to time the commands beside")
+    arguments.add_argument("--models", nargs="+", choices=COMMANDS, default=COMMANDS)
     args = arguments.parse_args()
     with peers_on(args.splits, args.environments) as peers:
-        bench = Bench(args.splits, peers, args.peer)
+        bench = Bench(args.splits, peers, args)
         for part in args.only or parts:
             rows = []
             for row in getattr(bench, part)():
@@ -174,9 +193,9 @@ def main() -> None:
                 )
                 print(rows[-1], flush=True)
             table = args.results / f"{part}.csv"
-            if part == "same_work":
-                by_work = {(row["work"], row["peer"]): row for row in read_table(table) + rows}
-                rows = list(by_work.values())
+            if keys := {"same_work": ("work", "peer"), "commands": ("model",)}.get(part):
+                latest = {tuple(map(row.get, keys)): row for row in read_table(table) + rows}
+                rows = list(latest.values())
             write_table(table, rows)
     report.update(args.results)
 

@@ -80,14 +80,20 @@ def depth(results: Path) -> Iterator[Row]:
 
 def commands(results: Path) -> Iterator[Row]:
     for row in read_table(results / "commands.csv"):
-        seconds, yardstick = float(row["seconds"]), float(row["yardstick"])
+        seconds, released = float(row["seconds"]), float(row.get("released seconds") or "nan")
+
+        def pair(prefix: str, row: Row = row) -> str:
+            return " / ".join(f"{float(row.get(prefix + m) or 'nan'):.4f}" for m in (RECALL, NDCG))
+
         yield {
             "Model": title(row["model"]),
-            "Whole command": duration(seconds),
-            "Yardstick": duration(yardstick),
-            "Yardsticks": f"{seconds / yardstick:.1f}",
+            "Time (yardsticks)": f"{duration(seconds)} ({seconds / float(row['yardstick']):.1f})",
+            "Of 0.2.0's time": f"{seconds / released:.2f}",
             "Peak memory": f"{float(row['megabytes']):.0f} MB",
-        } | _scores(row)
+            "Mean": pair(""),
+            "Worst seed": pair("lowest "),
+            "0.2.0": pair("released "),
+        }
 
 
 def same_work(results: Path) -> Iterator[Row]:
@@ -109,7 +115,16 @@ def gpu_fits(results: Path) -> Iterator[Row]:
 def against_als(results: Path) -> Iterator[Row]:
     for row in read_table(results / "against_als.csv"):
         ours, theirs = (f"{float(row[key]):.4f}" for key in (RECALL, f"peer {RECALL}"))
-        yield {"Our Recall@20": ours, "ALS's Recall@20": theirs} | _times(row) | _ratio(row)
+        yield (
+            {
+                "Model": title(row["model"]),
+                "Preset": f"`{row['preset']}`",
+                "Our Recall@20": ours,
+                "ALS's Recall@20": theirs,
+            }
+            | _times(row)
+            | _ratio(row)
+        )
 
 
 def kernels(results: Path) -> Iterator[Row]:

@@ -136,6 +136,8 @@ def test_every_feature_is_its_plain_definition(hot, seed, monkeypatch):
     monkeypatch.setattr(features, "_MOST_EVENTS", 4)
     rng, data = np.random.default_rng(seed), random_log(seed)[1]
     layout, tables = layout_for(data, True), rng.standard_normal((2, ITEMS, 5), "f4")
+    layout = layout._replace(graphs=layout.graphs | {"squared cosine": ["all"]})
+    layout = layout._replace(likeness=("neighbours", "vectors"))
     made = Graphs(BACKEND, data).features(layout, tuple(tables))
     origins = np.array([FRESH, CART, CART, FRESH], np.uint8)
     fresh = fresh_events(data, np.array([0, 3, 3, 4]), np.array([1, 2, 3, 1], "i4"), origins)

@@ -22,7 +22,9 @@ from graphcf.training.loop import Run, Trained
 # Smaller logs get a part of the budget. More training gains little beside a ranker, so the default
 # budget is far from used up unless the log is large; each second beyond it plans for two.
 DEFAULT_SECONDS = 120.0
-_PAIRS_FOR_ALL, _PAIRS_FOR_DEFAULT, _LEAST_PART = 900_000, 6_000_000, 0.09
+_PAIRS_FOR_ALL, _LEAST_PART = 900_000, 0.09
+_PAIRS_FOR_DEFAULT = 6_000_000, 2_000_000  # usually, and where more trials gain more
+_DENSE = 0.2  # a graph with less noise gains little from width, or from the ranker
 # Shares of the whole plan, for a log of plain pairs and for one that says more.
 _RANKER_SHARES, _RANKER_SECONDS, _MOST_FOR_RANKER = (0.25, 0.4), (0.25, 0.5), 0.6
 _TABLE_SHARE = 0.25
@@ -53,9 +55,10 @@ class Plan:
     def __init__(self, job: Job, seconds: float, with_ranker: bool) -> None:
         self._job, self._shape, self._trying = job, Shape.of(job.train), ""
         self._has_ranker, is_rich = with_ranker, says_more(job.train)
+        needs_trials = job.train.is_ordered or self._shape.noise <= _DENSE
         small, usual = (
             min(max(self._shape.pairs / pairs, _LEAST_PART), 1)
-            for pairs in (_PAIRS_FOR_ALL, _PAIRS_FOR_DEFAULT)
+            for pairs in (_PAIRS_FOR_ALL, _PAIRS_FOR_DEFAULT[needs_trials])
         )
         most = usual * DEFAULT_SECONDS + 2 * max(seconds - DEFAULT_SECONDS, 0)
         share = min(small, most / seconds, 1 - _RANKER_SHARES[is_rich] * with_ranker)
@@ -186,7 +189,7 @@ class Plan:
     def _main_run(self, start: LightGCN, cost: float) -> LightGCN | None:
         """Sparse data has many small communities to tell apart, and gains from width."""
         noise, data, device = self._shape.noise, self._job.train, self._job.device
-        widths = (256, 192, 128) if noise > 0.3 else (128,) if noise > 0.2 else ()
+        widths = (256, 192, 128) if noise > 0.3 else (128,) if noise > _DENSE else ()
         for wide in (start._with(dim=dim) for dim in widths):
             fits = wide._memory(data, device) <= _MEMORY_SHARE * wide._free_memory(data, device)
             model = _shortened(wide, cost) if fits else None

@@ -36,12 +36,15 @@ def layout_for(data: Interactions, sequence: bool) -> Layout:
         OWN: ["all", *order, *half_lives[1:], *types, *fresh],
         "together": ["all", *order[:2], *types, *fresh, *cart],
         "cosine": ["all"],
-        SQUARED: ["all"],
     }
     if order:
         graphs |= {"next": order + fresh, "previous": order + fresh, "onward": order}
     if cart:
         graphs["baskets"] = ["lasting", *cart, *fresh]
+    # Beside the order of events these gain about 1%, and would make a request a third slower.
+    likeness = () if order else (NEIGHBOURS, VECTORS)
+    if likeness:
+        graphs[SQUARED] = ["all"]
     if data.target_pairs is not data.pairs:
         graphs["targets"] = ["all", *types]
     if data.catalog is not None and data.catalog.is_descriptive:
@@ -49,7 +52,7 @@ def layout_for(data: Interactions, sequence: bool) -> Layout:
     statistics = ["users", *half_lives, *types, *["age"] * bool(days)]
     statistics += ["lately"] * (data.is_ordered and not days)
     statistics += ["repeat rate"] * (data.pairs.repeats is not None)
-    return Layout(graphs, statistics, sequence and data.is_ordered, (NEIGHBOURS, VECTORS))
+    return Layout(graphs, statistics, sequence and data.is_ordered, likeness)
 
 
 def has_baskets(data: Interactions) -> bool:

@@ -18,7 +18,7 @@ _FUSED = {each.__name__: each for each in (*losses.FUSED, *ngcf.FUSED, *tables.F
 _ALL_ELIGIBLE = np.empty(0, np.bool_)
 _READS_TO_HALVE, _FLOATS_IN_CACHE = 6, 1 << 17
 # Codes take a pass over the items, and each item that enters a list is scored twice.
-_QUERIES_TO_ENCODE, _ITEMS_FOR_A_PLACE, _NARROWEST_CODES = 768, 250, 24
+_QUERIES_TO_ENCODE, _ITEMS_FOR_A_PLACE, _NARROWEST_CODES = 768, 200, 24
 
 
 def _gather_cost(matrix: Sparse, rows: int, width: int) -> float:

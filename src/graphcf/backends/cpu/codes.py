@@ -116,7 +116,7 @@ def write_bounds(
     codes: Codes, opened: tuple[ndarray, ...], base: int, size: int, tile: ndarray
 ) -> None:
     """A row of `tile` for each of `size` items from `base`, and a column for each query."""
-    panel, terms, starts, sums = opened
+    (panel, terms, starts, sums), steps = opened, codes.steps
     for at in range(size):
         for lane in range(0, WIDE, SHORT_LANES):
             store(sums, at, lane, load(starts, 0, lane))
@@ -125,4 +125,4 @@ def write_bounds(
         step, slack, mean = load(terms, 0, lane), load(terms, 1, lane), load(terms, 2, lane)
         for at in range(size):
             product = load_shorts_as_floats(sums, at, lane) * step + slack
-            store(tile, at, lane, product * codes.steps[np.uint64(base + at)] + mean)
+            store(tile, at, lane, product * steps[np.uint64(base + at)] + mean)

@@ -356,7 +356,8 @@ def bits_less(_: Any, left: Any, right: Any) -> Any:
     """One bit a lane, set where left < right."""
 
     def emit(builder: Any, x: Any, y: Any) -> Any:
-        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", x, y), _BITS), _I64)
+        flags = builder.fcmp_ordered("<", x, y)
+        return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
 
     return types.int64(left, right), _lanewise(emit)
 

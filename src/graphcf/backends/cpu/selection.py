@@ -11,7 +11,16 @@ from numpy import ndarray, uint64
 from graphcf.backends.cpu.codes import Codes, open_panel, write_bounds
 from graphcf.backends.cpu.dense import TILE, dot, multiply
 from graphcf.backends.cpu.jit import inlined, kernel, subroutine
-from graphcf.backends.cpu.lanes import COLUMN_GROUP, LANES, WIDE, absolute, bits_less, load
+from graphcf.backends.cpu.lanes import (
+    COLUMN_GROUP,
+    LANES,
+    WIDE,
+    absolute,
+    bits_less,
+    load,
+    load_wide,
+    prefetch,
+)
 
 _FEW_QUERIES = 6  # below this, a tile product would mostly multiply padding
 _LONGEST_HEAP = 48
@@ -74,10 +83,16 @@ def _offer(
     """
     floors, cursors, queues, queued, filled = lanes
     k, scored = ids.shape[1], 0
-    for group in range(0, len(queues), LANES):
+    if vectors is not None:
+        queries, items = vectors
+    for group in range(0, len(queues), LANES if vectors is None else WIDE):
         for at in range(size):
             item = base + at
-            passing = bits_less(load(floors, 0, group), load(tile, at, column + group))
+            if vectors is None:
+                passing = bits_less(load(floors, 0, group), load(tile, at, column + group))
+            else:
+                passing = bits_less(load_wide(floors, 0, 0), load_wide(tile, at, 0))
+                prefetch(items, item + 8, 0)
             if passing == 0 or (eligible.size and not eligible[item]):
                 continue
             while passing:
@@ -91,7 +106,7 @@ def _offer(
                 if cursor < end and seen_indices[cursor] == item:
                     continue
                 if vectors is not None:
-                    score, scored = dot(vectors[0], rows[row], vectors[1], item), scored + 1
+                    score, scored = dot(queries, rows[row], items, item), scored + 1
                     if not score > floors[0, lane]:
                         continue
                 if k <= _LONGEST_HEAP:
