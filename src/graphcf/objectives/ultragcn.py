@@ -24,7 +24,6 @@ from graphcf.objectives.negatives import (
     SharedNegatives,
     Sharing,
     appeals,
-    gains_from_communities,
     set_by_set,
     sharing,
 )
@@ -161,11 +160,11 @@ class UltraGCNLoss(Objective):
         if not grouped:
             return loss | {"negatives": 200, "init_scale": 0.01}
         # Enough batches for each item to be a negative about once an epoch.
-        negatives, local = 4096, {"negatives": 512, "shared_by": "community"}
+        negatives = 4096
         batch_size = max(2048, shape.users // max(64, shape.items // negatives))
         return loss | {
             **schedule(shape, batch_size, default_steps(shape, 30, most=1000), fewest_epochs=5),
-            **({"negatives": negatives} | (local if gains_from_communities(shape) else {})),
+            "negatives": negatives,
             # Or L2 alone would move a user at every step between their turns, and wipe them out.
             "lazy_adam": shape.users > _MANY_BATCHES * batch_size and not encoder.propagates,
             "init": "spectral",
