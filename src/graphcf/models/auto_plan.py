@@ -61,7 +61,7 @@ class Plan:
             for pairs in (_PAIRS_FOR_ALL, _PAIRS_FOR_DEFAULT[needs_trials])
         )
         most = usual * DEFAULT_SECONDS + 2 * max(seconds - DEFAULT_SECONDS, 0)
-        share = min(small, most / seconds, 1 - _RANKER_SHARES[is_rich] * with_ranker)
+        share = min(small, most / seconds, 1 - _RANKER_SHARES[is_rich]) if with_ranker else small
         ranker_share = min(1 - share, _MOST_FOR_RANKER)
         self.for_ranker = Budget.planned(seconds, ranker_share, job.backend.threads).total
         self.budget = Budget.planned(seconds, share, job.backend.threads)

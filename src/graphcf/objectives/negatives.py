@@ -32,7 +32,7 @@ def sharing() -> Any:
 
 def gains_from_communities(shape: Shape) -> bool:
     """A set must be a small part of the items, and each community takes a number for every item."""
-    return shape.users >= 8192 and 10_000 <= shape.items <= 250_000
+    return shape.users >= 8192 and 10_000 <= shape.items <= min(250_000, shape.pairs / 8)
 
 
 class Sets(NamedTuple):

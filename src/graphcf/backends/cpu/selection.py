@@ -190,6 +190,7 @@ def top_k(
                 if bounds_pay:
                     write_bounds(codes, opened, base, size, tile)
                     scored += _offer(tile, np.int64(0), base, size, *lists, (queries, items))
+                    bounds_pay = scored * _ITEMS_FOR_A_SCORE <= count * len(items)
                     continue
             if count >= _FEW_QUERIES:
                 multiply(items[base : base + size], panel, tile, False)
@@ -199,7 +200,6 @@ def top_k(
                         tile[at, lane] = dot(queries, rows[first + lane], items, base + at)
             _offer(tile, np.int64(0), base, size, *lists, None)
         _close_lanes(ids, scores, first, lanes)
-        bounds_pay &= scored * _ITEMS_FOR_A_SCORE <= count * len(items)
 
 
 @kernel
