@@ -102,14 +102,15 @@ def pruned_table(
     An item's effect on itself is left out. `report` hears how many items are done.
     """
     original = graph_filter.graph.original_indices(ITEMS)
-    count, done = min(count, len(original)), 0
-    ids, values = (np.empty((len(original), count), kind) for kind in (np.int32, np.float32))
-    for found, strengths in _largest_entries(graph_filter, count):
-        rows, done = original[done : done + len(found)], done + len(found)
-        ids[rows], values[rows] = np.where(found < 0, -1, original[found]), strengths
+    blocks, done = [], 0
+    for found, strengths in _largest_entries(graph_filter, min(count, len(original))):
+        kept, done = found >= 0, done + len(found)
+        blocks.append((kept.sum(1), original[found[kept]].astype(np.int32), strengths[kept]))
         report(done, "")
-    kept = ids >= 0
-    return Sparse(np.concatenate([[0], kept.sum(1).cumsum()]), ids[kept], values[kept])
+    sizes, ids, values = map(np.concatenate, zip(*blocks, strict=True))
+    blocks.clear()
+    table = Sparse(np.append(0, sizes.cumsum()), ids, values)
+    return graph_filter.backend.take_rows(table, np.argsort(original).astype(np.int32))
 
 
 def _largest_entries(graph_filter: GraphFilter, count: int) -> Iterator[tuple[Array, Array]]:

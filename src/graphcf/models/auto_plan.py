@@ -83,9 +83,11 @@ class Plan:
         return int(min(max(0.015 * self.budget.total / each, 500), 10_000))
 
     def default_parts(self) -> list[Model]:
-        """For data with too few users to validate on."""
+        """For data with too few users to validate on, where nothing would show a run too short."""
         learned = self._in_memory(LightGCN())
-        parts = self._affordable_filter(), learned and learned._within(0.7 * self.budget.total)
+        learned = learned and learned._within(0.7 * self.budget.total)
+        is_long = learned and learned.epochs * learned._steps_per_epoch >= _ENOUGH_STEPS
+        parts = self._affordable_filter(beside_ranker=False), learned if is_long else None
         return [part for part in parts if part] or [Popular()._for(self._job.train)]
 
     def baselines(self, search: Search) -> Iterator[Trial[Model]]:
@@ -176,11 +178,11 @@ class Plan:
         axes = [axis for axis in model._axes(search.held_out) if list(axis[0][0]) != ["popularity"]]
         return search.climb(model, axes, share // search.trial_cost(model), floor)
 
-    def _affordable_filter(self) -> Filter | None:
+    def _affordable_filter(self, beside_ranker: bool = True) -> Filter | None:
         """A linear one adds nothing to the ranker's tables, so it is only a last resort there."""
         model = self._in_memory(Filter())
         model = model and model._within(_TABLE_SHARE * self.budget.total)
-        if model and model.response == "linear" and self._has_ranker:
+        if model and model.response == "linear" and beside_ranker and self._has_ranker:
             learned = self._in_memory(LightGCN())
             if learned and self._main_run(learned, min(_MAIN_RUN_SHARES) * self.budget.total):
                 return None
