@@ -12,7 +12,7 @@ from graphcf.core.tensorfile import check_array
 HIDDEN_UNITS = 32
 
 _CASES_PER_STEP = 128
-_PASSES, _FEWEST_STEPS, _MOST_STEPS = 10, 60, 400
+_PASSES, _FEWEST_STEPS, _MOST_STEPS = 10, 60, (400, 1000)
 _RATE = 0.02
 _L2_PRIOR = 15.0  # the pull towards no weight, in cases
 _LEAST_L2 = 2e-3
@@ -76,10 +76,12 @@ def fit_network(
     seed: int,
     linear_only: Sequence[int] = (),
     effort: float = 1.0,
+    is_final: bool = False,
 ) -> Network:
     """Adam on the standardised features of the cases `rows`. `wanted` is each hit's worth.
 
     The hidden units do not see the features `linear_only`. Less `effort` means smaller batches.
+    One that is only fitted to be judged stops sooner, where there are many cases.
     """
     draws, cases, width = np.random.default_rng(seed), len(rows), features.shape[2]
     sample = features[few := rows[:: 1 + cases // 512]][present[few]].astype(np.float64)
@@ -91,7 +93,7 @@ def fit_network(
     ]
     means, squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
     size = min(int(_CASES_PER_STEP * max(effort, 0.25)), cases)
-    steps = int(np.clip(_PASSES * cases / size, _FEWEST_STEPS, _MOST_STEPS))
+    steps = int(np.clip(_PASSES * cases / size, _FEWEST_STEPS, _MOST_STEPS[is_final]))
     wanted = (wanted * cases / wanted[rows].sum() / size).astype(np.float32)
     l2 = max(_L2_PRIOR / cases, _LEAST_L2)
 

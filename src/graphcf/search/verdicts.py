@@ -108,7 +108,7 @@ def chosen_network(
             choice, strength, total = best, larger, own_total
     network = folds[choice][0] if choice == baseline else None
     if choice in sizes:
-        network = _penalized(judge.fitted(sizes[choice], judge.has_hit), layout, strength)
+        network = _penalized(judge.fitted(sizes[choice], judge.has_hit, True), layout, strength)
     totals = total, scores["blend"].sum(), scores[baseline].sum() if baseline else 0
     score, blend, plain = (round(float(t / n_cases / judge.is_judged.mean()), 4) for t in totals)
     return network, Verdict(choice, score, blend, baseline, plain, n_cases)
@@ -147,10 +147,16 @@ class _Judge:
         has_enough = self.has_hit.sum() >= _FEWEST_FOR_HIDDEN
         return {"linear": 0} | ({"hidden layer": HIDDEN_UNITS} if has_enough else {})
 
-    def fitted(self, units: int, rows: np.ndarray) -> Network:
+    def fitted(self, units: int, rows: np.ndarray, is_final: bool = False) -> Network:
         (useful,) = (rows & self.has_hit).nonzero()
         return fit_network(
-            *self._examples[:3], useful, units, self._seed, self._linear_only, self._effort
+            *self._examples[:3],
+            useful,
+            units,
+            self._seed,
+            self._linear_only,
+            self._effort,
+            is_final,
         )
 
     def ndcg(self, networks: Sequence[Network]) -> np.ndarray:
