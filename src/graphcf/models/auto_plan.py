@@ -60,6 +60,8 @@ class Plan:
             min(max(self._shape.pairs / pairs, _LEAST_PART), 1)
             for pairs in (_PAIRS_FOR_ALL, _PAIRS_FOR_DEFAULT[needs_trials])
         )
+        if job.train.pairs.times is not None:  # each model has its half-life to find
+            usual = small
         most = usual * DEFAULT_SECONDS + 2 * max(seconds - DEFAULT_SECONDS, 0)
         share = min(small, most / seconds, 1 - _RANKER_SHARES[is_rich]) if with_ranker else small
         ranker_share = min(1 - share, _MOST_FOR_RANKER)
