@@ -198,7 +198,7 @@ def test_stray_quotes_in_a_tab_file_are_text(rows_above):
         ("user,item\nu,9.78031E+12\n", "rounded number"),
         pytest.param(f"user,item\nu,{'a' * 10_001}\n", "longer than 10,000", id="long id"),
         pytest.param(f"user,item\nu,{'a' * 2_100_000}\n", "line of over", id="long line"),
-        (gzip.compress(b"user,item\nu,a\n")[:-9], "damaged gzip"),
+        (gzip.compress(b"user,item\nu,a\n", mtime=0)[:-9], "damaged gzip"),
         (b"PK\x03\x04 cut short", "not a workbook"),
         (b"PAR1 cut short", "Cannot read"),
         ('{"user": 1, "item": 2}\n{"user": ', "Cannot read"),
